@@ -1,0 +1,56 @@
+"""Item embeddings from an interaction graph, for CTR and recall models."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from graphrec.errors import GraphrecError
+
+if TYPE_CHECKING:
+    from graphrec.data.interactions import Interactions
+    from graphrec.data.reading import read
+    from graphrec.data.simulator import Simulator
+    from graphrec.graph.interest_graph import InterestGraph
+    from graphrec.nn.optim import RowAdam
+    from graphrec.nn.res_embedding import ResEmbedding
+    from graphrec.serving.recommender import Recommender, load
+    from graphrec.training.compare import compare
+    from graphrec.training.train import train
+
+__version__ = "0.1.0.dev0"
+__all__ = [
+    "GraphrecError",
+    "Interactions",
+    "InterestGraph",
+    "Recommender",
+    "ResEmbedding",
+    "RowAdam",
+    "Simulator",
+    "compare",
+    "load",
+    "read",
+    "train",
+]
+
+# Imported on first use: torch and PyG take seconds, and many callers need neither.
+_MODULES = {
+    "Interactions": "data.interactions",
+    "InterestGraph": "graph.interest_graph",
+    "Recommender": "serving.recommender",
+    "ResEmbedding": "nn.res_embedding",
+    "RowAdam": "nn.optim",
+    "Simulator": "data.simulator",
+    "compare": "training.compare",
+    "load": "serving.recommender",
+    "read": "data.reading",
+    "train": "training.train",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'graphrec' has no attribute {name!r}")
+    return getattr(import_module(f"graphrec.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

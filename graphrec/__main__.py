@@ -1,0 +1,3 @@
+from graphrec.cli.app import main
+
+main()

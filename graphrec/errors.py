@@ -1,0 +1,16 @@
+"""The error that users can act on."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class GraphrecError(ValueError):
+    """Bad input or settings. The message is one line that names the cause."""
+
+
+def unknown(kind: str, name: str, choices: Iterable[str]) -> GraphrecError:
+    """The error for a mistyped name, with the nearest choice or else all of them."""
+    choices = sorted(choices)
+    nearest = get_close_matches(name, choices, n=1, cutoff=0.7)
+    hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
+    return GraphrecError(f"unknown {kind} {name!r}; {hint}")

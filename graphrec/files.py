@@ -1,0 +1,40 @@
+"""Writing files so that a crash leaves the old content or the new, never a mixture."""
+
+import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from graphrec.errors import GraphrecError
+
+PARTIAL_PREFIX = ".graphrec-partial-"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """Yields a temporary path, which takes the place of `path` if the block succeeds."""
+    path = path.resolve()
+    if path.exists() and not path.is_file():
+        raise GraphrecError(f"{path} is a folder or a device; name a file to write")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(4)}{path.suffix}")
+    try:
+        yield partial
+        flush(partial)
+        if path.exists():
+            partial.chmod(path.stat().st_mode)
+        partial.replace(path)
+        flush(path.parent)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def flush(path: Path) -> None:
+    """Wait until a file, or a folder's listing, is on the disk."""
+    if os.name == "posix":
+        descriptor = os.open(path, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,37 @@
+"""The base of every group of settings."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from graphrec.errors import GraphrecError, unknown
+
+
+class Settings(BaseModel):
+    """Typed, immutable values that survive a round trip through JSON."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
+        """Validate `values`; an error names the key as the user types it, after `prefix`."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            first = error.errors()[0]
+            key = prefix + ".".join(map(str, first["loc"]))
+            if first["type"] == "extra_forbidden":
+                raise unknown("setting", key, cls.keys(prefix)) from None
+            raise GraphrecError(f"{key} cannot be {first['input']!r}: {first['msg']}") from None
+
+    @classmethod
+    def keys(cls, prefix: str = "") -> list[str]:
+        """Every dotted key under this group."""
+        found = []
+        for name, field in cls.model_fields.items():
+            if isinstance(field.default, Settings):
+                found += field.default.keys(f"{prefix}{name}.")
+            else:
+                found.append(prefix + name)
+        return found

@@ -1,0 +1,1 @@
+"""Embeddings and platform adapters that graphrec finds through entry points."""

@@ -1,0 +1,1 @@
+"""Work that graphrec spreads over Ray."""

@@ -1,0 +1,1 @@
+"""Logs: reading, ids, splits, batches and simulation."""

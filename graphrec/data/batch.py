@@ -1,0 +1,24 @@
+"""What a model is given in one step."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphrec.data.examples import Examples
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """B histories laid end to end, each with C candidates that share the work on it."""
+
+    history: Tensor  # [events] items
+    owners: Tensor  # [events] the history that each belongs to, ascending
+    candidates: Tensor  # [B, C] items, which may be UNKNOWN
+
+    @classmethod
+    def of(cls, examples: Examples, max_history: int, device: torch.device) -> "Batch":
+        histories = examples.histories(max_history)
+        arrays = (histories.values, histories.owners(), examples.candidates)
+        return cls(*(torch.from_numpy(array.astype(np.int64)).to(device) for array in arrays))

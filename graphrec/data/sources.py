@@ -1,0 +1,171 @@
+"""Files and dataframes as DuckDB tables."""
+
+import glob
+import os
+import re
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import duckdb
+
+from graphrec.config import ReadSettings, Role
+from graphrec.data.columns import match_columns, names_its_columns
+from graphrec.errors import GraphrecError
+
+_FORMATS = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet"}
+_FORMATS |= {".pq": "parquet", ".tsv": "tsv"}
+_UNREADABLE = {".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz"}
+
+
+@dataclass(frozen=True)
+class Source:
+    """One file or dataframe, and the column that plays each role."""
+
+    name: str
+    format: str
+    rows: duckdb.DuckDBPyRelation
+    columns: dict[Role, str]
+
+
+@contextmanager
+def database() -> Iterator[duckdb.DuckDBPyConnection]:
+    """A private database that spills to a temporary folder and downloads nothing."""
+    offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
+    with (
+        tempfile.TemporaryDirectory(prefix="graphrec-") as spill,
+        duckdb.connect(config={**offline, "temp_directory": spill}) as connection,
+    ):
+        connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
+        yield connection
+
+
+@contextmanager
+def blaming(name: str) -> Iterator[None]:
+    """Turn a failure into one line that starts with the source's name."""
+    try:
+        yield
+    except GraphrecError as error:
+        raise GraphrecError(f"{name}: {error}") from None
+    except duckdb.Error as error:
+        raise GraphrecError(f"{name}: {_cause(str(error))}") from None
+
+
+def open_sources(
+    connection: duckdb.DuckDBPyConnection,
+    source: Any,
+    settings: ReadSettings,
+    roles: Sequence[Role],
+) -> Iterator[Source]:
+    """Each file of a path, folder or glob in name order, or else the dataframe."""
+    if not isinstance(source, str | os.PathLike):
+        with blaming("the dataframe"):
+            connection.register("frame", source)
+            rows = connection.table("frame")
+            columns = match_columns(rows.columns, settings.columns, roles)
+        yield Source("the dataframe", "dataframe", rows, columns)
+        return
+    for path in _files(os.fspath(source)):
+        with blaming(str(path)):
+            format = settings.format or _format(path)
+            rows = _open_file(connection, path, format, settings)
+            columns = match_columns(rows.columns, settings.columns, roles)
+        yield Source(str(path), format, rows, columns)
+
+
+def _files(pattern: str) -> list[Path]:
+    path = Path(pattern).expanduser()
+    if path.is_dir():
+        raise GraphrecError(f"{pattern} is a folder; name its files, as in '{path / '*.csv'}'")
+    if path.is_file():
+        return [path]
+    if path.exists():
+        raise GraphrecError(f"{pattern} is a pipe or device; save it to a file first")
+    matches = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    files = sorted(filter(Path.is_file, matches), key=_natural_order)
+    if not files:
+        raise GraphrecError(f"{pattern}: no such file")
+    return files
+
+
+def _natural_order(path: Path) -> list[Any]:
+    """Puts day2 before day10, which matters when file order is the order of events."""
+    parts = re.split(r"([0-9]+)", str(path))
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+
+
+def _format(path: Path) -> str:
+    suffix = Path(re.sub(r"\.(gz|zst)$", "", path.name.lower())).suffix
+    if suffix in _UNREADABLE:
+        raise GraphrecError(f"{suffix} files are not read; save or unpack it as CSV or Parquet")
+    return _FORMATS.get(suffix, "csv")
+
+
+def _open_file(
+    connection: duckdb.DuckDBPyConnection, path: Path, format: str, settings: ReadSettings
+) -> duckdb.DuckDBPyRelation:
+    if path.stat().st_size == 0:
+        raise GraphrecError("the file is empty")
+    file = literal(glob.escape(str(path.absolute())))
+    if format == "parquet":
+        return connection.sql(f"FROM read_parquet({file})")
+    if format == "json":
+        return connection.sql(f"FROM read_json({file}, maximum_depth = 1, sample_size = -1)")
+    return connection.sql(f"FROM read_csv({file}, {_dialect(connection, file, settings)})")
+
+
+def _dialect(connection: duckdb.DuckDBPyConnection, file: str, settings: ReadSettings) -> str:
+    """DuckDB's reading of a CSV's layout, pinned down.
+
+    Left to itself, DuckDB explains a broken row away with another separator or by skipping all
+    rows above it. Sniffing leniently and then reading strictly makes that row an error instead.
+    """
+    given = [f"encoding = {literal(settings.encoding)}", "comment = ''"]
+    if settings.sep:
+        given.append("sep = " + literal(settings.sep.replace("\\t", "\t")))
+    if settings.header is not None:
+        given.append(f"header = {settings.header}")
+
+    def sniff(option: str) -> Any:
+        facts = "Delimiter, Escape, SkipRows, HasHeader, [column_.name FOR column_ IN Columns]"
+        facts += ", [column_.type FOR column_ IN Columns]"
+        query = f"SELECT {facts} FROM sniff_csv({file}, {', '.join([*given, option])})"
+        return connection.sql(query).fetchall()[0]
+
+    sep, escape, skip, header, names, types = sniff("ignore_errors = true")
+    if not names_its_columns(names, settings.columns):
+        under_a_title = sniff("ignore_errors = false")
+        if names_its_columns(under_a_title[4], settings.columns):
+            sep, escape, skip, header, names, types = under_a_title
+        elif settings.columns and header and settings.header is None and set(types) == {"VARCHAR"}:
+            if any(str(column).isdigit() for column in settings.columns.values()):
+                raise GraphrecError(
+                    f"cannot tell whether the first row ({', '.join(names)}) is a header; "
+                    "pass --header or --no-header"
+                )
+    columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
+    escape = escape if escape == "\\" else '"'
+    return (
+        f"auto_detect = false, columns = {{{columns}}}, sep = {literal(sep)}, header = {header}, "
+        f"""skip = {skip}, quote = '"', escape = {literal(escape)}, {given[0]}"""
+    )
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def _cause(message: str) -> str:
+    """DuckDB's message without its advice, which is about SQL options."""
+    facts = re.split(r"\n\s*(?:Possible|Try |LINE \d|The search space|  file =)", message)[0]
+    facts = re.sub(r"^[\w ]*Error: |Original Line: .*", "", facts)
+    facts = re.sub(r"CSV Error on Line: (\d+)", r"line \1:", facts)
+    hint = " Pass --encoding, such as latin-1 or utf-16." if "encoded" in facts else ""
+    return " ".join(facts.split())[:300] + hint

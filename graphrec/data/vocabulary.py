@@ -1,0 +1,62 @@
+"""Raw ids and the indices that stand for them."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphrec.jit import kernel
+
+UNKNOWN = -1
+
+
+class Vocabulary:
+    """Distinct text ids; an id's index is its position. Any other id is `UNKNOWN`."""
+
+    def __init__(self, ids: pa.Array | pa.ChunkedArray) -> None:
+        ids = ids.cast(pa.large_string())
+        self.ids = ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def encode(self, ids: Iterable[Any] | pa.Array | pa.ChunkedArray) -> np.ndarray:
+        """Each id's index. Numbers are looked up by their text."""
+        if not isinstance(ids, pa.Array | pa.ChunkedArray):
+            ids = pa.array([str(raw) for raw in ids], pa.large_string())
+        # Hash the few ids asked for and scan the vocabulary, which may hold millions.
+        asked = pc.unique(ids).cast(pa.large_string())
+        place_asked = _places(self.ids, asked)
+        found = np.flatnonzero(place_asked != UNKNOWN)
+        indices = np.full(len(asked), UNKNOWN, np.int32)
+        indices[place_asked[found]] = found
+        return indices[_places(ids, asked)]
+
+    def decode(self, indices: np.ndarray) -> pa.Array:
+        return self.ids.take(indices)
+
+    def subset(self, keep: np.ndarray) -> tuple["Vocabulary", np.ndarray]:
+        """The ids that `keep` marks, and each old index's new one."""
+        renumbered = np.where(keep, np.cumsum(keep) - 1, UNKNOWN).astype(np.int32)
+        return Vocabulary(self.ids.filter(keep)), renumbered
+
+    def hashes(self) -> np.ndarray:
+        """A 64-bit hash of each id, the same in every process and release."""
+        _, offsets, text = self.ids.buffers()
+        bounds = np.frombuffer(offsets, np.int64, len(self) + 1, self.ids.offset * 8)
+        return _fnv1a(np.frombuffer(text, np.uint8), bounds)
+
+
+def _places(ids: pa.Array | pa.ChunkedArray, among: pa.Array) -> np.ndarray:
+    return pc.index_in(ids, value_set=among).fill_null(UNKNOWN).to_numpy()
+
+
+@kernel
+def _fnv1a(text: np.ndarray, bounds: np.ndarray) -> np.ndarray:
+    hashes = np.full(len(bounds) - 1, np.uint64(0xCBF29CE484222325))
+    for row in range(len(hashes)):
+        for byte in text[bounds[row] : bounds[row + 1]]:
+            hashes[row] = (hashes[row] ^ np.uint64(byte)) * np.uint64(0x100000001B3)
+    return hashes

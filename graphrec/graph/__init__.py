@@ -1,0 +1,1 @@
+"""The item graph and how it is counted."""

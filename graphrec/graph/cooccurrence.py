@@ -1,0 +1,132 @@
+"""Windowed co-occurrence counts, pruned row by row so that the full matrix never exists."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from graphrec.data.ragged import Ragged, running_total
+from graphrec.jit import in_threads, kernel, prefetch, scramble
+
+_GAP = -1  # stands between sequences, and stops a window
+_EVENTS_PER_TASK = 1 << 20
+_LOOKAHEAD = 16
+
+
+def strongest_neighbours(
+    sequences: Ragged, window: int, k: int, keys: np.ndarray, seed: int
+) -> tuple[Ragged, np.ndarray]:
+    """Each item's k most frequent neighbours, strongest first, and their counts.
+
+    Equal counts are ordered by a hash of the seed and both items' `keys`, so a row depends on
+    nothing but its own events.
+    """
+    num_items = len(keys)
+    tape = _join(sequences.values, sequences.offsets)
+    places, bounds = _places_by_item(tape, num_items, np.min_scalar_type(max(len(tape), 2**16)))
+    room = running_total(np.minimum(np.diff(bounds) * 2 * window, min(k, num_items)))
+    neighbours, counts = np.empty(room[-1], np.int32), np.zeros(room[-1], np.float32)
+    keys = _salted(keys, np.uint64(seed))
+
+    def count(rows: tuple[int, int]) -> None:
+        _count_rows(*rows, tape, places, bounds, window, keys, room, neighbours, counts)
+
+    cuts = np.searchsorted(bounds, np.arange(0, len(places), _EVENTS_PER_TASK))
+    in_threads(count, pairwise([*np.unique(cuts).tolist(), num_items]))
+    used = counts > 0
+    return Ragged(neighbours, room).where(used), counts[used]
+
+
+@kernel
+def _join(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    tape = np.full(len(values) + len(offsets), _GAP, np.int32)
+    for row in range(len(offsets) - 1):
+        for place in range(offsets[row], offsets[row + 1]):
+            tape[place + row + 1] = values[place]
+    return tape
+
+
+@kernel
+def _places_by_item(
+    tape: np.ndarray, num_items: int, dtype: np.dtype
+) -> tuple[np.ndarray, np.ndarray]:
+    """A counting sort: item i stands at `places[bounds[i]:bounds[i + 1]]` on the tape."""
+    totals = np.zeros(num_items + 1, np.int64)
+    for item in tape:
+        if item != _GAP:
+            totals[item + 1] += 1
+    bounds = np.cumsum(totals)
+    places, cursors = np.empty(bounds[-1], dtype), bounds.copy()
+    for place, item in enumerate(tape):
+        prefetch(places, cursors[tape[min(place + _LOOKAHEAD, len(tape) - 1)]])
+        if item != _GAP:
+            places[cursors[item]] = place
+            cursors[item] += 1
+    return places, bounds
+
+
+@kernel
+def _salted(keys: np.ndarray, seed: np.uint64) -> np.ndarray:
+    salt = scramble(seed + np.uint64(1))
+    return np.array([scramble(key + salt) for key in keys], np.uint64)
+
+
+@kernel
+def _count_rows(
+    first: int,
+    stop: int,
+    tape: np.ndarray,
+    places: np.ndarray,
+    bounds: np.ndarray,
+    window: int,
+    keys: np.ndarray,
+    room: np.ndarray,
+    neighbours: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    tally = np.zeros(len(keys), np.uint32)
+    met = np.empty(len(keys) + 1, np.int32)
+    best = np.empty(len(keys), np.uint64)
+    for item in range(first, stop):
+        num_met = 0
+        for visit in range(bounds[item], bounds[item + 1]):
+            prefetch(tape, places[min(visit + _LOOKAHEAD, len(places) - 1)])
+            for direction in (-1, 1):
+                for distance in range(1, window + 1):
+                    other = tape[np.int64(places[visit]) + direction * distance]
+                    if other == _GAP:
+                        break
+                    prefetch(keys, other)
+                    met[num_met] = other
+                    num_met += tally[other] == 0
+                    tally[other] += 1
+
+        row = slice(room[item], room[item + 1])
+        _keep_strongest(item, met[:num_met], tally, keys, best, neighbours[row], counts[row])
+
+
+@kernel
+def _keep_strongest(
+    item: int,
+    met: np.ndarray,
+    tally: np.ndarray,
+    keys: np.ndarray,
+    best: np.ndarray,
+    neighbours: np.ndarray,
+    counts: np.ndarray,
+) -> None:
+    """Fill one row by insertion, and clear the tally for the next."""
+    kept, half = 0, np.uint64(32)
+    for other in met:
+        tie_break = scramble(keys[item] * np.uint64(3) + keys[other]) >> half
+        strength = np.uint64(tally[other]) << half | tie_break
+        tally[other] = 0
+        if other == item or (kept == len(neighbours) and strength <= best[kept - 1]):
+            continue
+        kept = min(kept + 1, len(neighbours))
+        slot = kept - 1
+        while slot > 0 and best[slot - 1] < strength:
+            best[slot], neighbours[slot] = best[slot - 1], neighbours[slot - 1]
+            slot -= 1
+        best[slot], neighbours[slot] = strength, other
+    for slot in range(kept):
+        counts[slot] = best[slot] >> half

@@ -1,0 +1,1 @@
+"""Item embeddings as torch modules, and the sparse operations under them."""

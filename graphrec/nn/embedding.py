@@ -1,0 +1,135 @@
+"""The interface of every item embedding, and the plain table."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from graphrec.errors import GraphrecError
+from graphrec.nn.sparse import distinct, take
+
+INITIAL_STD = 0.01
+_MAX_PENDING_LOOKUPS = 64
+_ROWS_PER_CHUNK = 1 << 16
+
+
+class ItemEmbedding(nn.Module):
+    """Item indices to vectors, like `nn.Embedding`, plus a `penalty()` to add to the loss.
+
+    A subclass gives `vectors`, and `penalised` if it has a table to shrink.
+    """
+
+    l2_scale: Tensor | None
+
+    def __init__(
+        self,
+        num_embeddings: int,
+        embedding_dim: int,
+        *,
+        l2: float = 0.0,
+        l2_scale: Tensor | None = None,
+        padding_idx: int | None = None,
+        sparse: bool = False,
+    ) -> None:
+        super().__init__()
+        if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
+            raise GraphrecError(f"padding_idx {padding_idx} is outside the {num_embeddings} items")
+        if l2_scale is not None and l2_scale.shape != (num_embeddings,):
+            raise GraphrecError(f"l2_scale needs one value for each of {num_embeddings} items")
+        self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
+        self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
+        self.l2, self.sparse = l2, sparse
+        self.register_buffer("l2_scale", l2_scale)
+        self._looked_up: list[Tensor] = []
+
+    def vectors(self, items: Tensor) -> Tensor:
+        """[n] distinct items → [n, dim]."""
+        raise NotImplementedError
+
+    def penalised(self, items: Tensor) -> Tensor:
+        """[n] distinct items → the [n, dim] rows that the penalty shrinks."""
+        return self.vectors(items)
+
+    def forward(self, input: Tensor) -> Tensor:
+        """[...] indices → [..., dim]. Each distinct item is computed once."""
+        if input.is_floating_point():
+            raise TypeError(f"item indices must be integers, not {input.dtype}")
+        items, places = distinct(input.reshape(-1).long())
+        vectors = self.vectors(items)
+        if self.padding_idx is not None:
+            is_item = items != self.padding_idx
+            vectors, items = vectors * is_item[:, None], items[is_item]
+        if self.training and self.l2:
+            self._looked_up.append(items)
+            if len(self._looked_up) > _MAX_PENDING_LOOKUPS:
+                self._looked_up = [self._pop_looked_up()]
+        return take(vectors, places).view(*input.shape, self.embedding_dim)
+
+    @property
+    def weight(self) -> Tensor:
+        """The whole table, differentiable."""
+        return self(torch.arange(self.num_embeddings, device=self._device))
+
+    @torch.no_grad()
+    def table(self) -> Tensor:
+        """The whole table as a constant, computed in bounded memory."""
+        was_training = self.training
+        self.eval()
+        chunks = torch.arange(self.num_embeddings, device=self._device).split(_ROWS_PER_CHUNK)
+        table = torch.cat([self(chunk) for chunk in chunks])
+        self.train(was_training)
+        return table
+
+    def penalty(self) -> Tensor:
+        """λ × the mean ‖row‖² of the distinct rows looked up in training since the last call."""
+        if not self._looked_up:
+            return torch.zeros((), device=self._device)
+        items = self._pop_looked_up()
+        norms = self.penalised(items).square().sum(1)
+        if self.l2_scale is not None:
+            norms = norms * self.l2_scale.index_select(0, items)
+        return norms.sum() * (self.l2 / max(len(items), 1))
+
+    def new_table(self, rows: int) -> nn.Parameter:
+        table = torch.empty(rows, self.embedding_dim).normal_(std=INITIAL_STD)
+        if self.padding_idx is not None:
+            table[self.padding_idx] = 0
+        return nn.Parameter(table)
+
+    def rows(self, table: Tensor, indices: Tensor) -> Tensor:
+        """table[indices], with a sparse gradient if this embedding was asked for one."""
+        return F.embedding(indices, table, sparse=True) if self.sparse else take(table, indices)
+
+    def extra_repr(self) -> str:
+        return f"{self.num_embeddings}, {self.embedding_dim}, l2={self.l2}"
+
+    def _pop_looked_up(self) -> Tensor:
+        lookups, self._looked_up = self._looked_up, []
+        return lookups[0] if len(lookups) == 1 else distinct(torch.cat(lookups))[0]
+
+    @property
+    def _device(self) -> torch.device:
+        return next(self.parameters()).device
+
+
+class PlainEmbedding(ItemEmbedding):
+    """One free vector for each item."""
+
+    def __init__(self, num_embeddings: int, embedding_dim: int, **options: Any) -> None:
+        super().__init__(num_embeddings, embedding_dim, **options)
+        self.free = self.new_table(num_embeddings)
+
+    def vectors(self, items: Tensor) -> Tensor:
+        return self.rows(self.free, items)
+
+
+class FrozenEmbedding(ItemEmbedding):
+    """Vectors computed beforehand, which is all that a trained model needs to answer."""
+
+    def __init__(self, table: Tensor) -> None:
+        super().__init__(*table.shape)
+        self.fixed = nn.Parameter(table, requires_grad=False)
+
+    def forward(self, input: Tensor) -> Tensor:
+        return F.embedding(input, self.fixed)

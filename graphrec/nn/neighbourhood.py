@@ -1,0 +1,36 @@
+"""The part of a graph that one batch needs."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from graphrec.data.ragged import Ragged
+from graphrec.nn.sparse import distinct
+
+
+class Adjacency(nn.Module):
+    """A graph held in buffers, so that it moves and saves with its model."""
+
+    offsets: Tensor
+    neighbours: Tensor
+    weights: Tensor
+
+    def __init__(self, neighbours: Ragged, weights: np.ndarray) -> None:
+        super().__init__()
+        self.register_buffer("offsets", torch.tensor(neighbours.offsets, dtype=torch.int64))
+        self.register_buffer("neighbours", torch.tensor(neighbours.values, dtype=torch.int32))
+        self.register_buffer("weights", torch.tensor(weights, dtype=torch.float32))
+
+    def forward(self, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """The edges into distinct `items`, as (nodes, edge_index, edge_weight).
+
+        `edge_index` points into `nodes`, which begins with `items`, as PyG's layers expect.
+        """
+        ends = self.offsets.index_select(0, items + 1)
+        degrees = ends - self.offsets.index_select(0, items)
+        targets = torch.repeat_interleave(degrees)
+        edges = (ends - degrees.cumsum(0)).index_select(0, targets)
+        edges += torch.arange(len(edges), device=edges.device)
+        nodes, places = distinct(torch.cat([items, self.neighbours.index_select(0, edges)]))
+        edge_index = torch.stack([places[len(items) :], targets])
+        return nodes, edge_index, self.weights.index_select(0, edges)

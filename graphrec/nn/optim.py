@@ -1,0 +1,83 @@
+"""Adam at a cost set by the batch, whatever the size of the tables."""
+
+from collections.abc import Iterable
+from math import sqrt
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from graphrec.nn import kernels
+from graphrec.nn.sparse import distinct, group_sums, has_kernels
+
+
+class RowAdam(torch.optim.Optimizer):
+    """`Adam` for parameters with dense gradients, `SparseAdam` for tables with sparse ones."""
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+    ) -> None:
+        super().__init__(params, {"lr": lr, "betas": betas, "eps": eps})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        for group in self.param_groups:
+            active = [parameter for parameter in group["params"] if parameter.grad is not None]
+            for parameter in active:
+                if not self.state[parameter]:
+                    self.state[parameter] = _initial_state(parameter)
+                if parameter.grad.is_sparse:
+                    self._step_rows(parameter, group)
+            self._step_whole([p for p in active if not p.grad.is_sparse], group)
+
+    def _step_whole(self, parameters: list[Any], group: dict[str, Any]) -> None:
+        states = [self.state[parameter] for parameter in parameters]
+        adam(
+            parameters,
+            [parameter.grad for parameter in parameters],
+            exp_avgs=[state["mean"] for state in states],
+            exp_avg_sqs=[state["square"] for state in states],
+            max_exp_avg_sqs=[],
+            state_steps=[state["step"] for state in states],
+            fused=True,
+            amsgrad=False,
+            beta1=group["betas"][0],
+            beta2=group["betas"][1],
+            lr=group["lr"],
+            weight_decay=0,
+            eps=group["eps"],
+            maximize=False,
+        )
+
+    def _step_rows(self, table: Any, group: dict[str, Any]) -> None:
+        state, (beta1, beta2) = self.state[table], group["betas"]
+        step, mean, square = state["step"].add_(1).item(), state["mean"], state["square"]
+        step_size = group["lr"] * sqrt(1 - beta2**step) / (1 - beta1**step)
+
+        rows, places = distinct(table.grad._indices()[0])
+        grads = table.grad._values()
+        if len(rows) < len(places):
+            grads = group_sums(grads, places, len(rows))
+
+        if has_kernels(table):
+            arrays = (x.detach().numpy() for x in (table, mean, square, rows, grads.contiguous()))
+            constants = np.array([step_size, 1 - beta1, 1 - beta2, group["eps"]], np.float32)
+            kernels.adam_rows(*arrays, constants)
+        else:
+            mean[rows] = new_mean = mean[rows].lerp(grads, 1 - beta1)
+            square[rows] = new_square = square[rows].lerp(grads.square(), 1 - beta2)
+            table[rows] -= step_size * new_mean / (new_square.sqrt() + group["eps"])
+
+
+def _initial_state(parameter: Tensor) -> dict[str, Tensor]:
+    return {
+        "step": torch.zeros((), device=parameter.device),
+        "mean": torch.zeros_like(parameter),
+        "square": torch.zeros_like(parameter),
+    }

@@ -1,0 +1,64 @@
+"""Res-embedding (Zhou et al., DLP-KDD 2019, arXiv 1906.10304)."""
+
+from torch import Tensor, nn
+from torch_geometric import EdgeIndex
+
+from graphrec import registry
+from graphrec.graph.interest_graph import InterestGraph
+from graphrec.nn.central import CentralLayer
+from graphrec.nn.embedding import ItemEmbedding
+from graphrec.nn.neighbourhood import Adjacency
+
+
+class ResEmbedding(ItemEmbedding):
+    """E = g(Z)·C + R: a central vector from an item's neighbours, plus a small residual.
+
+    Z is the interest graph, C is `basis` and R is `residual`. Add `penalty()` to the loss: it
+    keeps R small, so that items with the same neighbours stay close. A lookup reads only the rows
+    of its own items and their neighbours.
+
+    Args:
+        central: g, as "mean", "gcn", "attention", or any PyG layer from `dim` to `dim` that takes
+            `((sources, targets), edge_index)`.
+        l2: λ, the strength of the penalty on R.
+        l2_scale: a factor on λ for each item.
+        padding_idx: an index whose vector is zero, and which is no item's neighbour.
+        sparse: give the tables sparse gradients, for `RowAdam` or `torch.optim.SparseAdam`.
+    """
+
+    def __init__(
+        self,
+        graph: InterestGraph,
+        dim: int = 64,
+        central: str | nn.Module = "attention",
+        *,
+        l2: float = 1.0,
+        l2_scale: Tensor | None = None,
+        padding_idx: int | None = None,
+        sparse: bool = False,
+    ) -> None:
+        super().__init__(
+            graph.num_items, dim, l2=l2, l2_scale=l2_scale, padding_idx=padding_idx, sparse=sparse
+        )
+        if self.padding_idx is not None:
+            graph = graph.isolating(self.padding_idx)
+        self.central = registry.central_layers[central]() if isinstance(central, str) else central
+        ours = isinstance(self.central, CentralLayer)
+        weights = self.central.edge_weights(graph) if ours else graph.weights
+        self.adjacency = Adjacency(graph.neighbours, weights)
+        self.basis = self.new_table(graph.num_nodes)
+        self.residual = self.new_table(graph.num_items)
+
+    def vectors(self, items: Tensor) -> Tensor:
+        residual = self.rows(self.residual, items)
+        nodes, edge_index, edge_weight = self.adjacency(items)
+        basis = self.rows(self.basis, nodes)
+        x = (basis, basis[: len(items)])
+        if isinstance(self.central, CentralLayer):
+            # Declaring the edges sorted lets PyG take the layer's fused path.
+            by_item = EdgeIndex(edge_index, sparse_size=(len(nodes), len(items)), sort_order="col")
+            return self.central(x, by_item, edge_weight) + residual
+        return self.central(x, edge_index) + residual
+
+    def penalised(self, items: Tensor) -> Tensor:
+        return self.rows(self.residual, items)

@@ -1,0 +1,110 @@
+"""Differentiable operations on scattered rows.
+
+Pooling a history and aggregating neighbours both come down to `weighted_sums` and `pair_dots`,
+each of which is the other's gradient. On a CPU they are single passes that build no
+[pairs, width] tensor; elsewhere they are plain torch.
+"""
+
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphrec.nn import kernels
+
+
+def weighted_sums(
+    x: Tensor, sources: Tensor, weights: Tensor, targets: Tensor, size: int
+) -> Tensor:
+    """out[t] = Σ weights[e] · x[sources[e]] over the pairs e with targets[e] = t; `size` rows."""
+    if has_kernels(x, weights):
+        return _WeightedSums.apply(x, sources, weights, targets, size)
+    terms = x[sources] * weights[:, None]
+    return terms.new_zeros(size, x.shape[1]).index_add(0, targets, terms)
+
+
+def pair_dots(a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor) -> Tensor:
+    """out[e] = a[a_rows[e]] · b[b_rows[e]]."""
+    if has_kernels(a, b):
+        return _PairDots.apply(a, a_rows, b, b_rows)
+    return (a[a_rows] * b[b_rows]).sum(1)
+
+
+def group_sums(x: Tensor, groups: Tensor, size: int) -> Tensor:
+    """out[g] = Σ x[e] over the rows e with groups[e] = g."""
+    every_row = torch.arange(len(x), device=x.device)
+    return weighted_sums(x, every_row, x.new_ones(len(x)), groups, size)
+
+
+def take(x: Tensor, rows: Tensor) -> Tensor:
+    """x[rows] for a matrix, with a faster gradient."""
+    return _Take.apply(x, rows) if has_kernels(x) else x[rows]
+
+
+def distinct(indices: Tensor) -> tuple[Tensor, Tensor]:
+    """The distinct values in order of first appearance, and each index's place among them."""
+    if has_kernels() and indices.is_cpu:
+        values, places = kernels.distinct(_array(indices))
+        return torch.from_numpy(values), torch.from_numpy(places)
+    ascending, inverse = indices.unique(return_inverse=True)
+    positions = torch.arange(len(indices), device=indices.device)
+    first = torch.empty_like(ascending).scatter_reduce(
+        0, inverse, positions, "amin", include_self=False
+    )
+    order = first.argsort()
+    return ascending[order], order.argsort()[inverse]
+
+
+def has_kernels(*floats: Tensor) -> bool:
+    """Whether numba can take these tensors; a compiler or tracer could not see inside it."""
+    eager = not (torch.compiler.is_compiling() or torch.jit.is_tracing())
+    return eager and all(x.is_cpu and x.dtype == torch.float32 for x in floats)
+
+
+def _array(tensor: Tensor) -> np.ndarray:
+    return tensor.detach().contiguous().numpy()
+
+
+class _WeightedSums(torch.autograd.Function):
+    @staticmethod
+    def forward(
+        ctx: Any, x: Tensor, sources: Tensor, weights: Tensor, targets: Tensor, size: int
+    ) -> Tensor:
+        ctx.save_for_backward(x, sources, weights, targets)
+        out = x.new_zeros(size, x.shape[1])
+        kernels.add_weighted(*map(_array, (out, targets, x, sources, weights)))
+        return out
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, sources, weights, targets = ctx.saved_tensors
+        needs_x, _, needs_weights, _, _ = ctx.needs_input_grad
+        x_grad = weighted_sums(grad, targets, weights, sources, len(x)) if needs_x else None
+        weights_grad = pair_dots(grad, targets, x, sources) if needs_weights else None
+        return x_grad, None, weights_grad, None, None
+
+
+class _PairDots(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor) -> Tensor:
+        ctx.save_for_backward(a, a_rows, b, b_rows)
+        return torch.from_numpy(kernels.pair_dots(*map(_array, (a, a_rows, b, b_rows))))
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        a, a_rows, b, b_rows = ctx.saved_tensors
+        a_grad = weighted_sums(b, b_rows, grad, a_rows, len(a))
+        return a_grad, None, weighted_sums(a, a_rows, grad, b_rows, len(b)), None
+
+
+class _Take(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, rows: Tensor) -> Tensor:
+        ctx.save_for_backward(rows)
+        ctx.size = len(x)
+        return x.index_select(0, rows)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return group_sums(grad, ctx.saved_tensors[0], ctx.size), None

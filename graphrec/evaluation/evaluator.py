@@ -1,0 +1,33 @@
+"""The one evaluator: scores of held-out events in, metrics out."""
+
+import numpy as np
+
+from graphrec.data.interactions import Interactions
+from graphrec.data.splits import HeldOut
+from graphrec.data.vocabulary import UNKNOWN
+from graphrec.evaluation.metrics import auc, log_loss, per_user_auc
+
+
+def evaluate(held_out: HeldOut, logits: np.ndarray) -> dict[str, float]:
+    """Metrics over all rows, and AUC apart for events whose user or item was not in training."""
+    labels = held_out.examples.labels()
+    users = np.repeat(held_out.examples.users, labels.shape[1])
+
+    def auc_of(events: np.ndarray | slice) -> float:
+        return auc(labels[events].ravel(), logits[events].ravel())
+
+    return {
+        "auc": auc_of(slice(None)),
+        "per_user_auc": per_user_auc(labels.ravel(), logits.ravel(), users),
+        "log_loss": log_loss(labels.ravel(), logits.ravel()),
+        "warm_auc": auc_of(~held_out.cold_users & ~held_out.cold_items),
+        "cold_user_auc": auc_of(held_out.cold_users),
+        "cold_item_auc": auc_of(held_out.cold_items),
+    }
+
+
+def popularity_auc(train: Interactions, held_out: HeldOut) -> float:
+    """The floor for any model: each candidate scored by its number of training events."""
+    candidates = held_out.examples.candidates.ravel()
+    counts = train.item_counts[candidates] * (candidates != UNKNOWN)
+    return auc(held_out.examples.labels().ravel(), counts)

@@ -1,0 +1,50 @@
+"""How sure a difference in AUC is."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphrec.data.examples import Examples
+from graphrec.evaluation.metrics import placements
+
+RESAMPLES = 1000
+
+
+@dataclass(frozen=True)
+class Gain:
+    """A difference in AUC and its 95% interval."""
+
+    mean: float
+    low: float
+    high: float
+
+
+def auc_gain(examples: Examples, ours: Sequence[np.ndarray], base: Sequence[np.ndarray]) -> Gain:
+    """The gain of `ours` over `base`, each a list of one score array a seed for the same rows.
+
+    Users are resampled, with both models judged on the same draw. AUC is to first order a mean of
+    the rows' placements (DeLong et al. 1988), so a draw only reweights sums made once. With
+    several seeds, each draw also gets the t-distributed error of the mean over seeds.
+    """
+    labels = examples.labels().ravel()
+    everyone = np.zeros(len(labels), np.int8)
+    differences = np.array(
+        [
+            placements(labels, a.ravel(), everyone) - placements(labels, b.ravel(), everyone)
+            for a, b in zip(ours, base, strict=True)
+        ]
+    )
+    positive = labels > 0
+    by_seed = differences[:, positive].mean(1)
+    gain, seeds = by_seed.mean(), len(by_seed)
+
+    class_sizes = np.where(positive, positive.sum(), (~positive).sum())
+    users = np.unique(examples.users, return_inverse=True)[1].repeat(examples.candidates.shape[1])
+    pulls = np.bincount(users, (differences.mean(0) - gain) / class_sizes)
+    rng = np.random.default_rng(0)
+    errors = np.array([rng.choice(pulls, len(pulls)).sum() for _ in range(RESAMPLES)])
+    if seeds > 1:
+        errors += by_seed.std(ddof=1) / np.sqrt(seeds) * rng.standard_t(seeds - 1, RESAMPLES)
+    margin = np.quantile(np.abs(errors), 0.95)
+    return Gain(float(gain), float(gain - margin), float(gain + margin))

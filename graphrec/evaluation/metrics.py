@@ -1,0 +1,43 @@
+"""Metrics of scored, labelled rows. One that the rows cannot define is NaN."""
+
+import numpy as np
+
+
+def placements(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    """For each row, the share of its group's opposite class that it is ordered rightly against.
+
+    Ties count half. A class's mean placement is the AUC. `groups` are small integers from 0.
+    """
+    order = np.lexsort((scores, groups))
+    positive, scores, groups = labels[order] > 0, scores[order], groups[order]
+    starts_tie = np.ones(len(order), bool)
+    starts_tie[1:] = (scores[1:] != scores[:-1]) | (groups[1:] != groups[:-1])
+    ties = np.cumsum(starts_tie) - 1
+
+    def share_below(members: np.ndarray) -> np.ndarray:
+        in_tie, in_group = np.bincount(ties, members), np.bincount(groups, members)
+        below = (in_tie.cumsum() - in_tie / 2)[ties] - (in_group.cumsum() - in_group)[groups]
+        return below / np.where(in_group > 0, in_group, np.nan)[groups]
+
+    shares = np.empty(len(order))
+    shares[order] = np.where(positive, share_below(~positive), 1 - share_below(positive))
+    return shares
+
+
+def auc(labels: np.ndarray, scores: np.ndarray) -> float:
+    """The chance that a positive outscores a negative."""
+    return _mean(placements(labels, scores, np.zeros(len(labels), np.int8))[labels > 0])
+
+
+def per_user_auc(labels: np.ndarray, scores: np.ndarray, users: np.ndarray) -> float:
+    """Each user's own AUC, weighted by their rows. Users with one class only are left out."""
+    shares = placements(labels, scores, users)
+    return _mean(shares[~np.isnan(shares)])
+
+
+def log_loss(labels: np.ndarray, logits: np.ndarray) -> float:
+    return _mean(np.logaddexp(0, np.where(labels > 0, -logits, logits), dtype=np.float64))
+
+
+def _mean(values: np.ndarray) -> float:
+    return float(values.mean()) if len(values) else float("nan")

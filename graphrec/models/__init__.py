@@ -1,0 +1,1 @@
+"""Rankers, and the recipes that build them and their embeddings by name."""

@@ -1,0 +1,1 @@
+"""Picking the best few items of a catalogue."""

@@ -1,0 +1,118 @@
+"""A model folder: immutable versions, and a pointer to the current one.
+
+    DIR/graphrec.json      the format, the current version's name and its files' checksums
+    DIR/version-<hex>/     that version's files
+
+The pointer is replaced in one step once a version is complete, so a reader or a crash finds the
+whole old model or the whole new one.
+"""
+
+import json
+import re
+import secrets
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+import xxhash
+from filelock import FileLock
+
+from graphrec.errors import GraphrecError
+from graphrec.files import PARTIAL_PREFIX, flush, replacing
+
+FORMAT = 1
+POINTER, _LOCK = "graphrec.json", ".graphrec.lock"
+_VERSION = re.compile(r"version-[0-9a-f]{16}")
+
+Loaded = TypeVar("Loaded")
+
+
+def check_destination(folder: Path) -> None:
+    """Refuse a place that holds anything but a model, or the remains of a first save."""
+    existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
+    if not existing.is_dir():
+        raise GraphrecError(f"{existing} is a file; a model is saved as a folder")
+    if (folder / POINTER).exists():
+        _read_pointer(folder)
+    elif folder.exists() and any(not _is_ours(entry) for entry in folder.iterdir()):
+        raise GraphrecError(
+            f"{folder} is not a graphrec model and is not empty; use another folder"
+        )
+
+
+def publish(folder: Path, write: Callable[[Path], None]) -> None:
+    """Have `write` fill a new version, make that the current one, and remove the older ones."""
+    check_destination(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / _LOCK):
+        version = folder / f"version-{secrets.token_hex(8)}"
+        version.mkdir()
+        try:
+            write(version)
+            files = sorted(version.iterdir())
+            for path in (*files, version):
+                flush(path)
+            checksums = {path.name: _checksum(path) for path in files}
+        except BaseException:
+            shutil.rmtree(version, ignore_errors=True)
+            raise
+        pointer = {"format": FORMAT, "version": version.name, "checksums": checksums}
+        with replacing(folder / POINTER) as partial:
+            partial.write_text(json.dumps(pointer, indent=2) + "\n")
+        for entry in folder.iterdir():
+            if _VERSION.fullmatch(entry.name) and entry != version:
+                shutil.rmtree(entry, ignore_errors=True)
+            elif entry.name.startswith(PARTIAL_PREFIX):
+                entry.unlink()
+
+
+def open_current(folder: Path, read: Callable[[Path], Loaded]) -> Loaded:
+    """Check the current version's files and pass its folder to `read`. Takes no lock."""
+    while True:
+        pointer = _read_pointer(folder)
+        version = folder / pointer["version"]
+        try:
+            for name, checksum in pointer["checksums"].items():
+                if _checksum(version / name) != checksum:
+                    raise GraphrecError(f"{folder} is damaged: {version.name}/{name} has changed")
+            return read(version)
+        except FileNotFoundError as error:
+            if _read_pointer(folder) == pointer:  # else a save has just replaced this version
+                missing = Path(error.filename or "").name
+                raise GraphrecError(
+                    f"{folder} is damaged: {version.name}/{missing} is missing"
+                ) from None
+
+
+def _read_pointer(folder: Path) -> dict[str, Any]:
+    if not (folder / POINTER).is_file():
+        cause = f"it has no {POINTER}" if folder.exists() else "no such folder"
+        raise GraphrecError(f"{folder} is not a graphrec model: {cause}")
+    try:
+        pointer = json.loads((folder / POINTER).read_bytes())
+    except ValueError:
+        pointer = None
+    match pointer:
+        case {"format": int(number)} if number > FORMAT:
+            raise GraphrecError(
+                f"{folder} has format {number}, and this graphrec reads up to {FORMAT}; upgrade it"
+            )
+        case {"format": int(), "version": str(name), "checksums": dict()} if _VERSION.fullmatch(
+            name
+        ):
+            return pointer
+    raise GraphrecError(f"{folder} is damaged or not a graphrec model: {POINTER} is not valid")
+
+
+def _is_ours(entry: Path) -> bool:
+    name = entry.name
+    return name == _LOCK or name.startswith(PARTIAL_PREFIX) or bool(_VERSION.fullmatch(name))
+
+
+def _checksum(path: Path) -> str:
+    digest = xxhash.xxh3_128()
+    with path.open("rb") as file:
+        while block := file.read(1 << 20):
+            digest.update(block)
+    return digest.hexdigest()

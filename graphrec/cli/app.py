@@ -1,0 +1,52 @@
+"""The `graphrec` command."""
+
+import logging
+import sys
+
+import typer
+
+from graphrec import __version__
+from graphrec.cli import answering, data, training
+from graphrec.errors import GraphrecError
+
+app = typer.Typer(
+    help="Item embeddings from an interaction graph, for CTR and recall models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+for command in (
+    training.demo,
+    data.inspect,
+    training.compare,
+    training.train,
+    answering.score,
+    answering.recommend,
+    answering.similar,
+    data.fetch,
+    data.simulate,
+):
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True)
+def _version(version: bool = typer.Option(False, "--version", help="Show the version.")) -> None:
+    if version:
+        print(__version__)
+        raise typer.Exit
+
+
+class _ToStderr(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)
+
+
+def main() -> None:
+    logger = logging.getLogger("graphrec")
+    logger.setLevel(logging.INFO)
+    logger.handlers = [_ToStderr()]
+    try:
+        app(prog_name="graphrec")
+    except (GraphrecError, OSError) as error:
+        sys.exit(f"error: {error}")

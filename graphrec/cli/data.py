@@ -1,0 +1,126 @@
+"""Commands that look at logs, or get one."""
+
+from dataclasses import asdict
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Context, Option
+
+from graphrec.cli import options
+from graphrec.cli.output import print_json, printable, remark
+
+if TYPE_CHECKING:
+    from graphrec.config import Config
+    from graphrec.data.interactions import Interactions
+
+
+def inspect(
+    context: Context,
+    log: options.Log,
+    columns: options.Columns = None,
+    sep: options.Sep = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    format: options.Format = None,
+    time_format: options.TimeFormat = None,
+    config: options.ConfigFile = None,
+    overrides: options.Overrides = None,
+    as_json: options.Json = False,
+) -> None:
+    """Say what a log holds, and which column is taken for what."""
+    from graphrec.data.reading import as_log
+
+    events = as_log(log, options.config_from(context.params).read)
+    facts = _facts(events)
+    if as_json:
+        return print_json(facts)
+    files, lengths = facts["files"], facts["history_length"]
+    lines = {
+        "read": f"{files[0] if len(files) == 1 else f'{len(files)} files'} as {facts['format']}",
+        "holds": repr(events),
+        **{role: f"column {name!r}" for role, name in facts["columns"].items()},
+        "unused": ", ".join(map(repr, facts["unused_columns"])),
+        "order": "by time, from {} to {}".format(*facts["time"]) if facts["time"] else "file order",
+        "histories": "{min:,} to {max:,} events, median {median:,}".format(**lengths),
+        "repeats": f"{events.repeat_rate:.1%} of events",
+    }
+    for title, text in [*lines.items(), *(("note", note) for note in _notes(events))]:
+        if text:
+            print(f"{title:<11}{printable(text)}")
+    return None
+
+
+def fetch(
+    name: Annotated[str, Argument(help="ml-100k, ml-1m or ml-latest-small.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="By default ./NAME.")] = None,
+    base_url: Annotated[str | None, Option(help="A mirror that has NAME.zip.")] = None,
+    as_json: options.Json = False,
+) -> None:
+    """Download a MovieLens data set from GroupLens."""
+    from graphrec.data import movielens
+
+    events = movielens.fetch(name, output or Path(name), base_url or movielens.PUBLISHER)
+    remark("MovieLens is by GroupLens Research. Its terms are in the README beside the log.")
+    print_json({"output": str(events)}) if as_json else print(events)
+
+
+def simulate(
+    output: Annotated[Path, Option("--output", "-o", help="A .csv, .csv.gz or .parquet file.")],
+    events: int | None = None,
+    items: int | None = None,
+    domains: int | None = None,
+    seed: int | None = None,
+) -> None:
+    """Write a simulated log, from the paper's interest delay model."""
+    from graphrec.data.simulator import Simulator
+
+    given = {"events": events, "items": items, "domains": domains, "seed": seed}
+    simulator = Simulator.parse({key: value for key, value in given.items() if value is not None})
+    simulator.write(output)
+    remark(f"Wrote {simulator.events:,} simulated events to {output}")
+
+
+def read_aloud(source: str, config: "Config") -> "Interactions":
+    """Read a log, and remark on what was made of it."""
+    from graphrec.data.reading import as_log
+
+    log = as_log(source, config.read)
+    roles = ", ".join(f"{role} from {name!r}" for role, name in log.origin.columns.items())
+    for line in (f"Read {log}: {roles}.", *_notes(log)):
+        remark(line)
+    return log
+
+
+def _notes(log: "Interactions") -> list[str]:
+    origin, notes = log.origin, []
+    if origin.rows_without_ids:
+        notes.append(f"Rows left out for having no user or no item: {origin.rows_without_ids:,}.")
+    if label := origin.columns.get("label"):
+        notes.append(f"Rows left out because {label!r} is 0: {origin.rows_not_clicked:,}.")
+    if "rating" in origin.columns:
+        notes.append("Every event counts as a positive, whatever its rating.")
+    return notes
+
+
+def _facts(log: "Interactions") -> dict[str, Any]:
+    import numpy as np
+
+    lengths, times = log.sequences.lengths, log.fields.get("time")
+    return {
+        "interactions": len(log),
+        "users": len(log.users),
+        "items": len(log.items),
+        "history_length": {f.__name__: int(f(lengths)) for f in (np.min, np.median, np.max)},
+        "repeat_rate": log.repeat_rate,
+        "time": None if times is None else [_date(times.min()), _date(times.max())],
+        **asdict(log.origin),
+    }
+
+
+def _date(seconds: float) -> str:
+    try:
+        moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)
+    except OverflowError:
+        return f"{seconds:g}"
+    return moment.isoformat(timespec="seconds")

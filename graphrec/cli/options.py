@@ -1,0 +1,74 @@
+"""Options that several commands share, and the config that they add up to."""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
+
+from typer import Argument, Option
+
+from graphrec.errors import GraphrecError
+
+if TYPE_CHECKING:
+    from graphrec.config import Config
+
+Log = Annotated[
+    str, Argument(help="A CSV, TSV, JSON lines or Parquet file, gzipped or not, or a quoted glob.")
+]
+ModelFolder = Annotated[Path, Argument(metavar="DIR", help="A folder written by train.")]
+Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+OutputFile = Annotated[
+    Path | None, Option("--output", "-o", help="Write a .csv, .csv.gz, .tsv or .parquet file.")
+]
+Count = Annotated[int, Option("-k", min=1, help="How many items.")]
+Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
+Seed = Annotated[int | None, Option(help="Seeds the weights, the batches and the graph's ties.")]
+Split = Annotated[
+    str | None, Option(help="last, time or user. By default time, if the log has times.")
+]
+ConfigFile = Annotated[Path | None, Option("--config", help="A YAML file of settings.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting, such as graph.k=16.")
+]
+
+Columns = Annotated[
+    str | None,
+    Option(help="By name or position from 0, as in user=CustomerID,item=StockCode,time=3."),
+]
+Sep = Annotated[str | None, Option(help="The separator, if it is not found by itself.")]
+Header = Annotated[bool | None, Option("--header/--no-header", help="Whether row 1 has names.")]
+Encoding = Annotated[str | None, Option(help="utf-8, utf-16 or latin-1.")]
+Format = Annotated[str | None, Option(help="csv, tsv, json or parquet, if the name does not say.")]
+TimeFormat = Annotated[str | None, Option(help="For dates that are not ISO, as in %d/%m/%Y.")]
+
+_READER_FLAGS = ("sep", "header", "encoding", "format", "time_format")
+
+
+def config_from(flags: dict[str, Any], **shortcuts: Any) -> "Config":
+    """The config that a command's parsed flags describe: its file, then --set, then the rest."""
+    import yaml
+
+    from graphrec.config import configure
+
+    overrides = {}
+    for key, text in _pairs(flags.get("overrides") or [], "--set").items():
+        try:
+            overrides[key] = text if key.startswith("read.") else yaml.safe_load(text)
+        except yaml.YAMLError:
+            raise GraphrecError(f"--set {key}: cannot read the value {text!r}") from None
+    reader = {name: flags[name] for name in _READER_FLAGS if flags.get(name) is not None}
+    reader["columns"] = _pairs(comma_list(flags["columns"]), "--columns")
+    shortcuts |= {name: flags.get(name) for name in ("seed", "split", "device")}
+    return configure(flags.get("config"), overrides, {"read": reader}, **shortcuts)
+
+
+def comma_list(text: str | None) -> list[str]:
+    """Split at commas; as in a CSV, a part with a comma of its own goes in double quotes."""
+    import csv
+
+    parts = next(csv.reader([" ".join((text or "").splitlines())], skipinitialspace=True))
+    return [part.strip() for part in parts if part.strip()]
+
+
+def _pairs(texts: list[str], flag: str) -> dict[str, str]:
+    if stray := next((text for text in texts if "=" not in text), None):
+        raise GraphrecError(f"{flag} takes key=value, not {stray!r}")
+    return {key.strip(): value for key, _, value in (text.partition("=") for text in texts)}

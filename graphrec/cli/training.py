@@ -1,0 +1,131 @@
+"""Commands that train."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Context, Option
+
+import graphrec
+from graphrec.cli import options
+from graphrec.cli.comparison import print_comparison
+from graphrec.cli.data import read_aloud
+from graphrec.cli.output import print_json, print_table, remark
+
+_MODELS = "mlp, pnn or din."
+_EMBEDDINGS = "plain, plain-l2, res-mean, res-gcn or res-attention."
+
+
+def train(
+    context: Context,
+    log: options.Log,
+    output: Annotated[Path, Option("--output", "-o", help="A new folder, or a model to replace.")],
+    model: Annotated[str | None, Option(help=f"{_MODELS} By default din.")] = None,
+    embedding: Annotated[str | None, Option(help=f"{_EMBEDDINGS} By default the last.")] = None,
+    seed: options.Seed = None,
+    split: options.Split = None,
+    device: options.Device = None,
+    config: options.ConfigFile = None,
+    overrides: options.Overrides = None,
+    columns: options.Columns = None,
+    sep: options.Sep = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    format: options.Format = None,
+    time_format: options.TimeFormat = None,
+    as_json: options.Json = False,
+) -> None:
+    """Train a model on a log, and save it.
+
+    The number of epochs is picked on a validation split; the model is then fitted on every event.
+    """
+    from graphrec.serving.store import check_destination
+
+    settings = options.config_from(context.params, model=model, embedding=embedding)
+    check_destination(output)
+    trained = graphrec.train(read_aloud(log, settings.spelled_out()), config=settings)
+    trained.save(output)
+    summary, names = trained.summary, (settings.model.name, settings.embedding.name)
+    if as_json:
+        print_json(
+            {"output": str(output), "config": trained.config.model_dump(), **asdict(summary)}
+        )
+        return
+    if summary.validation_auc is not None:
+        print(f"Validation AUC {summary.validation_auc:.4f} on the {summary.split!r} split.")
+    print(
+        f"Saved {' + '.join(names)} to {output}, after {summary.epochs:.2f} epochs on all events."
+    )
+
+
+def compare(
+    context: Context,
+    log: options.Log,
+    model: Annotated[str | None, Option(help=f"A comma list of {_MODELS}")] = None,
+    embedding: Annotated[str | None, Option(help=f"A comma list of {_EMBEDDINGS}")] = None,
+    seeds: Annotated[int, Option(min=1, help="How many times to train each cell.")] = 3,
+    seed: Annotated[int | None, Option(help="The first seed.")] = None,
+    split: options.Split = None,
+    device: options.Device = None,
+    cache: Annotated[
+        Path | None, Option(envvar="GRAPHREC_CACHE", help="Where finished runs are kept.")
+    ] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Neither reuse nor keep runs.")] = False,
+    config: options.ConfigFile = None,
+    overrides: options.Overrides = None,
+    columns: options.Columns = None,
+    sep: options.Sep = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    format: options.Format = None,
+    time_format: options.TimeFormat = None,
+    as_json: options.Json = False,
+) -> None:
+    """Measure models and embeddings on held-out events.
+
+    Finished runs are kept, so the same command continues after an interruption.
+    """
+    from platformdirs import user_cache_path
+
+    settings = options.config_from(context.params)
+    comparison = graphrec.compare(
+        read_aloud(log, settings),
+        options.comma_list(model),
+        options.comma_list(embedding),
+        seeds=seeds,
+        config=settings,
+        cache=None if fresh else cache or user_cache_path("graphrec") / "runs",
+    )
+    print_json(asdict(comparison)) if as_json else print_comparison(comparison)
+
+
+def demo(device: options.Device = None, as_json: options.Json = False) -> None:
+    """Compare a plain table with Res-embedding on simulated data, and recommend."""
+    from graphrec.config import configure
+
+    simulator = graphrec.Simulator()
+    log = simulator.log()
+    remark(f"The data is simulated: {log}, in {simulator.domains} interest domains.")
+    config = configure(model="pnn", split="last", device=device)
+    comparison = graphrec.compare(log, None, ["plain", "res-attention"], seeds=1, config=config)
+    epochs = {"training.epochs": comparison.cells[-1].epochs}
+    model = graphrec.train(log, config=configure(config, epochs))
+
+    def domain(item: str) -> int:
+        return int(simulator.item_domains[int(item.removeprefix("i"))])
+
+    history = [item for item in log.items.ids.to_pylist() if domain(item) == 0][:3]
+    best = [
+        {"item": item, "score": score, "domain": domain(item)}
+        for item, score in model.recommend(history=history, k=5)
+    ]
+    if as_json:
+        shown = {"history": history, "recommendations": best}
+        print_json({"simulated": True, "comparison": asdict(comparison), **shown})
+        return
+    print("\nOn simulated data:")
+    print_comparison(comparison)
+    print(f"\nRecommended after {', '.join(history)}, which are all from domain 0:\n")
+    rows = ([f"{each['item']}", f"{each['score']:.4f}", f"{each['domain']}"] for each in best)
+    print_table(["item", "score", "true domain"], rows)
+    print("\nNext, on your own log: graphrec compare LOG")

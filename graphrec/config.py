@@ -22,7 +22,7 @@ DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
 
 class ReadSettings(Settings):
-    columns: dict[Role, str | int | None] = {}
+    columns: dict[Role, str | int | None] = Field(default_factory=dict)
     format: Literal["csv", "tsv", "json", "parquet"] | None = None
     sep: str | None = None
     header: bool | None = None
@@ -41,7 +41,7 @@ class TrainingSettings(Settings):
     negatives: PositiveInt = 1
     epochs: PositiveFloat | None = None
     max_epochs: PositiveFloat = 30
-    patience: PositiveInt = 6
+    patience: PositiveInt = 8
 
 
 class Choice(Settings):

@@ -2,13 +2,13 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from math import prod
 from typing import Any, TypeVar
 
 import numba
 import numpy as np
-from llvmlite import ir
-from numba.core import cgutils
-from numba.extending import intrinsic
+
+from graphrec.simd import LANES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -28,25 +28,20 @@ def in_threads(work: Callable[[Any], object], tasks: Iterable[Any]) -> None:
         list(pool.map(work, tasks))
 
 
+def zero_table(*shape: int) -> np.ndarray:
+    """Float32 zeros laid out for random access: on cache-line bounds and, if large, huge pages.
+
+    numpy asks the system for huge pages but does not align; torch aligns but does not ask.
+    """
+    size = prod(shape)
+    spacious = np.zeros(size + LANES, np.float32)
+    start = -(spacious.ctypes.data // spacious.itemsize) % LANES
+    return spacious[start : start + size].reshape(shape)
+
+
 @kernel
 def scramble(bits: np.uint64) -> np.uint64:
     """The SplitMix64 finaliser: a one-to-one map whose outputs look independent."""
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits ^ (bits >> np.uint64(31))
-
-
-@intrinsic
-def prefetch(_typing: Any, array: Any, index: Any) -> Any:
-    """In a kernel, `prefetch(array, i)` starts loading element i of a contiguous array."""
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
-        data = context.make_array(array)(context, builder, arguments[0]).data
-        offset = context.cast(builder, arguments[1], index, numba.intp)
-        address = builder.bitcast(builder.gep(data, [offset]), cgutils.voidptr_t)
-        shape = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t] + [cgutils.int32_t] * 3)
-        function = cgutils.get_or_insert_function(builder.module, shape, "llvm.prefetch.p0")
-        for_reading, keep_close, is_data = map(cgutils.int32_t, (0, 3, 1))
-        builder.call(function, [address, for_reading, keep_close, is_data])
-
-    return numba.void(array, index), generate

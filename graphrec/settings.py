@@ -23,6 +23,7 @@ class Settings(BaseModel):
             key = prefix + ".".join(map(str, first["loc"]))
             if first["type"] == "extra_forbidden":
                 raise unknown("setting", key, cls.keys(prefix)) from None
+            key = key.removesuffix(f".{first['input']}.[key]")
             raise GraphrecError(f"{key} cannot be {first['input']!r}: {first['msg']}") from None
 
     @classmethod

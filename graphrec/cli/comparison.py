@@ -16,7 +16,7 @@ def print_comparison(comparison: "Comparison") -> None:
     print(
         f"Split {comparison.split!r}: {events['train']:,} events to train, "
         f"{events['validation']:,} to validate, {events['test']:,} to test.\n"
-        f"Test figures, with one random negative for each event; seeds: {len(cells[0].auc_by_seed)}.\n"
+        f"Test figures, with one random negative an event. Seeds: {len(cells[0].auc_by_seed)}.\n"
     )
     floor = ["popularity", "", _figure(comparison.popularity_auc)]
     print_table(_HEADER, [*map(_row, cells), floor])

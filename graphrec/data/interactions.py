@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import xxhash
 
+from graphrec.config import Role
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
 
@@ -16,7 +17,7 @@ class Origin:
 
     files: list[str] = field(default_factory=list)
     format: str = ""
-    columns: dict[str, str] = field(default_factory=dict)
+    columns: dict[Role, str] = field(default_factory=dict)
     unused_columns: list[str] = field(default_factory=list)
     rows_without_ids: int = 0
     rows_not_clicked: int = 0

@@ -30,7 +30,7 @@ def read(source: Any, **options: Any) -> Interactions:
             dropped = _drop_non_events(connection, "label" in first.columns)
             unused = [name for name in first.rows.columns if name not in first.columns.values()]
             files = [each.name for each in sources]
-            origin = Origin(files, first.format, {**first.columns}, unused, *dropped)
+            origin = Origin(files, first.format, first.columns, unused, *dropped)
             return _index(connection, origin)
 
 

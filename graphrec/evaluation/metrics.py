@@ -1,6 +1,7 @@
 """Metrics of scored, labelled rows. One that the rows cannot define is NaN."""
 
 import numpy as np
+from scipy.special import log_expit
 
 
 def placements(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
@@ -36,7 +37,7 @@ def per_user_auc(labels: np.ndarray, scores: np.ndarray, users: np.ndarray) -> f
 
 
 def log_loss(labels: np.ndarray, logits: np.ndarray) -> float:
-    return _mean(np.logaddexp(0, np.where(labels > 0, -logits, logits), dtype=np.float64))
+    return -_mean(log_expit(np.where(labels > 0, logits, -logits), dtype=np.float64))
 
 
 def _mean(values: np.ndarray) -> float:

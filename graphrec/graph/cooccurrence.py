@@ -5,7 +5,8 @@ from itertools import pairwise
 import numpy as np
 
 from graphrec.data.ragged import Ragged, running_total
-from graphrec.jit import in_threads, kernel, prefetch, scramble
+from graphrec.jit import in_threads, kernel, scramble
+from graphrec.simd import prefetch
 
 _GAP = -1  # stands between sequences, and stops a window
 _EVENTS_PER_TASK = 1 << 20

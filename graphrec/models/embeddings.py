@@ -42,7 +42,7 @@ class Plain(EmbeddingRecipe):
 class Penalised(EmbeddingRecipe):
     """A frequent item is in more batches, so it pays only min(1, l2_count / its events) of λ."""
 
-    l2: NonNegativeFloat = 1.0
+    l2: NonNegativeFloat = 8.0
     l2_count: PositiveFloat | None = 5
 
     def options(self, data: TrainingData) -> dict[str, Any]:

@@ -51,7 +51,7 @@ class Ranker(nn.Module):
         """The logit of every candidate, in bounded memory."""
         self.eval()
         logits = np.empty(examples.candidates.shape, np.float32)
-        width = min(logits.shape[1], _CANDIDATES_PER_CALL)
+        width = min(examples.candidates.shape[1], _CANDIDATES_PER_CALL)
         height = _CANDIDATES_PER_CALL // width
         for top in range(0, len(examples), height):
             rows = slice(top, top + height)

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from graphrec.errors import GraphrecError
+from graphrec.jit import zero_table
 from graphrec.nn.sparse import distinct, take
 
 INITIAL_STD = 0.01
@@ -92,7 +93,7 @@ class ItemEmbedding(nn.Module):
         return norms.sum() * (self.l2 / max(len(items), 1))
 
     def new_table(self, rows: int) -> nn.Parameter:
-        table = torch.empty(rows, self.embedding_dim).normal_(std=INITIAL_STD)
+        table = torch.from_numpy(zero_table(rows, self.embedding_dim)).normal_(std=INITIAL_STD)
         if self.padding_idx is not None:
             table[self.padding_idx] = 0
         return nn.Parameter(table)

@@ -2,17 +2,19 @@
 
 import numpy as np
 
-from graphrec.jit import kernel, prefetch
+from graphrec.jit import kernel
+from graphrec.simd import LANES, load, prefetch, splat, store, total
 
-_LOOKAHEAD = 8
-_FLOATS_PER_LINE = 16
+_LOOKAHEAD = 16  # rows; in a large table the cost is memory latency
 
 
 @kernel
-def _checked(row: int, table: np.ndarray) -> np.uint64:
-    if np.uint64(row) >= np.uint64(len(table)):
+def _require_inside(rows: np.ndarray, size: int) -> None:
+    outside = False
+    for place in range(len(rows)):
+        outside |= np.uint64(rows[place]) >= np.uint64(size)
+    if outside:
         raise IndexError("row index out of range")
-    return np.uint64(row)
 
 
 @kernel
@@ -21,9 +23,15 @@ def add_weighted(
 ) -> None:
     if not len(targets) == len(sources) == len(weights):
         raise ValueError("each pair needs a source, a target and a weight")
-    for pair, weight in enumerate(weights):
-        target, source = _checked(targets[pair], out), _checked(sources[pair], x)
-        for column in range(x.shape[1]):
+    _require_inside(targets, len(out))
+    _require_inside(sources, len(x))
+    width = x.shape[1]
+    for pair in range(len(weights)):
+        target, source, weight = targets[pair], sources[pair], weights[pair]
+        for block in range(width // LANES):
+            into, origin = target * width + block * LANES, source * width + block * LANES
+            store(out, into, load(out, into) + splat(weight) * load(x, origin))
+        for column in range(width - width % LANES, width):
             out[target, column] += weight * x[source, column]
 
 
@@ -31,13 +39,17 @@ def add_weighted(
 def pair_dots(a: np.ndarray, a_rows: np.ndarray, b: np.ndarray, b_rows: np.ndarray) -> np.ndarray:
     if len(a_rows) != len(b_rows) or a.shape[1] != b.shape[1]:
         raise ValueError("both sides need as many rows, of the same width")
-    dots = np.empty(len(a_rows), np.float32)
+    _require_inside(a_rows, len(a))
+    _require_inside(b_rows, len(b))
+    dots, width = np.empty(len(a_rows), np.float32), a.shape[1]
     for pair in range(len(dots)):
-        left, right = _checked(a_rows[pair], a), _checked(b_rows[pair], b)
-        total = np.float32(0)
-        for column in range(a.shape[1]):
-            total += a[left, column] * b[right, column]
-        dots[pair] = total
+        left, right, sums = a_rows[pair], b_rows[pair], splat(0)
+        for block in range(width // LANES):
+            sums += load(a, left * width + block * LANES) * load(b, right * width + block * LANES)
+        dot = total(sums)
+        for column in range(width - width % LANES, width):
+            dot += a[left, column] * b[right, column]
+        dots[pair] = dot
     return dots
 
 
@@ -69,17 +81,16 @@ def adam_rows(
     grads: np.ndarray,
     constants: np.ndarray,
 ) -> None:
-    """One Adam step on distinct rows. In a large table the cost is memory latency, so load ahead."""
+    """One Adam step on distinct rows."""
+    _require_inside(rows, len(table))
     step_size, mean_rate, square_rate, epsilon = constants
     width = table.shape[1]
-    for position in range(len(rows)):
+    for position, row in enumerate(rows.view(np.uint64)):
         ahead = rows[min(position + _LOOKAHEAD, len(rows) - 1)] * width
-        for column in range(0, width + _FLOATS_PER_LINE - 1, _FLOATS_PER_LINE):
-            element = ahead + min(column, width - 1)
+        for element in range(ahead, ahead + width, LANES):
             prefetch(table, element)
             prefetch(mean, element)
             prefetch(square, element)
-        row = _checked(rows[position], table)
         for column in range(width):
             grad = grads[position, column]
             new_mean = mean[row, column] + mean_rate * (grad - mean[row, column])

@@ -4,11 +4,11 @@ from collections.abc import Iterable
 from math import sqrt
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
+from graphrec.jit import zero_table
 from graphrec.nn import kernels
 from graphrec.nn.sparse import distinct, group_sums, has_kernels
 
@@ -41,10 +41,10 @@ class RowAdam(torch.optim.Optimizer):
         adam(
             parameters,
             [parameter.grad for parameter in parameters],
-            exp_avgs=[state["mean"] for state in states],
-            exp_avg_sqs=[state["square"] for state in states],
-            max_exp_avg_sqs=[],
-            state_steps=[state["step"] for state in states],
+            [state["mean"] for state in states],
+            [state["square"] for state in states],
+            [],
+            [state["step"] for state in states],
             fused=True,
             amsgrad=False,
             beta1=group["betas"][0],
@@ -66,9 +66,11 @@ class RowAdam(torch.optim.Optimizer):
             grads = group_sums(grads, places, len(rows))
 
         if has_kernels(table):
-            arrays = (x.detach().numpy() for x in (table, mean, square, rows, grads.contiguous()))
-            constants = np.array([step_size, 1 - beta1, 1 - beta2, group["eps"]], np.float32)
-            kernels.adam_rows(*arrays, constants)
+            constants = torch.tensor(
+                [step_size, 1 - beta1, 1 - beta2, group["eps"]], dtype=table.dtype
+            )
+            tensors = (table, mean, square, rows, grads.contiguous(), constants)
+            kernels.adam_rows(*(each.detach().numpy() for each in tensors))
         else:
             mean[rows] = new_mean = mean[rows].lerp(grads, 1 - beta1)
             square[rows] = new_square = square[rows].lerp(grads.square(), 1 - beta2)
@@ -76,8 +78,5 @@ class RowAdam(torch.optim.Optimizer):
 
 
 def _initial_state(parameter: Tensor) -> dict[str, Tensor]:
-    return {
-        "step": torch.zeros((), device=parameter.device),
-        "mean": torch.zeros_like(parameter),
-        "square": torch.zeros_like(parameter),
-    }
+    mean, square = torch.from_numpy(zero_table(2, *parameter.shape)).to(parameter)
+    return {"step": torch.zeros((), device=parameter.device), "mean": mean, "square": square}

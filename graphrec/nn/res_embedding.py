@@ -43,8 +43,9 @@ class ResEmbedding(ItemEmbedding):
         if self.padding_idx is not None:
             graph = graph.isolating(self.padding_idx)
         self.central = registry.central_layers[central]() if isinstance(central, str) else central
-        ours = isinstance(self.central, CentralLayer)
-        weights = self.central.edge_weights(graph) if ours else graph.weights
+        weights = graph.weights
+        if isinstance(self.central, CentralLayer):
+            weights = self.central.edge_weights(graph)
         self.adjacency = Adjacency(graph.neighbours, weights)
         self.basis = self.new_table(graph.num_nodes)
         self.residual = self.new_table(graph.num_items)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from graphrec.jit import zero_table
 from graphrec.nn import kernels
 
 
@@ -72,9 +73,9 @@ class _WeightedSums(torch.autograd.Function):
         ctx: Any, x: Tensor, sources: Tensor, weights: Tensor, targets: Tensor, size: int
     ) -> Tensor:
         ctx.save_for_backward(x, sources, weights, targets)
-        out = x.new_zeros(size, x.shape[1])
-        kernels.add_weighted(*map(_array, (out, targets, x, sources, weights)))
-        return out
+        out = zero_table(size, x.shape[1])
+        kernels.add_weighted(out, *map(_array, (targets, x, sources, weights)))
+        return torch.from_numpy(out)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:

@@ -97,12 +97,12 @@ class Recommender:
     def recommend_all(self, k: int = 10, include_seen: bool | None = None) -> Iterator[pa.Table]:
         """Every user's recommendations, as tables of user, item, rank and score."""
         for first in range(0, len(self.users), _USERS_PER_TABLE):
-            users = np.arange(first, min(first + _USERS_PER_TABLE, len(self.users)))
+            users = range(first, min(first + _USERS_PER_TABLE, len(self.users)))
             best = [self._best(self.trained.log.sequences[user], k, include_seen) for user in users]
             items = Ragged.from_lists(items for items, _ in best)
             yield pa.table(
                 {
-                    "user": self.users.decode(users[items.owners()]),
+                    "user": self.users.decode(first + items.owners()),
                     "item": self.items.decode(items.values),
                     "rank": items.ranks() + 1,
                     "score": np.concatenate([scores for _, scores in best]),

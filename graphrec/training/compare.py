@@ -26,7 +26,7 @@ BASELINE = "plain"
 
 @dataclass(frozen=True)
 class Cell:
-    """One model with one embedding. Metrics are on test events; all figures are means over seeds."""
+    """One model with one embedding. Metrics are on test events; figures are means over seeds."""
 
     model: str
     embedding: str

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
-from math import ceil, isfinite
+from math import ceil, inf
 
 import numpy as np
 import torch
@@ -14,7 +14,7 @@ from graphrec.data.examples import Examples
 from graphrec.data.interactions import Interactions
 from graphrec.data.splits import HeldOut
 from graphrec.errors import GraphrecError
-from graphrec.evaluation.metrics import auc
+from graphrec.evaluation.metrics import auc, log_loss
 from graphrec.models.embeddings import TrainingData
 from graphrec.models.ranker import Ranker
 from graphrec.nn.devices import pick_device
@@ -24,6 +24,7 @@ from graphrec.progress import progress_bar
 # Embeddings overfit within a few epochs, so validation comes several times in each.
 CHECKS_PER_EPOCH = 4
 STEPS_PER_CHECK = (20, 2000)  # at least, at most
+DIVERGED_LOSS = 100  # guessing costs 0.69
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,11 @@ class Trainer:
                     break
         for parameter, weights in zip(self.ranker.parameters(), best_weights or (), strict=False):
             parameter.data = weights
-        self._require_finite(all(p.isfinite().all() for p in self.ranker.parameters()))
+        # No step's loss has yet seen the last update.
+        probe = next(self.batches())
+        loss = log_loss(probe.labels().ravel(), self.ranker.predict(probe).ravel())
+        finite = all(parameter.isfinite().all() for parameter in self.ranker.parameters())
+        self._require_sound(loss if finite else inf)
         assert best is not None
         return best
 
@@ -106,14 +111,14 @@ class Trainer:
         self, epochs: float, validation: HeldOut | None, show: Callable[[float, str], None]
     ) -> Iterator[Check]:
         total = max(1, round(epochs * self.steps_per_epoch))
-        interval = int(np.clip(self.steps_per_epoch // CHECKS_PER_EPOCH, *STEPS_PER_CHECK))
+        interval = np.clip(self.steps_per_epoch / CHECKS_PER_EPOCH, *STEPS_PER_CHECK)
         losses, score = [], None
         for step, examples in enumerate(islice(self.batches(), total), start=1):
             losses.append(self.step(examples))
-            self._require_finite(isfinite(losses[-1]))
+            self._require_sound(losses[-1])
             epoch = step / self.steps_per_epoch
             show(epoch, f"epoch {epoch:.1f}" + (f", validation AUC {score:.4f}" if score else ""))
-            if step % interval == 0 or step == total:
+            if step % interval < 1 or step == total:
                 if validation is not None:
                     logits = self.ranker.predict(validation.examples)
                     score = auc(validation.examples.labels().ravel(), logits.ravel())
@@ -121,7 +126,7 @@ class Trainer:
                 losses = []
                 self.ranker.train()
 
-    def _require_finite(self, finite: bool) -> None:
-        if not finite:
+    def _require_sound(self, loss: float) -> None:
+        if not loss < DIVERGED_LOSS:
             rate = self.settings.learning_rate
             raise GraphrecError(f"training diverged; lower training.learning_rate from {rate:g}")

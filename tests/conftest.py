@@ -1,0 +1,82 @@
+import pandas as pd
+import pytest
+import torch
+from hypothesis import settings
+
+import graphrec
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def _seeded_and_contained(monkeypatch, tmp_path):
+    torch.manual_seed(0)
+    monkeypatch.setenv("GRAPHREC_CACHE", str(tmp_path / "cache"))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["numba", "torch"])
+def backend(request, monkeypatch):
+    """Runs a test on the CPU kernels, and again on the plain torch that a GPU takes."""
+    if request.param == "torch":
+        monkeypatch.setattr("torch.compiler.is_compiling", lambda: True)
+
+
+@pytest.fixture(scope="session")
+def simulator():
+    return graphrec.Simulator(events=4000, items=200, domains=10, noise=0.05, interests=2)
+
+
+@pytest.fixture(scope="session")
+def log(simulator):
+    return simulator.log()
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """Settings that train in a fraction of a second."""
+    return {
+        "embedding.dim": 8,
+        "model.hidden": [16],
+        "training.batch_size": 256,
+        "training.learning_rate": 0.02,
+        "training.max_epochs": 3,
+        "split": "last",
+    }
+
+
+@pytest.fixture(scope="session")
+def model(log, quick):
+    return graphrec.train(log, config={**quick, "training.epochs": 5})
+
+
+@pytest.fixture(scope="session")
+def log_of():
+    """Makes a log from {user: items}."""
+
+    def make(histories):
+        rows = [(user, item) for user, items in histories.items() for item in items]
+        return graphrec.read(pd.DataFrame(rows, columns=["user", "item"]))
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def histories_of():
+    """Turns a log back into {user: items}."""
+
+    def unpack(log):
+        users = enumerate(log.users.ids.to_pylist())
+        return {user: log.items.decode(log.sequences[row]).to_pylist() for row, user in users}
+
+    return unpack

@@ -1,0 +1,155 @@
+import gzip
+import json
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+
+import graphrec
+from graphrec import GraphrecError
+from graphrec.data.reading import read_pairs
+
+ROWS = [("ann", "007", 30), ("bob", "7", 10), ("ann", "0", 20), ("ann", "7", 30), ("bob", "é", 5)]
+EXPECTED = {"ann": ["0", "007", "7"], "bob": ["é", "7"]}
+FRAME = pd.DataFrame(ROWS, columns=["user", "item", "time"])
+CSV = FRAME.to_csv(index=False, lineterminator="\n")
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content, name="events.csv"):
+        path = tmp_path / name
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        return path
+
+    return save
+
+
+@pytest.mark.parametrize(
+    ("name", "content"),
+    [
+        ("a.csv", CSV),
+        ("a.tsv", CSV.replace(",", "\t")),
+        ("a.csv.gz", gzip.compress(CSV.encode())),
+        ("a.jsonl", FRAME.to_json(orient="records", lines=True)),
+        ("a.json", FRAME.to_json(orient="records")),
+        ("a.jsonl.gz", gzip.compress(FRAME.to_json(orient="records", lines=True).encode())),
+        ("a.parquet", FRAME.to_parquet()),
+        ("semicolons.csv", CSV.replace(",", ";")),
+        ("windows.csv", "\ufeff" + CSV.replace("\n", "\r\n")),
+        ("titled.csv", "Clicks in March\n\n" + CSV),
+        ("gaps.csv", CSV.replace("\nbob", "\n\nbob") + ",,\n\n"),
+        ("spaced.csv", CSV.replace(",", ", ")),
+        ("names.csv", CSV.replace("user,item,time", "User ID,ItemId,TIMESTAMP")),
+        ("it's [1].csv", CSV),
+    ],
+    ids=lambda value: value if isinstance(value, str) and "\n" not in value else "",
+)
+def test_every_form_gives_the_same_log(saved, histories_of, name, content):
+    assert histories_of(graphrec.read(saved(content, name))) == EXPECTED
+
+
+@pytest.mark.parametrize("convert", [pd.DataFrame, pl.from_pandas, pa.Table.from_pandas])
+def test_dataframes(histories_of, convert):
+    assert histories_of(graphrec.read(convert(FRAME))) == EXPECTED
+
+
+def test_whole_numbers_that_pandas_made_floats(histories_of):
+    log = graphrec.read(pd.DataFrame({"user": [17850, None, 17850], "item": [1, 2, 3]}))
+    assert histories_of(log) == {"17850": ["1", "3"]}
+    assert log.origin.rows_without_ids == 1
+
+
+def test_a_glob_is_read_in_natural_order(saved, tmp_path, histories_of):
+    saved("user,item\nann,late\n", "day10.csv")
+    saved("item,user\nearly,ann\n", "day2.csv")
+    assert histories_of(graphrec.read(tmp_path / "day*.csv")) == {"ann": ["early", "late"]}
+
+
+def test_file_order_survives_a_parallel_read(saved):
+    items = np.random.default_rng(0).permutation(400_000)
+    frame = pd.DataFrame({"user": np.arange(len(items)) % 3, "item": items})
+    log = graphrec.read(saved(frame.to_csv(index=False)))
+    assert log.items.decode(log.sequences[1]).to_pylist() == list(map(str, items[1::3]))
+
+
+def test_columns_by_name_and_position(saved, histories_of):
+    named = saved(CSV.replace("user,item,time", 'who,"what ""it"" is",when'))
+    columns = {"user": "who", "item": 'what "it" is', "time": 2}
+    assert histories_of(graphrec.read(named, columns=columns)) == EXPECTED
+    bare = saved(CSV.partition("\n")[2].replace(",", "::"))
+    columns = {"user": 0, "item": 1, "time": 2}
+    assert histories_of(graphrec.read(bare, columns=columns, sep="::")) == EXPECTED
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+def test_another_encoding_is_asked_for(saved, histories_of, encoding):
+    path = saved(CSV.encode(encoding))
+    with pytest.raises(GraphrecError, match="--encoding"):
+        graphrec.read(path)
+    assert histories_of(graphrec.read(path, encoding=encoding)) == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("cell", "options"),
+    [
+        ("1709296200", {}),
+        ("1709296200000", {}),
+        ("2024-03-01 12:30:00", {}),
+        ("2024-03-01T14:30:00+02:00", {}),
+        ("01/03/2024 12:30", {"time_format": "%d/%m/%Y %H:%M"}),
+    ],
+)
+def test_times_become_unix_seconds(saved, cell, options):
+    log = graphrec.read(saved(f"user,item,time\na,b,{cell}\n"), **options)
+    assert log.fields["time"].tolist() == [1709296200]
+
+
+def test_ratings_follow_their_events(saved):
+    log = graphrec.read(saved("user,item,rating,time\na,x,4.5,2\na,y,,3\na,z,1,1\n"))
+    np.testing.assert_array_equal(log.fields["rating"], [1, 4.5, np.nan])
+
+
+def test_rows_that_were_not_clicked_are_no_positives(saved, histories_of):
+    log = graphrec.read(saved("user,item,clicked\na,x,1\na,y,0\na,z,true\n"))
+    assert (histories_of(log), log.origin.rows_not_clicked) == ({"a": ["x", "z"]}, 1)
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.csv", "", "empty"),
+        ("a.csv", "user,item\n", "no events"),
+        ("a.csv", "user,thing\na,b\n", "no item column among 'user', 'thing'"),
+        ("a.csv", "user,item\na,b\nc,d,e\nf,g\n", "line 3"),
+        ("a.csv", "user,item,time\na,b,1\nc,d\nf,g,2\n", "line 3"),
+        ("a.csv", "user,item\n" + "a,b\n" * 50_000 + "c,d,e\n", "line 50002"),
+        ("a.csv", 'user,item\na,b\nc,"d\n', "line 3"),
+        ("a.csv", "user,item,time\na,b,yesterday\n", "'yesterday' in column 'time'"),
+        ("a.csv", "user,item,time\na,b,01/02/24\n", "--time-format"),
+        ("a.csv", "user,item,rating\na,b,good\n", "'good' in column 'rating'"),
+        ("a.csv.gz", gzip.compress((CSV * 999).encode())[:-30], ""),
+        ("a.jsonl", json.dumps({"user": 1, "item": 2}) + "\n{oops\n", "JSON"),
+        ("a.parquet", "not parquet at all", ""),
+        ("a.xlsx", "PK", "CSV or Parquet"),
+    ],
+    ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
+)
+def test_bad_input_gets_one_line_that_names_the_file(saved, name, content, cause):
+    path = saved(content, name)
+    with pytest.raises(GraphrecError, match=cause or None) as raised:
+        graphrec.read(path)
+    assert str(raised.value).startswith(str(path))
+    assert "\n" not in str(raised.value)
+
+
+def test_a_missing_file(tmp_path):
+    with pytest.raises(GraphrecError, match="no such file"):
+        graphrec.read(tmp_path / "nothing.csv")
+
+
+def test_pairs_keep_every_row_in_order(saved):
+    pairs = read_pairs(saved("item,user,time\nb,z,2\n,y,1\na,z,soon\n"))
+    assert pairs.to_pydict() == {"user": ["z", "y", "z"], "item": ["b", None, "a"]}

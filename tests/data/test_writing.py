@@ -1,0 +1,32 @@
+import csv
+
+import pyarrow as pa
+import pytest
+from pyarrow import parquet
+
+from graphrec.data.writing import write_tables
+
+IDS = ["007", "a,b", 'say "hi"', "two\nlines", "-5", "=1+1", "@SUM(A1)"]
+
+
+def test_csv_keeps_ids_as_text(tmp_path):
+    assert write_tables([pa.table({"item": IDS})], tmp_path / "out.csv") == 2
+    with (tmp_path / "out.csv").open(newline="") as file:
+        cells = [row["item"] for row in csv.DictReader(file)]
+    assert cells == [*IDS[:5], "'=1+1", "'@SUM(A1)"]
+
+
+def test_parquet_is_exact(tmp_path):
+    write_tables([pa.table({"item": IDS})] * 2, tmp_path / "out.parquet")
+    assert parquet.read_table(tmp_path / "out.parquet")["item"].to_pylist() == IDS * 2
+
+
+def test_a_failure_leaves_the_old_file(tmp_path):
+    def tables():
+        yield pa.table({"item": IDS})
+        raise KeyboardInterrupt
+
+    (tmp_path / "out.csv").write_text("old")
+    with pytest.raises(KeyboardInterrupt):
+        write_tables(tables(), tmp_path / "out.csv")
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -1,0 +1,86 @@
+import json
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+import graphrec
+from graphrec import GraphrecError
+from graphrec.serving import store
+
+
+@pytest.fixture
+def folder(model, tmp_path):
+    model.save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_a_model_comes_back_whole(model, folder):
+    loaded = graphrec.load(folder)
+    assert loaded.recommend("u5") == model.recommend("u5")
+    assert (loaded.config, loaded.summary) == (model.config, model.summary)
+    assert loaded.trained.log.fingerprint() == model.trained.log.fingerprint()
+    assert (loaded.graph.to_scipy() != model.graph.to_scipy()).nnz == 0
+    np.testing.assert_equal(loaded.trained.weights, model.trained.weights)
+    assert {path.suffix for path in folder.glob("*/*")} == {".json", ".parquet", ".safetensors"}
+
+
+def test_saving_again_removes_only_the_old_version(model, folder):
+    (folder / "notes.txt").write_text("mine")
+    (folder / "version-2").mkdir()
+    (old,) = folder.glob("version-????*")
+    graphrec.load(folder).save(folder)
+    assert not old.exists()
+    assert (folder / "notes.txt").exists()
+    assert (folder / "version-2").exists()
+    assert graphrec.load(folder).similar("i1") == model.similar("i1")
+
+
+def test_a_failed_save_leaves_the_old_model(model, folder):
+    def fail(version):
+        (version / "half").write_text("")
+        raise OSError("disk full")
+
+    before = sorted(folder.rglob("*"))
+    with pytest.raises(OSError, match="disk full"):
+        store.publish(folder, fail)
+    assert sorted(folder.rglob("*")) == before
+    assert graphrec.load(folder).recommend("u5") == model.recommend("u5")
+
+
+def test_readers_and_writers_at_once_see_whole_versions(tmp_path):
+    def save(number):
+        store.publish(tmp_path, lambda v: [(v / name).write_text(str(number)) for name in "ab"])
+
+    def load(_):
+        return store.open_current(tmp_path, lambda v: {(v / name).read_text() for name in "ab"})
+
+    save(0)
+    with ThreadPoolExecutor(4) as pool:
+        jobs = [pool.submit(load if number % 4 else save, number) for number in range(120)]
+    assert {len(job.result()) for job in jobs if job.result()} == {1}
+
+
+def test_a_place_that_is_not_a_model_is_left_alone(model, tmp_path):
+    (tmp_path / "thesis.txt").write_text("mine")
+    for place in (tmp_path, tmp_path / "thesis.txt", tmp_path / "thesis.txt" / "inside"):
+        with pytest.raises(GraphrecError, match=r"not empty|is a file"):
+            model.save(place)
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["mine"]
+
+
+def test_each_damaged_file_is_named(folder):
+    for path in [*folder.glob("*/*"), folder / "graphrec.json"]:
+        content = path.read_bytes()
+        for damage in (lambda p=path, c=content: p.write_bytes(c[:-9]), path.unlink):
+            damage()
+            with pytest.raises(GraphrecError, match=path.name):
+                graphrec.load(folder)
+        path.write_bytes(content)
+
+
+def test_a_newer_format_is_neither_read_nor_replaced(model, folder):
+    (folder / "graphrec.json").write_text(json.dumps({"format": 99}))
+    for use in (graphrec.load, model.save):
+        with pytest.raises(GraphrecError, match="has format 99"):
+            use(folder)

@@ -1,0 +1,44 @@
+import pytest
+
+from graphrec import GraphrecError
+from graphrec.config import Config, configure
+
+
+def test_later_sources_win(tmp_path):
+    file = tmp_path / "config.yaml"
+    file.write_text("graph:\n  k: 4\n  window: 5\nseed: 1\nmodel: pnn\n")
+    config = configure(file, {"graph.k": 16}, seed=7, device=None)
+    assert (config.graph.k, config.graph.window, config.seed) == (16, 5, 7)
+    assert (config.model.name, config.device) == ("pnn", "auto")
+
+
+def test_round_trips_through_json():
+    config = configure({"embedding.dim": 12, "model.hidden": [4, 2]}).spelled_out()
+    assert Config.model_validate_json(config.model_dump_json()).spelled_out() == config
+    assert config.ranker_recipe().hidden == (4, 2)
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"graph.windw": 3}, "did you mean 'graph.window'"),
+        ({"grph.k": 3}, "did you mean 'graph.k'"),
+        ({"embedding.dims": 3}, "did you mean 'embedding.dim'"),
+        ({"embedding": "res-gnc"}, "did you mean 'res-gcn'"),
+        ({"model": "xgboost"}, "choose from .*din"),
+        ({"graph.k": 0}, "graph.k cannot be 0"),
+        ({"training.negatives": 0}, "training.negatives cannot be 0"),
+        ({"training.learning_rate": float("nan")}, "finite"),
+        ({"device": "tpu"}, "device cannot be 'tpu'"),
+    ],
+)
+def test_a_bad_setting_is_named(values, message):
+    with pytest.raises(GraphrecError, match=message):
+        configure(values).spelled_out()
+
+
+@pytest.mark.parametrize("text", ["graph: [", "- a list"])
+def test_a_bad_file_is_named(tmp_path, text):
+    (tmp_path / "bad.yaml").write_text(text)
+    with pytest.raises(GraphrecError, match=r"bad\.yaml"):
+        configure(tmp_path / "bad.yaml")

@@ -1,0 +1,102 @@
+import numpy as np
+import pytest
+import torch
+
+import graphrec
+from graphrec import GraphrecError
+from graphrec.config import configure
+from graphrec.data.splits import split
+from graphrec.evaluation.evaluator import evaluate, popularity_auc
+from graphrec.training.loop import Trainer
+
+
+@pytest.fixture(scope="module")
+def parts(log):
+    return split(log, "last")
+
+
+@pytest.mark.parametrize(
+    ("model", "embedding"),
+    [
+        ("mlp", "res-gcn"),
+        ("pnn", "plain"),
+        ("pnn", "res-mean"),
+        ("din", "plain-l2"),
+        ("din", "res-attention"),
+    ],
+)
+def test_models_learn_more_than_popularity(parts, quick, model, embedding, device):
+    config = configure(quick, {"training.max_epochs": 12}, model=model, embedding=embedding)
+    trainer = Trainer(parts.train, configure(config, device=device))
+    trainer.fit(parts.validation)
+    found = evaluate(parts.test, trainer.ranker.predict(parts.test.examples))["auc"]
+    assert found > popularity_auc(parts.train, parts.test) + 0.1
+
+
+def test_training_stops_after_the_peak_and_returns_to_it(parts, quick):
+    trainer = Trainer(parts.train, configure(quick, {"training.max_epochs": 200}))
+    checks = []
+    peak = trainer.fit(parts.validation, [lambda _, check: checks.append(check)])
+    assert peak == max(checks, key=lambda check: check.validation_auc) != checks[-1]
+    assert checks[-1].epoch < 200
+    logits = trainer.ranker.predict(parts.validation.examples)
+    assert evaluate(parts.validation, logits)["auc"] == peak.validation_auc
+
+
+def test_an_epoch_has_every_event_once_with_fresh_negatives(log, quick):
+    trainer = Trainer(log, configure(quick))
+    batches, epochs = trainer.batches(), []
+    for _ in range(2):
+        rows = [next(batches) for _ in range(trainer.steps_per_epoch)]
+        table = np.vstack([np.c_[each.users, each.depths, each.candidates] for each in rows])
+        epochs.append(np.unique(table, axis=0))
+    np.testing.assert_array_equal(epochs[0][:, 2], log.sequences.values)
+    np.testing.assert_array_equal(epochs[1][:, 2], log.sequences.values)
+    assert np.mean(epochs[0][:, 3] == epochs[1][:, 3]) < 0.05
+    assert not any(negative in log.sequences[user] for user, _, _, negative in epochs[0])
+
+
+def test_the_seed_decides_the_model_and_the_callers_generator_is_left_alone(log, quick):
+    before = torch.get_rng_state()
+    first, again, other = (
+        graphrec.train(log, seed=seed, device="cpu", config=quick).trained.vectors
+        for seed in (1, 1, 2)
+    )
+    np.testing.assert_array_equal(first, again)
+    assert not np.allclose(first, other)
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_an_item_late_in_a_long_sequence_is_trained(log_of, quick):
+    log = log_of({"bot": [*"ab" * 5000, "late"], "u": ["c", "late"], "v": ["late"]})
+    trainer = Trainer(log, configure(quick, {"training.epochs": 1}, embedding="plain"))
+    late = log.items.encode(["late"])[0]
+    assert (trainer.examples.candidates == late).sum() == 3
+    before = trainer.ranker.embedding.table()[late]
+    trainer.fit()
+    assert not torch.equal(trainer.ranker.embedding.table()[late], before)
+
+
+@pytest.mark.parametrize("rate", [1e3, 1e12, 1e30])
+@pytest.mark.parametrize("epochs", [None, 0.01, 2])
+def test_a_huge_learning_rate_ends_with_a_message(log, quick, rate, epochs):
+    settings = {**quick, "training.learning_rate": rate, "training.epochs": epochs}
+    with pytest.raises(GraphrecError, match=r"diverged; lower training\.learning_rate"):
+        graphrec.train(log, config=settings)
+
+
+def test_a_log_with_no_possible_negative_is_refused(log_of):
+    with pytest.raises(GraphrecError, match="no negatives"):
+        graphrec.train(log_of({"u": "ab", "v": "ba"}))
+
+
+def test_a_log_too_small_to_validate_still_trains(log_of, caplog):
+    model = graphrec.train(log_of({"u": "ab", "v": "c"}))
+    assert [each.item for each in model.recommend("u")] == ["c"]
+    assert "too few events" in caplog.text
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_a_missing_gpu_is_named(log):
+    with pytest.raises(GraphrecError, match="sees 0 CUDA devices"):
+        graphrec.train(log, device="cuda")

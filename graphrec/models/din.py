@@ -28,6 +28,7 @@ class DIN(Ranker):
         dim = embedding.embedding_dim
         self.attention_hidden = nn.Linear(4 * dim, recipe.attention)
         self.attention_output = nn.Linear(recipe.attention, 1)
+        nn.init.ones_(self.attention_output.bias)  # starts as sum pooling, which learns sooner
         self.head = Head(3 * dim, recipe.hidden)
 
     def logits(self, history: Tensor, owners: Tensor, candidates: Tensor) -> Tensor:

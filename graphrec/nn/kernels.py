@@ -10,10 +10,10 @@ _LOOKAHEAD = 16  # rows; in a large table the cost is memory latency
 
 @kernel
 def _require_inside(rows: np.ndarray, size: int) -> None:
-    outside = False
+    greatest = np.uint64(0)
     for place in range(len(rows)):
-        outside |= np.uint64(rows[place]) >= np.uint64(size)
-    if outside:
+        greatest = max(greatest, np.uint64(rows[place]))  # a negative row wraps round
+    if len(rows) and greatest >= np.uint64(size):
         raise IndexError("row index out of range")
 
 

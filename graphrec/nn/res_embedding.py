@@ -32,7 +32,7 @@ class ResEmbedding(ItemEmbedding):
         dim: int = 64,
         central: str | nn.Module = "attention",
         *,
-        l2: float = 1.0,
+        l2: float = 2.0,
         l2_scale: Tensor | None = None,
         padding_idx: int | None = None,
         sparse: bool = False,

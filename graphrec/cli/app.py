@@ -1,5 +1,6 @@
 """The `graphrec` command."""
 
+import io
 import logging
 import sys
 
@@ -46,6 +47,8 @@ def main() -> None:
     logger = logging.getLogger("graphrec")
     logger.setLevel(logging.INFO)
     logger.handlers = [_ToStderr()]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # for ids that the locale cannot spell
     try:
         app(prog_name="graphrec")
     except (GraphrecError, OSError) as error:

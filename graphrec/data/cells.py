@@ -1,8 +1,8 @@
 """SQL that turns each role's column into clean values, or fails on the first bad cell."""
 
-from graphrec.data.sources import Source, identifier, literal
-
-_MISSING = "('', 'NA', 'N/A', 'NaN', 'nan', 'NULL', 'null', 'None', '\\N')"
+from graphrec.data.dialect import MISSING
+from graphrec.data.sources import Source
+from graphrec.data.sql import identifier, literal, sql_list
 
 
 def as_sql(source: Source, time_format: str | None) -> str:
@@ -10,6 +10,9 @@ def as_sql(source: Source, time_format: str | None) -> str:
     types = dict(zip(source.rows.columns, map(str, source.rows.types), strict=True))
     text = {role: _text(identifier(name), types[name]) for role, name in source.columns.items()}
     user, item = (f"nullif({text[role]}, '')" for role in ("user", "item"))
+    if source.format in ("csv", "tsv"):  # files joined end to end repeat their header
+        names = ", ".join(literal(source.columns[role]) for role in ("user", "item"))
+        user = f"CASE WHEN ({user}, {item}) IS DISTINCT FROM ({names}) THEN {user} END"
     selected = [f'{user} AS "user"', f"{item} AS item"]
 
     def add(role: str, value: str, expected: str) -> None:
@@ -36,7 +39,9 @@ def as_sql(source: Source, time_format: str | None) -> str:
             )
             add("time", _time(text["time"]), hint)
     if "rating" in text:
-        absent = f"CASE WHEN coalesce({text['rating']}, '') IN {_MISSING} THEN 'NaN'::FLOAT END"
+        absent = (
+            f"CASE WHEN coalesce({text['rating']}, '') IN {sql_list(MISSING)} THEN 'NaN'::FLOAT END"
+        )
         number = f"try_cast(replace({text['rating']}, ',', '.') AS FLOAT)"
         add("rating", f"coalesce({number}, {absent})", "a number; --columns rating= ignores it")
     if "label" in text:
@@ -60,5 +65,6 @@ def _text(column: str, type: str) -> str:
 def _time(text: str) -> str:
     number = f"try_cast({text} AS DOUBLE)"
     # Without the check on the year, DuckDB reads 01/02/24 as a day in the year 1.
+    iso = f"regexp_matches({text}, '^\\d{{4}}\\D')"
     return f"""CASE WHEN isfinite({number}) THEN {number}
-        WHEN regexp_matches({text}, '^\\d{{4}}\\D') THEN epoch(try_cast({text} AS TIMESTAMPTZ)) END"""
+        WHEN {iso} THEN epoch(try_cast({text} AS TIMESTAMPTZ)) END"""

@@ -43,8 +43,8 @@ def match_columns(names: Sequence[str], given: Given, roles: Sequence[Role]) -> 
 
 def names_its_columns(names: Sequence[str], given: Given) -> bool:
     """Whether this row is surely the header: it names the user and the item."""
-    plain = set(map(_plain, names))
-    return all(_usual(names, role) or _plain(str(given.get(role))) in plain for role in REQUIRED)
+    words = {_plain(name) for name in names if not name.isdecimal()}
+    return all(_usual(names, role) or _plain(str(given.get(role))) in words for role in REQUIRED)
 
 
 def _usual(names: Sequence[str], role: Role) -> str | None:

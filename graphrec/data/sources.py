@@ -13,7 +13,9 @@ from typing import Any
 import duckdb
 
 from graphrec.config import ReadSettings, Role
-from graphrec.data.columns import match_columns, names_its_columns
+from graphrec.data.columns import match_columns
+from graphrec.data.dialect import dialect
+from graphrec.data.sql import literal
 from graphrec.errors import GraphrecError
 
 _FORMATS = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet"}
@@ -114,52 +116,7 @@ def _open_file(
         return connection.sql(f"FROM read_parquet({file})")
     if format == "json":
         return connection.sql(f"FROM read_json({file}, maximum_depth = 1, sample_size = -1)")
-    return connection.sql(f"FROM read_csv({file}, {_dialect(connection, file, settings)})")
-
-
-def _dialect(connection: duckdb.DuckDBPyConnection, file: str, settings: ReadSettings) -> str:
-    """DuckDB's reading of a CSV's layout, pinned down.
-
-    Left to itself, DuckDB explains a broken row away with another separator or by skipping all
-    rows above it. Sniffing leniently and then reading strictly makes that row an error instead.
-    """
-    given = [f"encoding = {literal(settings.encoding)}", "comment = ''"]
-    if settings.sep:
-        given.append("sep = " + literal(settings.sep.replace("\\t", "\t")))
-    if settings.header is not None:
-        given.append(f"header = {settings.header}")
-
-    def sniff(option: str) -> Any:
-        facts = "Delimiter, Escape, SkipRows, HasHeader, [column_.name FOR column_ IN Columns]"
-        facts += ", [column_.type FOR column_ IN Columns]"
-        query = f"SELECT {facts} FROM sniff_csv({file}, {', '.join([*given, option])})"
-        return connection.sql(query).fetchall()[0]
-
-    sep, escape, skip, header, names, types = sniff("ignore_errors = true")
-    if not names_its_columns(names, settings.columns):
-        under_a_title = sniff("ignore_errors = false")
-        if names_its_columns(under_a_title[4], settings.columns):
-            sep, escape, skip, header, names, types = under_a_title
-        elif settings.columns and header and settings.header is None and set(types) == {"VARCHAR"}:
-            if any(str(column).isdigit() for column in settings.columns.values()):
-                raise GraphrecError(
-                    f"cannot tell whether the first row ({', '.join(names)}) is a header; "
-                    "pass --header or --no-header"
-                )
-    columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in names)
-    escape = escape if escape == "\\" else '"'
-    return (
-        f"auto_detect = false, columns = {{{columns}}}, sep = {literal(sep)}, header = {header}, "
-        f"""skip = {skip}, quote = '"', escape = {literal(escape)}, {given[0]}"""
-    )
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
+    return connection.sql(f"FROM read_csv({file}, {dialect(connection, file, settings)})")
 
 
 def _cause(message: str) -> str:
@@ -167,5 +124,9 @@ def _cause(message: str) -> str:
     facts = re.split(r"\n\s*(?:Possible|Try |LINE \d|The search space|  file =)", message)[0]
     facts = re.sub(r"^[\w ]*Error: |Original Line: .*", "", facts)
     facts = re.sub(r"CSV Error on Line: (\d+)", r"line \1:", facts)
+    if re.search("when sniffing|state machine", facts):
+        return (
+            "not a table with one separator and one kind of line ending; see --sep and --encoding"
+        )
     hint = " Pass --encoding, such as latin-1 or utf-16." if "encoded" in facts else ""
     return " ".join(facts.split())[:300] + hint

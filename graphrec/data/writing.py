@@ -1,5 +1,6 @@
 """Tables of results, streamed to CSV or Parquet."""
 
+import re
 from collections.abc import Iterable
 from itertools import chain
 from pathlib import Path
@@ -9,11 +10,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
+from graphrec.data.dialect import MISSING
 from graphrec.errors import GraphrecError
 from graphrec.files import replacing
 
 # What a spreadsheet would run. Ids such as "-5" or "-Ab3x" run nothing, and are left alone.
 _FORMULA = r"^(\s*(?:=|[-+@].*[(|!]))"
+_READS_AS_MISSING = f"^({'|'.join(map(re.escape, MISSING))})$"
 _SEPARATORS = {".csv": ",", ".txt": ",", "": ",", ".tsv": "\t"}
 
 
@@ -45,7 +48,7 @@ def write_csv(tables: Iterable[pa.Table], sink: Any, separator: str = ",") -> in
         needs_quotes = False
         for place, (name, cells) in enumerate(zip(table.column_names, table.columns, strict=True)):
             if pa.types.is_large_string(cells.type) or pa.types.is_string(cells.type):
-                needs_quotes |= _count(cells, f'[{separator};"\r\n]') > 0
+                needs_quotes |= _count(cells, f'[{separator};"\r\n]|{_READS_AS_MISSING}') > 0
                 if formulas := _count(cells, _FORMULA):
                     safe = pc.replace_substring_regex(cells, _FORMULA, r"'\1")
                     table, escaped = table.set_column(place, name, safe), escaped + formulas

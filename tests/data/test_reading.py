@@ -40,6 +40,9 @@ def saved(tmp_path):
         ("semicolons.csv", CSV.replace(",", ";")),
         ("windows.csv", "\ufeff" + CSV.replace("\n", "\r\n")),
         ("titled.csv", "Clicks in March\n\n" + CSV),
+        ("spreadsheet.csv", "Clicks in March,,\n,,\n" + CSV),
+        ("blank_start.csv", "\n\n" + CSV),
+        ("joined.csv", CSV.replace("bob,7", "user,item,time\nbob,7")),
         ("gaps.csv", CSV.replace("\nbob", "\n\nbob") + ",,\n\n"),
         ("spaced.csv", CSV.replace(",", ", ")),
         ("names.csv", CSV.replace("user,item,time", "User ID,ItemId,TIMESTAMP")),
@@ -60,6 +63,19 @@ def test_whole_numbers_that_pandas_made_floats(histories_of):
     log = graphrec.read(pd.DataFrame({"user": [17850, None, 17850], "item": [1, 2, 3]}))
     assert histories_of(log) == {"17850": ["1", "3"]}
     assert log.origin.rows_without_ids == 1
+
+
+def test_na_is_nobody_unless_it_is_quoted(saved, histories_of):
+    log = graphrec.read(saved('user,item\nNA,a\nNULL,b\nann,\\N\n"NA",c\n'))
+    assert (histories_of(log), log.origin.rows_without_ids) == ({"NA": ["c"]}, 3)
+
+
+def test_positions_never_skip_a_row_of_data(saved, histories_of):
+    columns = {"user": 0, "item": 1}
+    assert len(graphrec.read(saved("5,6\n0,1\n7,8\n"), columns=columns)) == 3
+    with pytest.raises(GraphrecError, match="--no-header"):
+        graphrec.read(saved("ann,x\nbob,y\n"), columns=columns)
+    assert len(graphrec.read(saved("ann,x\nbob,y\n"), columns=columns, header=False)) == 2
 
 
 def test_a_glob_is_read_in_natural_order(saved, tmp_path, histories_of):
@@ -129,6 +145,7 @@ def test_rows_that_were_not_clicked_are_no_positives(saved, histories_of):
         ("a.csv", 'user,item\na,b\nc,"d\n', "line 3"),
         ("a.csv", "user,item,time\na,b,yesterday\n", "'yesterday' in column 'time'"),
         ("a.csv", "user,item,time\na,b,01/02/24\n", "--time-format"),
+        ("a.csv", "user,item\r\na,b\nc,d\r\n", "line ending"),
         ("a.csv", "user,item,rating\na,b,good\n", "'good' in column 'rating'"),
         ("a.csv.gz", gzip.compress((CSV * 999).encode())[:-30], ""),
         ("a.jsonl", json.dumps({"user": 1, "item": 2}) + "\n{oops\n", "JSON"),

@@ -4,6 +4,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from graphrec.data.reading import read_pairs
 from graphrec.data.writing import write_tables
 
 IDS = ["007", "a,b", 'say "hi"', "two\nlines", "-5", "=1+1", "@SUM(A1)"]
@@ -14,6 +15,11 @@ def test_csv_keeps_ids_as_text(tmp_path):
     with (tmp_path / "out.csv").open(newline="") as file:
         cells = [row["item"] for row in csv.DictReader(file)]
     assert cells == [*IDS[:5], "'=1+1", "'@SUM(A1)"]
+
+
+def test_an_id_that_looks_missing_reads_back(tmp_path):
+    write_tables([pa.table({"user": ["NA"], "item": ["null"]})], tmp_path / "out.csv")
+    assert read_pairs(tmp_path / "out.csv").to_pylist() == [{"user": "NA", "item": "null"}]
 
 
 def test_parquet_is_exact(tmp_path):

@@ -1,0 +1,36 @@
+"""What the benchmarks share: their argument, their clock and their report."""
+
+import argparse
+import operator
+import os
+import platform
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+_COMPARISONS = {"≥": operator.ge, "≤": operator.le}
+
+
+def data_folder(description: str | None) -> Path:
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="holds NAME/events.csv.gz for each data set")
+    return parser.parse_args().data
+
+
+def events_of(data: Path, name: str) -> Path:
+    return data / name / "events.csv.gz"
+
+
+def seconds(work: Callable[[], object]) -> float:
+    started = time.perf_counter()
+    work()
+    return time.perf_counter() - started
+
+
+def describe_machine() -> None:
+    print(f"{os.cpu_count()} cores, {platform.machine()}, Python {platform.python_version()}")
+
+
+def report(what: str, figure: float, sign: str, target: float, detail: str = "") -> None:
+    verdict = "met" if _COMPARISONS[sign](figure, target) else "MISSED"
+    print(f"{what}: {figure:.4g} (target {sign} {target:g}, {verdict}) {detail}", flush=True)

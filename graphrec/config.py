@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from graphrec.models.embeddings import EmbeddingRecipe
     from graphrec.models.ranker import RankerRecipe
 
-Role = Literal["user", "item", "time", "rating", "label"]
+Role = Literal["user", "item", "time", "rating", "label", "source", "target", "weight", "group"]
 SplitKind = Literal["auto", "last", "time", "user"]
 DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
@@ -26,6 +26,7 @@ class ReadSettings(Settings):
     format: Literal["csv", "tsv", "json", "parquet"] | None = None
     sep: str | None = None
     header: bool | None = None
+    quoted: bool | None = None
     encoding: str = "utf-8"
     time_format: str | None = None
 

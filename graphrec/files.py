@@ -14,7 +14,7 @@ PARTIAL_PREFIX = ".graphrec-partial-"
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary path, which takes the place of `path` if the block succeeds."""
-    path = path.resolve()
+    path = path.expanduser().resolve()
     if path.exists() and not path.is_file():
         raise GraphrecError(f"{path} is a folder or a device; name a file to write")
     path.parent.mkdir(parents=True, exist_ok=True)

@@ -29,7 +29,7 @@ def test_the_listed_defaults_are_the_real_ones():
     rows = re.findall(
         r"^\| `(\w+\.\w+)` \| (.+?) \|", (ROOT / "docs/settings.md").read_text(), re.M
     )
-    listed = {key: yaml.safe_load(value.replace("none", "null")) for key, value in rows}
+    listed = {key: yaml.safe_load(value) for key, value in rows}
     config = configure().spelled_out().model_dump(mode="json")
     groups = ("model", "embedding", "graph", "training")
     real = {f"{group}.{key}": config[group][key] for group in groups for key in config[group]}

@@ -1,7 +1,6 @@
 """Commands that ask a saved model."""
 
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
@@ -28,15 +27,15 @@ def score(
     header: options.Header = None,
     encoding: options.Encoding = None,
     format: options.Format = None,
+    overrides: options.Overrides = None,
     as_json: options.Json = False,
 ) -> None:
     """Score pairs of user and item, in the order given."""
-    from graphrec.data.reading import read_pairs
+    from graphrec.data.reading import read_table
 
-    if output is not None and output.exists() and Path(pairs).exists() and output.samefile(pairs):
-        raise GraphrecError(f"{output} is the input; write the scores to another file")
+    options.protect_input(pairs, output)
     model = graphrec.load(folder, device or "auto")
-    table = read_pairs(pairs, **options.config_from(context.params).read.model_dump())
+    table = read_table(pairs, **options.config_from(context.params).read.model_dump())
     scores = model.score(table["user"], table["item"])
     remark("Scores rank items; trained on sampled negatives, they are not click probabilities.")
     deliver([table.append_column("score", [scores])], output, as_json, few=False)

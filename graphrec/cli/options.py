@@ -60,6 +60,14 @@ def config_from(flags: dict[str, Any], **shortcuts: Any) -> "Config":
     return configure(flags.get("config"), overrides, {"read": reader}, **shortcuts)
 
 
+def protect_input(source: str, output: Path | None) -> None:
+    from graphrec.data.sources import files_of
+
+    target = output and output.expanduser()
+    if target and target.exists() and any(map(target.samefile, files_of(source))):
+        raise GraphrecError(f"{output} is the input; write to another file")
+
+
 def comma_list(text: str | None) -> list[str]:
     """Split at commas; as in a CSV, a part with a comma of its own goes in double quotes."""
     import csv

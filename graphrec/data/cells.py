@@ -1,70 +1,85 @@
 """SQL that turns each role's column into clean values, or fails on the first bad cell."""
 
+from graphrec.data.columns import Schema, plain
 from graphrec.data.dialect import MISSING
 from graphrec.data.sources import Source
 from graphrec.data.sql import identifier, literal, sql_list
 
+Parsed = tuple[str, str]  # SQL that is NULL for a bad cell, and what the cell should have been
 
-def as_sql(source: Source, time_format: str | None) -> str:
+
+def as_sql(source: Source, schema: Schema, time_format: str | None) -> str:
     """A select list with one column named for each of the source's roles."""
-    types = dict(zip(source.rows.columns, map(str, source.rows.types), strict=True))
-    text = {role: _text(identifier(name), types[name]) for role, name in source.columns.items()}
-    user, item = (f"nullif({text[role]}, '')" for role in ("user", "item"))
-    if source.format in ("csv", "tsv"):  # files joined end to end repeat their header
-        names = ", ".join(literal(source.columns[role]) for role in ("user", "item"))
-        user = f"CASE WHEN ({user}, {item}) IS DISTINCT FROM ({names}) THEN {user} END"
-    selected = [f'{user} AS "user"', f"{item} AS item"]
+    text = {role: _text(source, name) for role, name in source.columns.items()}
+    first, second = (f"nullif({text[role]}, '')" for role in schema.ids)
+    if source.format in ("csv", "tsv") and not schema.verbatim:
+        # Files joined end to end repeat their header.
+        names = ", ".join(literal(source.columns[role]) for role in schema.ids)
+        first = f"CASE WHEN ({first}, {second}) IS DISTINCT FROM ({names}) THEN {first} END"
+    selected = {schema.ids[0]: first, schema.ids[1]: second}
 
-    def add(role: str, value: str, expected: str) -> None:
-        cell = f"coalesce({text[role]}, '')"  # type: ignore[index]
-        column = literal(f"' in column {source.columns[role]!r}")  # type: ignore[index]
-        where = f"""' (user ' || {user} || ', item ' || {item} || ')'"""
-        complaint = (
-            f"error('''' || {cell} || {column} || {where} || {literal(' is not ' + expected)})"
+    where = f"' ({schema.ids[0]} ' || {first} || ', {schema.ids[1]} ' || {second} || ')'"
+    for role in (role for role in schema.extras if role in text):
+        value, expected = (
+            _time(source, time_format) if role == "time" else _PARSERS[role](text[role])
         )
-        # A row without ids is no event, whatever else it holds.
-        is_event = f"{user} IS NOT NULL AND {item} IS NOT NULL"
-        selected.append(f"CASE WHEN {is_event} THEN coalesce({value}, {complaint}) END AS {role}")
-
-    if "time" in text:
-        name = source.columns["time"]
-        if types[name].startswith(("TIMESTAMP", "DATE")):
-            add("time", f"epoch({identifier(name)})", "a time")
-        elif time_format:
-            parsed = f"try_strptime({text['time']}, {literal(time_format)})"
-            add("time", f"epoch({parsed})", f"a time like {time_format}")
-        else:
-            hint = (
-                "a Unix time or an ISO date; give its layout, as in --time-format '%d/%m/%Y %H:%M'"
-            )
-            add("time", _time(text["time"]), hint)
-    if "rating" in text:
-        absent = (
-            f"CASE WHEN coalesce({text['rating']}, '') IN {sql_list(MISSING)} THEN 'NaN'::FLOAT END"
-        )
-        number = f"try_cast(replace({text['rating']}, ',', '.') AS FLOAT)"
-        add("rating", f"coalesce({number}, {absent})", "a number; --columns rating= ignores it")
-    if "label" in text:
-        number = f"CASE try_cast({text['label']} AS DOUBLE) WHEN 0 THEN false WHEN 1 THEN true END"
-        flag = f"coalesce({number}, try_cast({text['label']} AS BOOLEAN))"
-        add("label", flag, "0 or 1; --columns label= ignores it")
-    return ", ".join(selected)
+        cell = f"'''' || coalesce({text[role]}, '')"
+        column = literal(f"' in column {source.columns[role]!r}")
+        verdict = literal(f" is not {expected}; --columns {role}= ignores the column")
+        # A row without ids is left out, whatever else it holds.
+        selected[role] = f"""CASE WHEN {first} IS NOT NULL AND {second} IS NOT NULL
+            THEN coalesce({value}, error({cell} || {column} || {where} || {verdict})) END"""
+    return ", ".join(f"{value} AS {identifier(role)}" for role, value in selected.items())
 
 
-def _text(column: str, type: str) -> str:
+def _type(source: Source, name: str) -> str:
+    return str(source.rows.types[source.rows.columns.index(name)])
+
+
+def _text(source: Source, name: str) -> str:
+    column, type = identifier(name), _type(source, name)
     if type in ("FLOAT", "DOUBLE"):
         # pandas turns whole numbers into floats as soon as one is missing.
-        return (
-            f"CASE WHEN NOT isnan({column}) THEN regexp_replace({column}::VARCHAR, '\\.0$', '') END"
-        )
+        whole = rf"regexp_replace({column}::VARCHAR, '\.0$', '')"
+        return f"CASE WHEN NOT isnan({column}) THEN {whole} END"
     if type == "JSON":
         return f"trim({column} ->> '$')"
     return f"trim({column}::VARCHAR)"
 
 
-def _time(text: str) -> str:
+def _time(source: Source, time_format: str | None) -> Parsed:
+    name = source.columns["time"]
+    if _type(source, name).startswith(("TIMESTAMP", "DATE")):
+        return f"epoch({identifier(name)})", "a time"
+    text = _text(source, name)
+    if day := next((each for each in source.rows.columns if plain(each) == "date"), None):
+        is_time_of_day = rf"regexp_matches({text}, '^\d\d?:\d\d')"
+        text = f"if({is_time_of_day}, {_text(source, day)} || ' ' || {text}, {text})"
+    if time_format:
+        return f"epoch(try_strptime({text}, {literal(time_format)}))", f"a time like {time_format}"
     number = f"try_cast({text} AS DOUBLE)"
     # Without the check on the year, DuckDB reads 01/02/24 as a day in the year 1.
-    iso = f"regexp_matches({text}, '^\\d{{4}}\\D')"
-    return f"""CASE WHEN isfinite({number}) THEN {number}
-        WHEN {iso} THEN epoch(try_cast({text} AS TIMESTAMPTZ)) END"""
+    value = rf"""CASE WHEN isfinite({number}) THEN {number}
+        WHEN regexp_matches({text}, '^\d{{4}}\D') THEN epoch(try_cast({text} AS TIMESTAMPTZ)) END"""
+    return (
+        value,
+        "a Unix time or an ISO date; give its layout, as in --time-format '%d/%m/%Y %H:%M'",
+    )
+
+
+def _rating(text: str) -> Parsed:
+    absent = f"CASE WHEN coalesce({text}, '') IN {sql_list(MISSING)} THEN 'NaN'::FLOAT END"
+    return f"coalesce(try_cast(replace({text}, ',', '.') AS FLOAT), {absent})", "a number"
+
+
+def _label(text: str) -> Parsed:
+    number = f"CASE try_cast({text} AS DOUBLE) WHEN 0 THEN false WHEN 1 THEN true END"
+    return f"coalesce({number}, try_cast({text} AS BOOLEAN))", "0 or 1"
+
+
+def _weight(text: str) -> Parsed:
+    number = f"try_cast({text} AS FLOAT)"
+    return f"CASE WHEN isfinite({number}) AND {number} >= 0 THEN {number} END", "a number from 0 up"
+
+
+_PARSERS = {"rating": _rating, "label": _label, "weight": _weight}

@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 
 from graphrec.config import Role
 from graphrec.errors import GraphrecError
 
 Given = Mapping[Role, str | int | None]
 
-REQUIRED: tuple[Role, ...] = ("user", "item")
 # Most trusted first. Case, punctuation and a RecBole type such as ":token" are ignored.
 USUAL_NAMES: dict[Role, str] = {
     "user": "userid user uid customerid customer reviewerid visitorid memberid",
@@ -18,11 +18,36 @@ USUAL_NAMES: dict[Role, str] = {
     "createdat invoicedate eventdate date",
     "rating": "rating overall stars bookrating",
     "label": "label click clicked clk isclick isclicked",
+    "source": "source sourceid src from fromnodeid node1 id1",
+    "target": "target targetid dst dest destination to tonodeid node2 id2",
+    "weight": "weight",
+    "group": "group groupid market category categoryid",
 }
 
 
-def match_columns(names: Sequence[str], given: Given, roles: Sequence[Role]) -> dict[Role, str]:
+@dataclass(frozen=True)
+class Schema:
+    """A kind of table: the two ids that each row needs, and what else it may have."""
+
+    ids: tuple[Role, Role]
+    extras: tuple[Role, ...] = ()
+    positional: bool = False  # without usual names, the columns come in this order
+    verbatim: bool = False  # every row is kept as it is, even one that says NA
+
+
+EVENTS = Schema(("user", "item"), ("time", "rating", "label"))
+PAIRS = Schema(("user", "item"), verbatim=True)
+EDGES = Schema(("source", "target"), ("weight",), positional=True)
+GROUPS = Schema(("item", "group"), positional=True)
+
+
+def match_columns(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, str]:
     """The column for each role that has one. `given` wins; there, None or "" means no column."""
+    roles, (first, second) = schema.ids + schema.extras, schema.ids
+    unnamed = schema.positional and not names_its_columns(names, {}, schema)
+    if unnamed and len(names) > 1 and not given.keys() & schema.ids:
+        in_order = roles if len(names) == len(roles) else schema.ids
+        given = {**dict(zip(in_order, names, strict=False)), **given}
     chosen = {
         role: _named(names, given[role]) for role in roles if given.get(role) not in (None, "")
     }
@@ -30,26 +55,33 @@ def match_columns(names: Sequence[str], given: Given, roles: Sequence[Role]) -> 
         free = [name for name in names if name not in chosen.values()]
         if role not in given and (usual := _usual(free, role)):
             chosen[role] = usual
-        elif role in REQUIRED and role not in chosen:
+        elif role in schema.ids and role not in chosen:
             raise GraphrecError(
                 f"no {role} column among {_listing(names)}; "
-                "name the columns or their positions, as in --columns user=0,item=1"
+                f"name the columns or their positions, as in --columns {first}=0,{second}=1"
                 + (", or the separator with --sep" if len(names) == 1 else "")
             )
-    if chosen["user"] == chosen["item"]:
-        raise GraphrecError(f"column {chosen['user']!r} cannot be both the user and the item")
+    if chosen[first] == chosen[second]:
+        raise GraphrecError(f"column {chosen[first]!r} cannot be both the {first} and the {second}")
     return {role: chosen[role] for role in roles if role in chosen}
 
 
-def names_its_columns(names: Sequence[str], given: Given) -> bool:
-    """Whether this row is surely the header: it names the user and the item."""
-    words = {_plain(name) for name in names if not name.isdecimal()}
-    return all(_usual(names, role) or _plain(str(given.get(role))) in words for role in REQUIRED)
+def names_its_columns(names: Sequence[str], given: Given, schema: Schema) -> bool:
+    """Whether this row is surely the header: it names both ids."""
+    words = {plain(name) for name in names if not name.isdecimal()}
+    return all(
+        _usual(names, role) or (role in given and plain(str(given[role])) in words)
+        for role in schema.ids
+    )
+
+
+def plain(name: str) -> str:
+    return re.sub(r":(token|float)$|[\W_]", "", name.lower())
 
 
 def _usual(names: Sequence[str], role: Role) -> str | None:
     matches = (
-        name for usual in USUAL_NAMES[role].split() for name in names if _plain(name) == usual
+        name for usual in USUAL_NAMES[role].split() for name in names if plain(name) == usual
     )
     return next(matches, None)
 
@@ -59,14 +91,10 @@ def _named(names: Sequence[str], wanted: str | int | None) -> str:
         return str(wanted)
     if str(wanted).isdecimal() and int(str(wanted)) < len(names):
         return names[int(str(wanted))]
-    alike = [name for name in names if _plain(name) == _plain(str(wanted))]
+    alike = [name for name in names if plain(name) == plain(str(wanted))]
     if len(alike) != 1:
         raise GraphrecError(f"no column {wanted!r} among {_listing(names)}")
     return alike[0]
-
-
-def _plain(name: str) -> str:
-    return re.sub(r":(token|float)$|[\W_]", "", name.lower())
 
 
 def _listing(names: Sequence[str]) -> str:

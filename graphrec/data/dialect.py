@@ -4,19 +4,23 @@ Left to itself, DuckDB explains a broken row away with another separator or by s
 above it. Sniffing leniently and then reading strictly makes that row an error instead.
 """
 
+import re
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
+import pyarrow as pa
 
 from graphrec.config import ReadSettings
-from graphrec.data.columns import names_its_columns
-from graphrec.data.sql import literal, sql_list
+from graphrec.data.columns import Schema, names_its_columns
+from graphrec.data.sql import file_literal, identifier, literal, sql_list
 from graphrec.errors import GraphrecError
 
 # How R, pandas and databases write a missing value. In quotes, each is ordinary text.
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N")
 MAX_TITLE_ROWS = 8
+QUOTE_ADVICE = "--set read.quoted=false reads quotes as text"
 
 
 class _Layout(NamedTuple):
@@ -28,52 +32,91 @@ class _Layout(NamedTuple):
     types: list[str]
 
 
-def dialect(connection: duckdb.DuckDBPyConnection, file: str, settings: ReadSettings) -> str:
-    """The options of `read_csv` for a file, given as an SQL literal. Every column is text."""
-    layout = _find_layout(connection, file, settings)
+def read_csv(
+    connection: duckdb.DuckDBPyConnection, path: Path, settings: ReadSettings, schema: Schema
+) -> duckdb.DuckDBPyRelation:
+    """Every column as text."""
+    layout = _find_layout(connection, path, settings, schema)
     columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in layout.names)
-    escape = layout.escape if layout.escape == "\\" else '"'
-    return f"""auto_detect = false, columns = {{{columns}}}, sep = {literal(layout.sep)},
-        header = {layout.header}, skip = {layout.skip}, quote = '"', escape = {literal(escape)},
-        nullstr = {sql_list(MISSING)}, allow_quoted_nulls = false,
-        encoding = {literal(settings.encoding)}"""
+    quote = "" if settings.quoted is False else '"'
+    escape = layout.escape if quote and layout.escape == "\\" else quote
+    return connection.sql(f"""
+        FROM read_csv({file_literal(path)}, auto_detect = false, columns = {{{columns}}},
+            sep = {literal(layout.sep)}, quote = {literal(quote)}, escape = {literal(escape)},
+            header = {layout.header}, skip = {layout.skip}, encoding = {literal(settings.encoding)},
+            nullstr = {sql_list([""] if schema.verbatim else MISSING)}, allow_quoted_nulls = false)
+        WHERE {"true" if settings.quoted is not None else _no_rows_swallowed(layout)}
+    """)
+
+
+def _no_rows_swallowed(layout: _Layout) -> str:
+    """Two stray quotes make one legal cell of all the rows between them."""
+    sep, cells = re.escape(layout.sep[0]), len(layout.names)
+    three_rows = (
+        rf"(\n([^\n{sep}]*{re.escape(layout.sep)}){{{min(cells - 1, 300)}}}[^\n{sep}]*){{3}}"
+    )
+    complaint = f"a quoted cell seems to hold other rows; {QUOTE_ADVICE}, and =true trusts them: "
+    return " AND ".join(
+        f"""if(contains({cell}, chr(10)) AND regexp_matches({cell}, {literal(three_rows)}),
+            error({literal(complaint)} || {cell}[:60]), true)"""
+        for cell in map(identifier, layout.names)
+    )
 
 
 def _find_layout(
-    connection: duckdb.DuckDBPyConnection, file: str, settings: ReadSettings
+    connection: duckdb.DuckDBPyConnection, path: Path, settings: ReadSettings, schema: Schema
 ) -> _Layout:
-    given = f"ignore_errors = true, comment = '', encoding = {literal(settings.encoding)}"
+    given = {"ignore_errors": "true", "comment": "''", "encoding": literal(settings.encoding)}
     if settings.sep:
-        given += ", sep = " + literal(settings.sep.replace("\\t", "\t"))
+        given["sep"] = literal(settings.sep.replace("\\t", "\t"))
     if settings.header is not None:
-        given += f", header = {settings.header}"
+        given["header"] = str(settings.header)
+    if settings.quoted is False:
+        given["quote"] = "''"
 
-    def sniff(options: str) -> _Layout:
+    def sniff(**changes: object) -> _Layout:
+        options = ", ".join(f"{name} = {value}" for name, value in (given | changes).items())
         query = f"""SELECT Delimiter, Escape, SkipRows, HasHeader,
             [each.name FOR each IN Columns], [each.type FOR each IN Columns]
-            FROM sniff_csv({file}, {options})"""
+            FROM sniff_csv({file_literal(path)}, {options})"""
         return _Layout(*connection.sql(query).fetchall()[0])
 
     def header_after(rows: int) -> _Layout | None:
         with suppress(duckdb.InvalidInputException):  # past the end of the file
-            layout = sniff(f"{given}, skip = {rows}")
-            return layout if names_its_columns(layout.names, settings.columns) else None
+            layout = sniff(skip=rows)
+            return layout if names_its_columns(layout.names, settings.columns, schema) else None
         return None
 
-    from_the_top = sniff(given)
-    if settings.header is False or names_its_columns(from_the_top.names, settings.columns):
-        return from_the_top
-    if "\0" in "".join(from_the_top.names):
+    if schema.positional:  # edge lists come with comments on top, and often with spaces
+        if comments := _comment_lines(path):
+            given["skip"] = str(comments)
+        if len(sniff().names) == 1:
+            given.setdefault("sep", "' '")
+    top = sniff()
+    if settings.header is False or names_its_columns(top.names, settings.columns, schema):
+        return top
+    if "\0" in "".join(top.names):
         raise GraphrecError(f"not {settings.encoding} text; pass --encoding, such as utf-16")
-    for layout in filter(None, map(header_after, range(1, MAX_TITLE_ROWS + 1))):
+    titles = range(top.skip + 1, top.skip + 1 + MAX_TITLE_ROWS)
+    for layout in filter(None, map(header_after, titles)):
         # The sniffer passes over blank lines, but the reader would take one for the header.
         while closer := header_after(layout.skip + 1):
             layout = closer
         return layout
-    by_position = any(str(column).isdigit() for column in settings.columns.values())
-    if by_position and settings.header is None and set(from_the_top.types) == {"VARCHAR"}:
-        raise GraphrecError(
-            f"cannot tell whether the first row ({', '.join(from_the_top.names)}) is a header; "
-            "pass --header or --no-header"
-        )
-    return from_the_top
+
+    by_position = schema.positional or any(str(c).isdigit() for c in settings.columns.values())
+    if by_position and top.header and settings.header is None:
+        if any(re.fullmatch(r"[-+.\d]+(_\d+)?", name) for name in top.names):
+            return sniff(header=False)
+        if set(top.types) == {"VARCHAR"}:
+            raise GraphrecError(
+                f"cannot tell whether the first row ({', '.join(top.names)}) is a header; "
+                "pass --header or --no-header"
+            )
+    return top
+
+
+def _comment_lines(path: Path) -> int:
+    with pa.input_stream(path) as file:
+        comments = re.match(rb"([#%]+( .*)?\r?\n)*", file.read(1 << 16))
+    return comments[0].count(b"\n") if comments else 0

@@ -6,9 +6,9 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from graphrec.config import ReadSettings, Role
+from graphrec.config import ReadSettings
 from graphrec.data.cells import as_sql
-from graphrec.data.columns import REQUIRED, USUAL_NAMES
+from graphrec.data.columns import EVENTS, PAIRS, Schema
 from graphrec.data.interactions import Interactions, Origin
 from graphrec.data.ragged import Ragged
 from graphrec.data.sources import Source, blaming, database, open_sources
@@ -24,7 +24,7 @@ def read(source: Any, **options: Any) -> Interactions:
     """
     settings = ReadSettings.parse(options)
     with database() as connection:
-        sources = _load(connection, source, settings, tuple(USUAL_NAMES))
+        sources = _load(connection, source, settings, EVENTS)
         first = sources[0]
         with blaming(first.name if len(sources) == 1 else str(source)):
             dropped = _drop_non_events(connection, "label" in first.columns)
@@ -38,10 +38,10 @@ def as_log(source: Any, settings: ReadSettings) -> Interactions:
     return source if isinstance(source, Interactions) else read(source, **settings.model_dump())
 
 
-def read_pairs(source: Any, **options: Any) -> pa.Table:
-    """The user and item of every row, in the source's order."""
+def read_table(source: Any, schema: Schema = PAIRS, **options: Any) -> pa.Table:
+    """Every row in the source's order, with a column named for each role found."""
     with database() as connection:
-        _load(connection, source, ReadSettings.parse(options), REQUIRED)
+        _load(connection, source, ReadSettings.parse(options), schema)
         return connection.table("events").to_arrow_table()
 
 
@@ -49,13 +49,13 @@ def _load(
     connection: duckdb.DuckDBPyConnection,
     source: Any,
     settings: ReadSettings,
-    roles: tuple[Role, ...],
+    schema: Schema,
 ) -> list[Source]:
     """Fill the table `events`, with a column named for each role found."""
     sources: list[Source] = []
-    for each in open_sources(connection, source, settings, roles):
+    for each in open_sources(connection, source, settings, schema):
         with blaming(each.name):
-            rows = each.rows.project(as_sql(each, settings.time_format))
+            rows = each.rows.project(as_sql(each, schema, settings.time_format))
             if not sources:
                 rows.create("events")
             elif each.columns.keys() == sources[0].columns.keys():
@@ -79,7 +79,7 @@ def _drop_non_events(connection: duckdb.DuckDBPyConnection, labelled: bool) -> t
 
 def _index(connection: duckdb.DuckDBPyConnection, origin: Origin) -> Interactions:
     """Number the ids in text order, which no event's place in the file can change."""
-    for role in REQUIRED:
+    for role in EVENTS.ids:
         connection.execute(f"""
             CREATE TABLE {role}s AS
             SELECT id, (row_number() OVER (ORDER BY id) - 1)::INTEGER AS code
@@ -87,7 +87,7 @@ def _index(connection: duckdb.DuckDBPyConnection, origin: Origin) -> Interaction
         """)
     users, items = (
         Vocabulary(connection.sql(f"SELECT id FROM {role}s ORDER BY code").to_arrow_table()["id"])
-        for role in REQUIRED
+        for role in EVENTS.ids
     )
     extras = [role for role in ("time", "rating") if role in origin.columns]
     fields = connection.sql(f"""

@@ -4,7 +4,7 @@ import glob
 import os
 import re
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,9 +13,9 @@ from typing import Any
 import duckdb
 
 from graphrec.config import ReadSettings, Role
-from graphrec.data.columns import match_columns
-from graphrec.data.dialect import dialect
-from graphrec.data.sql import literal
+from graphrec.data.columns import Schema, match_columns
+from graphrec.data.dialect import QUOTE_ADVICE, read_csv
+from graphrec.data.sql import file_literal
 from graphrec.errors import GraphrecError
 
 _FORMATS = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet"}
@@ -60,25 +60,27 @@ def open_sources(
     connection: duckdb.DuckDBPyConnection,
     source: Any,
     settings: ReadSettings,
-    roles: Sequence[Role],
+    schema: Schema,
 ) -> Iterator[Source]:
     """Each file of a path, folder or glob in name order, or else the dataframe."""
     if not isinstance(source, str | os.PathLike):
+        if not hasattr(source, "columns") and not hasattr(source, "schema"):
+            raise GraphrecError(f"expected a path or a dataframe, not {type(source).__name__}")
         with blaming("the dataframe"):
             connection.register("frame", source)
             rows = connection.table("frame")
-            columns = match_columns(rows.columns, settings.columns, roles)
+            columns = match_columns(rows.columns, settings.columns, schema)
         yield Source("the dataframe", "dataframe", rows, columns)
         return
-    for path in _files(os.fspath(source)):
+    for path in files_of(os.fspath(source)):
         with blaming(str(path)):
             format = settings.format or _format(path)
-            rows = _open_file(connection, path, format, settings)
-            columns = match_columns(rows.columns, settings.columns, roles)
+            rows = _open_file(connection, path, format, settings, schema)
+            columns = match_columns(rows.columns, settings.columns, schema)
         yield Source(str(path), format, rows, columns)
 
 
-def _files(pattern: str) -> list[Path]:
+def files_of(pattern: str) -> list[Path]:
     path = Path(pattern).expanduser()
     if path.is_dir():
         raise GraphrecError(f"{pattern} is a folder; name its files, as in '{path / '*.csv'}'")
@@ -107,16 +109,20 @@ def _format(path: Path) -> str:
 
 
 def _open_file(
-    connection: duckdb.DuckDBPyConnection, path: Path, format: str, settings: ReadSettings
+    connection: duckdb.DuckDBPyConnection,
+    path: Path,
+    format: str,
+    settings: ReadSettings,
+    schema: Schema,
 ) -> duckdb.DuckDBPyRelation:
     if path.stat().st_size == 0:
         raise GraphrecError("the file is empty")
-    file = literal(glob.escape(str(path.absolute())))
+    file = file_literal(path)
     if format == "parquet":
         return connection.sql(f"FROM read_parquet({file})")
     if format == "json":
         return connection.sql(f"FROM read_json({file}, maximum_depth = 1, sample_size = -1)")
-    return connection.sql(f"FROM read_csv({file}, {dialect(connection, file, settings)})")
+    return read_csv(connection, path, settings, schema)
 
 
 def _cause(message: str) -> str:
@@ -129,4 +135,5 @@ def _cause(message: str) -> str:
             "not a table with one separator and one kind of line ending; see --sep and --encoding"
         )
     hint = " Pass --encoding, such as latin-1 or utf-16." if "encoded" in facts else ""
+    hint += f" {QUOTE_ADVICE}." if "unterminated quote" in facts else ""
     return " ".join(facts.split())[:300] + hint

@@ -23,9 +23,11 @@ class Vocabulary:
         return len(self.ids)
 
     def encode(self, ids: Iterable[Any] | pa.Array | pa.ChunkedArray) -> np.ndarray:
-        """Each id's index. Numbers are looked up by their text."""
+        """Each id's index. Ids are turned into text as the reader turns them."""
         if not isinstance(ids, pa.Array | pa.ChunkedArray):
-            ids = pa.array([str(raw) for raw in ids], pa.large_string())
+            ids = pa.array(map(as_text, ids), pa.large_string())
+        elif ids.type not in (pa.string(), pa.large_string()):
+            ids = pa.array(map(as_text, ids.to_pylist()), pa.large_string())
         # Hash the few ids asked for and scan the vocabulary, which may hold millions.
         asked = pc.unique(ids).cast(pa.large_string())
         place_asked = _places(self.ids, asked)
@@ -47,6 +49,11 @@ class Vocabulary:
         _, offsets, text = self.ids.buffers()
         bounds = np.frombuffer(offsets, np.int64, len(self) + 1, self.ids.offset * 8)
         return _fnv1a(np.frombuffer(text, np.uint8), bounds)
+
+
+def as_text(raw: Any) -> str:
+    raw = raw.item() if hasattr(raw, "item") else raw  # a numpy or torch scalar
+    return str(raw).removesuffix(".0") if isinstance(raw, float) else str(raw).strip(" ")
 
 
 def _places(ids: pa.Array | pa.ChunkedArray, among: pa.Array) -> np.ndarray:

@@ -36,6 +36,7 @@ class ItemEmbedding(nn.Module):
         super().__init__()
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
             raise GraphrecError(f"padding_idx {padding_idx} is outside the {num_embeddings} items")
+        l2_scale = None if l2_scale is None else torch.as_tensor(l2_scale, dtype=torch.float32)
         if l2_scale is not None and l2_scale.shape != (num_embeddings,):
             raise GraphrecError(f"l2_scale needs one value for each of {num_embeddings} items")
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim

@@ -1,6 +1,6 @@
 """Adam at a cost set by the batch, whatever the size of the tables."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from math import sqrt
 from typing import Any
 
@@ -25,8 +25,13 @@ class RowAdam(torch.optim.Optimizer):
     ) -> None:
         super().__init__(params, {"lr": lr, "betas": betas, "eps": eps})
 
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        loss = closure() if closure else None
+        self._step_groups()
+        return loss
+
     @torch.no_grad()
-    def step(self) -> None:  # type: ignore[override]
+    def _step_groups(self) -> None:
         for group in self.param_groups:
             active = [parameter for parameter in group["params"] if parameter.grad is not None]
             for parameter in active:

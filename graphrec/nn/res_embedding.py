@@ -37,6 +37,8 @@ class ResEmbedding(ItemEmbedding):
         padding_idx: int | None = None,
         sparse: bool = False,
     ) -> None:
+        if not isinstance(graph, InterestGraph):
+            raise TypeError("ResEmbedding takes an InterestGraph; see InterestGraph.from_sequences")
         super().__init__(
             graph.num_items, dim, l2=l2, l2_scale=l2_scale, padding_idx=padding_idx, sparse=sparse
         )

@@ -30,6 +30,7 @@ Loaded = TypeVar("Loaded")
 
 def check_destination(folder: Path) -> None:
     """Refuse a place that holds anything but a model, or the remains of a first save."""
+    folder = folder.expanduser()
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir():
         raise GraphrecError(f"{existing} is a file; a model is saved as a folder")
@@ -43,7 +44,7 @@ def check_destination(folder: Path) -> None:
 
 def publish(folder: Path, write: Callable[[Path], None]) -> None:
     """Have `write` fill a new version, make that the current one, and remove the older ones."""
-    check_destination(folder)
+    check_destination(folder := folder.expanduser())
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / _LOCK):
         version = folder / f"version-{secrets.token_hex(8)}"
@@ -69,6 +70,7 @@ def publish(folder: Path, write: Callable[[Path], None]) -> None:
 
 def open_current(folder: Path, read: Callable[[Path], Loaded]) -> Loaded:
     """Check the current version's files and pass its folder to `read`. Takes no lock."""
+    folder = folder.expanduser()
     while True:
         pointer = _read_pointer(folder)
         version = folder / pointer["version"]

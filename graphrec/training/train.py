@@ -15,6 +15,7 @@ from graphrec.training.loop import Trainer
 logger = logging.getLogger("graphrec")
 
 EPOCHS_WITHOUT_VALIDATION = 3.0
+MANY_NEW_ITEMS = 0.2
 
 
 def train(
@@ -54,5 +55,10 @@ def _plan(log: Interactions, config: Config) -> Summary:
     if not parts.validation:
         logger.warning("too few events to validate on; set training.epochs to choose their number")
         return Summary(EPOCHS_WITHOUT_VALIDATION, None, None, log.repeat_rate)
+    if (cold := parts.validation.cold_items.mean()) > MANY_NEW_ITEMS:
+        logger.warning(
+            f"{cold:.0%} of validation events are on items newer than the training events, "
+            "which ids cannot rank; --split last validates on known items"
+        )
     peak = Trainer(parts.train, config).fit(parts.validation)
     return Summary(peak.epoch, parts.kind, peak.validation_auc, log.repeat_rate)

@@ -116,7 +116,7 @@ def test_simulate(cli):
         ("recommend model", "give one of"),
         ("recommend nowhere --user u1", "no such folder"),
         ("recommend model --user u1 -o out.xlsx", "name a .csv"),
-        ("score model events.csv -o events.csv", "is the input"),
+        ("score model event*.csv -o events.csv", "is the input"),
         ("fetch ml-2m", "did you mean 'ml-1m'"),
     ],
 )

@@ -9,7 +9,7 @@ import pytest
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.data.reading import read_pairs
+from graphrec.data.reading import read_table
 
 ROWS = [("ann", "007", 30), ("bob", "7", 10), ("ann", "0", 20), ("ann", "7", 30), ("bob", "é", 5)]
 EXPECTED = {"ann": ["0", "007", "7"], "bob": ["é", "7"]}
@@ -76,6 +76,24 @@ def test_positions_never_skip_a_row_of_data(saved, histories_of):
     with pytest.raises(GraphrecError, match="--no-header"):
         graphrec.read(saved("ann,x\nbob,y\n"), columns=columns)
     assert len(graphrec.read(saved("ann,x\nbob,y\n"), columns=columns, header=False)) == 2
+
+
+def test_a_first_row_with_a_number_is_no_header(saved):
+    path = saved("17850,85123A,1000\n17851,22423,1001\n17852,22424,1002\n")
+    assert len(graphrec.read(path, columns={"user": 0, "item": 1, "time": 2})) == 3
+
+
+def test_stray_quotes_swallow_no_rows(saved):
+    path = saved('user,item,title\n1,1,"Best of\n' + "2,2,x\n" * 5 + '3,3,Vinyl 12"\n')
+    with pytest.raises(GraphrecError, match=r"read\.quoted=false"):
+        graphrec.read(path)
+    assert [len(graphrec.read(path, quoted=quoted)) for quoted in (False, True)] == [7, 1]
+    assert len(graphrec.read(saved('user,item,review\n1,1,"Good,\nvery\ngood\n\nyes"\n'))) == 1
+
+
+def test_a_time_of_day_is_joined_to_its_date(saved, histories_of):
+    path = saved("user,item,Date,Time\na,y,2024-01-02,01:00:00\na,x,2024-01-01,23:00:00\n")
+    assert histories_of(graphrec.read(path)) == {"a": ["x", "y"]}
 
 
 def test_a_glob_is_read_in_natural_order(saved, tmp_path, histories_of):
@@ -168,5 +186,5 @@ def test_a_missing_file(tmp_path):
 
 
 def test_pairs_keep_every_row_in_order(saved):
-    pairs = read_pairs(saved("item,user,time\nb,z,2\n,y,1\na,z,soon\n"))
-    assert pairs.to_pydict() == {"user": ["z", "y", "z"], "item": ["b", None, "a"]}
+    pairs = read_table(saved("item,user,time\nb,z,2\n,y,1\nNA,z,soon\n"))
+    assert pairs.to_pydict() == {"user": ["z", "y", "z"], "item": ["b", None, "NA"]}

@@ -4,7 +4,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
-from graphrec.data.reading import read_pairs
+import graphrec
 from graphrec.data.writing import write_tables
 
 IDS = ["007", "a,b", 'say "hi"', "two\nlines", "-5", "=1+1", "@SUM(A1)"]
@@ -19,7 +19,7 @@ def test_csv_keeps_ids_as_text(tmp_path):
 
 def test_an_id_that_looks_missing_reads_back(tmp_path):
     write_tables([pa.table({"user": ["NA"], "item": ["null"]})], tmp_path / "out.csv")
-    assert read_pairs(tmp_path / "out.csv").to_pylist() == [{"user": "NA", "item": "null"}]
+    assert graphrec.read(tmp_path / "out.csv").users.ids.to_pylist() == ["NA"]
 
 
 def test_parquet_is_exact(tmp_path):

@@ -1,6 +1,7 @@
 import numpy as np
 import pyarrow as pa
 import pytest
+import torch
 from scipy.special import expit
 from sklearn.metrics.pairwise import cosine_similarity
 
@@ -70,6 +71,13 @@ def test_ids_come_back_as_typed(log_of):
     model = graphrec.train(log_of({"u": ["007", "7"], "v": ["0"], "w": ["x"]}))
     assert {each.item for each in model.recommend("w")} == {"007", "7", "0"}
     assert {each.item for each in model.recommend(history=[7])} == {"007", "0", "x"}
+
+
+@pytest.mark.parametrize("convert", [np.float64, np.int32, torch.tensor, " {} ".format])
+def test_ids_are_looked_up_as_they_are_read(log_of, convert):
+    model = graphrec.train(log_of({1.0: [10.0, 20.0], 2.0: [30.0]}))
+    assert model.score([convert(1)], [convert(30)]) == model.score(["1"], ["30"])
+    assert [each.item for each in model.recommend(convert(1))] == ["30"]
 
 
 def test_seen_items_come_back_where_users_repeat(log_of):

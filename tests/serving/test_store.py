@@ -25,6 +25,12 @@ def test_a_model_comes_back_whole(model, folder):
     assert {path.suffix for path in folder.glob("*/*")} == {".json", ".parquet", ".safetensors"}
 
 
+def test_a_tilde_is_the_home_folder(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    model.save("~/model")
+    assert graphrec.load("~/model").summary == graphrec.load(tmp_path / "model").summary
+
+
 def test_saving_again_removes_only_the_old_version(model, folder):
     (folder / "notes.txt").write_text("mine")
     (folder / "version-2").mkdir()

@@ -9,11 +9,14 @@ if TYPE_CHECKING:
     from graphrec.data.interactions import Interactions
     from graphrec.data.reading import read
     from graphrec.data.simulator import Simulator
+    from graphrec.data.vectors import Vectors, read_vectors
     from graphrec.graph.interest_graph import InterestGraph
+    from graphrec.graph.network import Network, read_edges
     from graphrec.nn.optim import RowAdam
     from graphrec.nn.res_embedding import ResEmbedding
     from graphrec.serving.recommender import Recommender, load
     from graphrec.training.compare import compare
+    from graphrec.training.embed import embed
     from graphrec.training.train import train
 
 __version__ = "0.1.0.dev0"
@@ -21,13 +24,18 @@ __all__ = [
     "GraphrecError",
     "Interactions",
     "InterestGraph",
+    "Network",
     "Recommender",
     "ResEmbedding",
     "RowAdam",
     "Simulator",
+    "Vectors",
     "compare",
+    "embed",
     "load",
     "read",
+    "read_edges",
+    "read_vectors",
     "train",
 ]
 
@@ -35,13 +43,18 @@ __all__ = [
 _MODULES = {
     "Interactions": "data.interactions",
     "InterestGraph": "graph.interest_graph",
+    "Network": "graph.network",
     "Recommender": "serving.recommender",
     "ResEmbedding": "nn.res_embedding",
     "RowAdam": "nn.optim",
     "Simulator": "data.simulator",
+    "Vectors": "data.vectors",
     "compare": "training.compare",
+    "embed": "training.embed",
     "load": "serving.recommender",
     "read": "data.reading",
+    "read_edges": "graph.network",
+    "read_vectors": "data.vectors",
     "train": "training.train",
 }
 

@@ -13,8 +13,8 @@ from graphrec.errors import GraphrecError
 from graphrec.settings import Settings
 
 if TYPE_CHECKING:
-    from graphrec.models.embeddings import EmbeddingRecipe
     from graphrec.models.ranker import RankerRecipe
+    from graphrec.models.recipes import EmbeddingRecipe
 
 Role = Literal["user", "item", "time", "rating", "label", "source", "target", "weight", "group"]
 SplitKind = Literal["auto", "last", "time", "user"]
@@ -71,15 +71,13 @@ class Config(Settings):
         return registry.rankers[self.model.name].parse(self.model.settings, "model.")
 
     def embedding_recipe(self) -> "EmbeddingRecipe":
-        recipe = registry.embeddings[self.embedding.name]
+        recipe = registry.embedding_recipe(self.embedding.name)
         return recipe.parse(self.embedding.settings, "embedding.")
 
     def spelled_out(self) -> "Config":
         """Checked against the recipes, and with their defaults filled in."""
-        ranker, embedding = self.ranker_recipe(), self.embedding_recipe()
-        return configure(
-            self, {"model": ranker.model_dump(mode="json"), "embedding": embedding.model_dump()}
-        )
+        recipes = {"model": self.ranker_recipe(), "embedding": self.embedding_recipe()}
+        return configure(self, {key: each.model_dump(mode="json") for key, each in recipes.items()})
 
 
 ConfigSource: TypeAlias = Config | Mapping[str, Any] | str | PathLike[str] | None
@@ -102,7 +100,7 @@ def configure(*sources: ConfigSource, **shortcuts: Any) -> Config:
                     branch, path = tree, [key]
                     break
                 branch = branch[part]
-            branch[path[-1]] = value
+            branch[path[-1]] = str(value) if isinstance(value, PathLike) else value
     return Config.parse(tree)
 
 

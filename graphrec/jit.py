@@ -11,21 +11,37 @@ import numpy as np
 from graphrec.simd import LANES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
+Result = TypeVar("Result")
+
+CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
 
 # Lets sums vectorise, while NaN and infinity still propagate so that divergence is noticed.
 _REORDER_FLOATS = {"reassoc", "contract", "arcp", "nsz"}
+_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": _REORDER_FLOATS}
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Kernels release the GIL and check no bounds."""
-    options = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": _REORDER_FLOATS}
-    return numba.njit(**options)(function)
+    return numba.njit(**_OPTIONS)(function)
 
 
-def in_threads(work: Callable[[Any], object], tasks: Iterable[Any]) -> None:
-    """Run kernels side by side. Unlike numba's own pools, this is safe under fork and threads."""
-    with ThreadPoolExecutor(numba.config.NUMBA_NUM_THREADS) as pool:
-        list(pool.map(work, tasks))
+def inner_kernel(function: Function) -> Function:
+    """A kernel for other kernels' hot loops. It counts no references, so it cannot allocate."""
+    return numba.njit(**_OPTIONS, forceinline=True, _nrt=False)(function)
+
+
+def in_threads(
+    work: Callable[[Any], Result], tasks: Iterable[Any], threads: int | None = None
+) -> list[Result]:
+    """Run kernels side by side, by default on every core. Ctrl-C drops the tasks not yet begun.
+
+    Unlike numba's own pools, this is safe under fork and threads.
+    """
+    pool = ThreadPoolExecutor(threads or CORES)
+    try:
+        return list(pool.map(work, tasks))
+    finally:
+        pool.shutdown(cancel_futures=True)
 
 
 def zero_table(*shape: int) -> np.ndarray:

@@ -1,37 +1,98 @@
-"""The names of models and embeddings.
+"""The names of models, embeddings and layers: the built-in ones, and plugins' entry points.
 
-A name leads to a recipe: a `Settings` class whose fields are that component's settings and whose
-`build` makes it. Nothing is imported until its name is used.
+A model's or embedding's name leads to a recipe: a `Settings` class whose fields are that
+component's settings and whose `build` makes it. Nothing is imported until its name is used.
 """
 
-from dataclasses import dataclass
+import logging
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from graphrec.errors import unknown
+from graphrec.errors import GraphrecError, unknown
 
 if TYPE_CHECKING:
     from torch import nn
 
-    from graphrec.models.embeddings import EmbeddingRecipe
     from graphrec.models.ranker import RankerRecipe
+    from graphrec.models.recipes import EmbeddingRecipe
+    from graphrec.settings import Settings
 
-Entry = TypeVar("Entry")
+logger = logging.getLogger("graphrec")
+
+Component = TypeVar("Component")
+OURS = "graphrec"
 
 
 @dataclass(frozen=True)
-class Registry(Generic[Entry]):
-    kind: str
-    paths: dict[str, str]
+class Entry:
+    name: str
+    path: str
+    origin: str = OURS  # the distribution that brought it
+    taken_by: str | None = None  # the origin that has this name instead
 
-    def __getitem__(self, name: str) -> type[Entry]:
-        if name not in self.paths:
-            raise unknown(self.kind, name, self.paths)
-        return resolve_name(self.paths[name])
+
+@dataclass(frozen=True)
+class Registry(Generic[Component]):
+    kind: str
+    group: str
+    base: str
+    built_in: dict[str, str] = field(default_factory=dict)
+
+    @cached_property
+    def entries(self) -> list[Entry]:
+        """Of entries with one name, graphrec's own has it, and else the first by origin."""
+        plugged = [Entry(p.name, p.value, _origin(p)) for p in entry_points(group=self.group)]
+        plugged.sort(key=lambda entry: (entry.origin != OURS, entry.origin, entry.name))
+        owners: dict[str, Entry] = {}
+        found = []
+        for entry in (*(Entry(*pair) for pair in self.built_in.items()), *plugged):
+            owner = owners.setdefault(entry.name, entry)
+            found.append(entry if owner is entry else replace(entry, taken_by=owner.origin))
+        return found
+
+    @cached_property
+    def _usable(self) -> dict[str, Entry]:
+        for entry in self.entries:
+            if entry.taken_by:
+                logger.warning(self._trouble(entry, f"its name is taken by {entry.taken_by}"))
+        return {entry.name: entry for entry in self.entries if not entry.taken_by}
+
+    def names(self) -> list[str]:
+        return list(self._usable)
+
+    def __getitem__(self, name: str) -> type[Component]:
+        if name not in self._usable:
+            raise unknown(self.kind, name, self._usable)
+        return self.load(self._usable[name])
+
+    def load(self, entry: Entry) -> type[Component]:
+        if entry.taken_by:
+            raise GraphrecError(self._trouble(entry, f"its name is taken by {entry.taken_by}"))
+        try:
+            loaded = EntryPoint(entry.name, entry.path, self.group).load()
+        except (Exception, SystemExit) as error:
+            cause = " ".join(f"{type(error).__name__}: {error}".split())
+            raise GraphrecError(self._trouble(entry, cause)) from error
+        if not (isinstance(loaded, type) and issubclass(loaded, resolve_name(self.base))):
+            base = self.base.partition(":")[2]
+            raise GraphrecError(self._trouble(entry, f"{entry.path} is not a subclass of {base}"))
+        return loaded
+
+    def _trouble(self, entry: Entry, cause: str) -> str:
+        return f"the {self.kind} {entry.name!r} from {entry.origin} cannot be used: {cause}"
+
+
+def _origin(point: EntryPoint) -> str:
+    return point.dist.name if point.dist else point.module
 
 
 rankers: "Registry[RankerRecipe]" = Registry(
     "model",
+    "graphrec.rankers",
+    "graphrec.models.ranker:RankerRecipe",
     {
         "mlp": "graphrec.models.mlp:MLPRecipe",
         "pnn": "graphrec.models.pnn:PNNRecipe",
@@ -40,6 +101,8 @@ rankers: "Registry[RankerRecipe]" = Registry(
 )
 embeddings: "Registry[EmbeddingRecipe]" = Registry(
     "embedding",
+    "graphrec.embeddings",
+    "graphrec.models.recipes:EmbeddingRecipe",
     {
         "plain": "graphrec.models.embeddings:Plain",
         "plain-l2": "graphrec.models.embeddings:PlainL2",
@@ -50,9 +113,27 @@ embeddings: "Registry[EmbeddingRecipe]" = Registry(
 )
 central_layers: "Registry[nn.Module]" = Registry(
     "central layer",
+    "graphrec.central_layers",
+    "torch.nn:Module",
     {
         "mean": "graphrec.nn.central:MeanCentral",
         "gcn": "graphrec.nn.central:GCNCentral",
         "attention": "graphrec.nn.central:AttentionCentral",
     },
 )
+retrievers: "Registry[Settings]" = Registry(
+    "retriever", "graphrec.retrievers", "graphrec.settings:Settings"
+)
+ALL: tuple[Registry[Any], ...] = (embeddings, central_layers, rankers, retrievers)
+
+
+def embedding_recipe(name: str) -> "type[EmbeddingRecipe]":
+    """For a registered name, for "res-" and a central layer's name, or for a file of vectors."""
+    if name not in embeddings.names():
+        layer = name.removeprefix("res-")
+        if layer != name and layer in central_layers.names():
+            central_layers[layer]  # a layer that is broken fails now, before any training
+            return resolve_name("graphrec.models.embeddings:Res").with_central(layer)
+        if "." in name or "/" in name:
+            return resolve_name("graphrec.models.embeddings:FromFile").at(name)
+    return embeddings[name]

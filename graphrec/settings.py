@@ -23,6 +23,11 @@ class Settings(BaseModel):
             key = prefix + ".".join(map(str, first["loc"]))
             if first["type"] == "extra_forbidden":
                 raise unknown("setting", key, cls.keys(prefix)) from None
+            if not first["loc"]:
+                cause = first["msg"].removeprefix("Value error, ")
+                raise GraphrecError(f"{prefix.rstrip('.') or 'settings'}: {cause}") from None
+            if first["type"] == "missing":
+                raise GraphrecError(f"{key} has no default, and must be set") from None
             key = key.removesuffix(f".{first['input']}.[key]")
             raise GraphrecError(f"{key} cannot be {first['input']!r}: {first['msg']}") from None
 

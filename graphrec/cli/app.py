@@ -7,7 +7,7 @@ import sys
 import typer
 
 from graphrec import __version__
-from graphrec.cli import answering, data, training
+from graphrec.cli import answering, data, embedding, plugins, training
 from graphrec.errors import GraphrecError
 
 app = typer.Typer(
@@ -25,6 +25,8 @@ for command in (
     answering.score,
     answering.recommend,
     answering.similar,
+    embedding.embed,
+    plugins.plugins,
     data.fetch,
     data.simulate,
 ):

@@ -42,7 +42,7 @@ TimeFormat = Annotated[str | None, Option(help="For dates that are not ISO, as i
 _READER_FLAGS = ("sep", "header", "encoding", "format", "time_format")
 
 
-def config_from(flags: dict[str, Any], **shortcuts: Any) -> "Config":
+def config_from(flags: dict[str, Any], *defaults: dict[str, Any], **shortcuts: Any) -> "Config":
     """The config that a command's parsed flags describe: its file, then --set, then the rest."""
     import yaml
 
@@ -57,7 +57,7 @@ def config_from(flags: dict[str, Any], **shortcuts: Any) -> "Config":
     reader = {name: flags[name] for name in _READER_FLAGS if flags.get(name) is not None}
     reader["columns"] = _pairs(comma_list(flags["columns"]), "--columns")
     shortcuts |= {name: flags.get(name) for name in ("seed", "split", "device")}
-    return configure(flags.get("config"), overrides, {"read": reader}, **shortcuts)
+    return configure(*defaults, flags.get("config"), overrides, {"read": reader}, **shortcuts)
 
 
 def protect_input(source: str, output: Path | None) -> None:

@@ -13,7 +13,7 @@ from graphrec.cli.data import read_aloud
 from graphrec.cli.output import print_json, print_table, remark
 
 _MODELS = "mlp, pnn or din."
-_EMBEDDINGS = "plain, plain-l2, res-mean, res-gcn or res-attention."
+_EMBEDDINGS = "res-attention, plain, another name from `graphrec plugins`, or a file of vectors."
 
 
 def train(
@@ -21,7 +21,7 @@ def train(
     log: options.Log,
     output: Annotated[Path, Option("--output", "-o", help="A new folder, or a model to replace.")],
     model: Annotated[str | None, Option(help=f"{_MODELS} By default din.")] = None,
-    embedding: Annotated[str | None, Option(help=f"{_EMBEDDINGS} By default the last.")] = None,
+    embedding: Annotated[str | None, Option(help=f"{_EMBEDDINGS} By default the first.")] = None,
     seed: options.Seed = None,
     split: options.Split = None,
     device: options.Device = None,

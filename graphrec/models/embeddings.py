@@ -1,63 +1,51 @@
 """Recipes for the built-in embeddings."""
 
-from dataclasses import dataclass
-from functools import cached_property
-from typing import Any, ClassVar
+import logging
+from pathlib import Path
+from typing import ClassVar
 
-import torch
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+import numpy as np
+from pydantic import PositiveInt
 
-from graphrec.config import Config
-from graphrec.data.interactions import Interactions
-from graphrec.graph.interest_graph import InterestGraph
+from graphrec.data.vectors import read_vectors
+from graphrec.data.vocabulary import UNKNOWN
+from graphrec.errors import GraphrecError
+from graphrec.models.recipes import (
+    DEFAULT_DIM,
+    EmbeddingRecipe,
+    Penalised,
+    Pretrained,
+    TrainingData,
+)
 from graphrec.nn.embedding import ItemEmbedding, PlainEmbedding
-from graphrec.settings import Settings
 
-
-@dataclass(frozen=True, eq=False)
-class TrainingData:
-    """All that an embedding may learn from."""
-
-    log: Interactions
-    config: Config
-
-    @cached_property
-    def graph(self) -> InterestGraph:
-        settings = self.config.graph
-        return InterestGraph.from_log(self.log, settings.window, settings.k, seed=self.config.seed)
-
-
-class EmbeddingRecipe(Settings):
-    dim: PositiveInt = 32
-
-    def build(self, data: TrainingData) -> ItemEmbedding:
-        raise NotImplementedError
+logger = logging.getLogger("graphrec")
 
 
 class Plain(EmbeddingRecipe):
+    dim: PositiveInt = DEFAULT_DIM
+
     def build(self, data: TrainingData) -> ItemEmbedding:
         return PlainEmbedding(len(data.log.items), self.dim, sparse=True)
 
 
-class Penalised(EmbeddingRecipe):
-    """A frequent item is in more batches, so it pays only min(1, l2_count / its events) of λ."""
-
-    l2: NonNegativeFloat = 8.0
-    l2_count: PositiveFloat | None = 5
-
-    def options(self, data: TrainingData) -> dict[str, Any]:
-        counts = torch.from_numpy(data.log.item_counts)
-        scale = None if self.l2_count is None else (self.l2_count / counts).clamp(max=1)
-        return {"l2": self.l2, "l2_scale": scale, "sparse": True}
-
-
 class PlainL2(Penalised):
+    dim: PositiveInt = DEFAULT_DIM
+
     def build(self, data: TrainingData) -> ItemEmbedding:
         return PlainEmbedding(len(data.log.items), self.dim, **self.options(data))
 
 
 class Res(Penalised):
     central: ClassVar[str]
+    dim: PositiveInt = DEFAULT_DIM
+
+    @classmethod
+    def with_central(cls, name: str) -> type["Res"]:
+        class ResPlugged(Res):
+            central = name
+
+        return ResPlugged
 
     def build(self, data: TrainingData) -> ItemEmbedding:
         from graphrec.nn.res_embedding import ResEmbedding  # PyG takes seconds to import
@@ -75,3 +63,31 @@ class ResGCN(Res):
 
 class ResAttention(Res):
     central = "attention"
+
+
+class FromFile(Pretrained):
+    """The user's own vectors. Their width is the file's."""
+
+    path: ClassVar[Path]
+
+    @classmethod
+    def at(cls, name: str) -> type["FromFile"]:
+        class FromThisFile(FromFile):
+            path = Path(name).expanduser()
+
+        if not FromThisFile.path.is_file():
+            raise GraphrecError(f"{name}: no such file of vectors")
+        return FromThisFile
+
+    def files(self) -> list[Path]:
+        return [self.path]
+
+    def item_vectors(self, data: TrainingData) -> np.ndarray:
+        given, items = read_vectors(self.path), data.log.items
+        rows = given.ids.encode(items.ids)
+        if (missing := rows == UNKNOWN).all():
+            theirs, ours = given.ids.ids[0].as_py(), items.ids[0].as_py()
+            raise GraphrecError(f"{self.path}: its ids ({theirs!r}) match no item ({ours!r})")
+        if missing.any():
+            logger.warning(f"{self.path} lacks {missing.sum():,} items; they start at the mean")
+        return np.where(missing[:, None], np.float32("nan"), given.values[rows])

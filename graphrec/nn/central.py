@@ -17,11 +17,11 @@ Pair = tuple[Tensor, Tensor]
 
 
 class CentralLayer(MessagePassing):
-    """A weighted sum of each item's neighbours."""
+    """A weighted sum of each item's neighbours. `dim` is for subclasses that have parameters."""
 
     SUPPORTS_FUSED_EDGE_INDEX = True
 
-    def __init__(self) -> None:
+    def __init__(self, dim: int | None = None) -> None:
         super().__init__(aggr="sum")
 
     def edge_weights(self, graph: InterestGraph) -> np.ndarray:

@@ -1,5 +1,6 @@
 """The interface of every item embedding, and the plain table."""
 
+from itertools import chain
 from typing import Any
 
 import torch
@@ -112,7 +113,7 @@ class ItemEmbedding(nn.Module):
 
     @property
     def _device(self) -> torch.device:
-        return next(self.parameters()).device
+        return next(chain(self.parameters(), self.buffers())).device
 
 
 class PlainEmbedding(ItemEmbedding):
@@ -124,6 +125,23 @@ class PlainEmbedding(ItemEmbedding):
 
     def vectors(self, items: Tensor) -> Tensor:
         return self.rows(self.free, items)
+
+
+class FineTunedEmbedding(ItemEmbedding):
+    """Pretrained vectors plus a trained shift, which is what the penalty shrinks."""
+
+    start: Tensor
+
+    def __init__(self, table: Tensor, **options: Any) -> None:
+        super().__init__(*table.shape, **options)
+        self.register_buffer("start", table)
+        self.shift = nn.Parameter(torch.from_numpy(zero_table(*table.shape)))
+
+    def vectors(self, items: Tensor) -> Tensor:
+        return self.start.index_select(0, items) + self.penalised(items)
+
+    def penalised(self, items: Tensor) -> Tensor:
+        return self.rows(self.shift, items)
 
 
 class FrozenEmbedding(ItemEmbedding):

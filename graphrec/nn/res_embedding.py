@@ -18,8 +18,8 @@ class ResEmbedding(ItemEmbedding):
     of its own items and their neighbours.
 
     Args:
-        central: g, as "mean", "gcn", "attention", or any PyG layer from `dim` to `dim` that takes
-            `((sources, targets), edge_index)`.
+        central: g, as "mean", "gcn", "attention", a plugin's name, or any PyG layer from `dim`
+            to `dim` that takes `((sources, targets), edge_index)`.
         l2: λ, the strength of the penalty on R.
         l2_scale: a factor on λ for each item.
         padding_idx: an index whose vector is zero, and which is no item's neighbour.
@@ -44,7 +44,9 @@ class ResEmbedding(ItemEmbedding):
         )
         if self.padding_idx is not None:
             graph = graph.isolating(self.padding_idx)
-        self.central = registry.central_layers[central]() if isinstance(central, str) else central
+        self.central = (
+            registry.central_layers[central](dim) if isinstance(central, str) else central
+        )
         weights = graph.weights
         if isinstance(self.central, CentralLayer):
             weights = self.central.edge_weights(graph)

@@ -15,11 +15,10 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
-import xxhash
 from filelock import FileLock
 
 from graphrec.errors import GraphrecError
-from graphrec.files import PARTIAL_PREFIX, flush, replacing
+from graphrec.files import PARTIAL_PREFIX, checksum, flush, replacing
 
 FORMAT = 1
 POINTER, _LOCK = "graphrec.json", ".graphrec.lock"
@@ -54,7 +53,7 @@ def publish(folder: Path, write: Callable[[Path], None]) -> None:
             files = sorted(version.iterdir())
             for path in (*files, version):
                 flush(path)
-            checksums = {path.name: _checksum(path) for path in files}
+            checksums = {path.name: checksum(path) for path in files}
         except BaseException:
             shutil.rmtree(version, ignore_errors=True)
             raise
@@ -75,8 +74,8 @@ def open_current(folder: Path, read: Callable[[Path], Loaded]) -> Loaded:
         pointer = _read_pointer(folder)
         version = folder / pointer["version"]
         try:
-            for name, checksum in pointer["checksums"].items():
-                if _checksum(version / name) != checksum:
+            for name, expected in pointer["checksums"].items():
+                if checksum(version / name) != expected:
                     raise GraphrecError(f"{folder} is damaged: {version.name}/{name} has changed")
             return read(version)
         except FileNotFoundError as error:
@@ -110,11 +109,3 @@ def _read_pointer(folder: Path) -> dict[str, Any]:
 def _is_ours(entry: Path) -> bool:
     name = entry.name
     return name == _LOCK or name.startswith(PARTIAL_PREFIX) or bool(_VERSION.fullmatch(name))
-
-
-def _checksum(path: Path) -> str:
-    digest = xxhash.xxh3_128()
-    with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()

@@ -1,7 +1,7 @@
 """Models and embeddings side by side, on the same held-out events."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from os import PathLike
@@ -17,6 +17,7 @@ from graphrec.data.splits import HeldOut, Split, split
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.evaluator import evaluate, popularity_auc
 from graphrec.evaluation.intervals import Gain, auc_gain
+from graphrec.settings import Settings
 from graphrec.training.runs import Run, RunCache, run
 
 logger = logging.getLogger("graphrec")
@@ -95,8 +96,8 @@ def _grid(
     base: Config, models: Sequence[str], embeddings: Sequence[str]
 ) -> dict[tuple[str, str], Config]:
     pairs = product(
-        _choices(base.model, models, registry.rankers),
-        _choices(base.embedding, embeddings, registry.embeddings),
+        _choices(base.model, models, registry.rankers.__getitem__),
+        _choices(base.embedding, embeddings, registry.embedding_recipe),
     )
     return {
         (m.name, e.name): base.model_copy(update={"model": m, "embedding": e}).spelled_out()
@@ -104,11 +105,13 @@ def _grid(
     }
 
 
-def _choices(given: Choice, names: Sequence[str], recipes: registry.Registry[Any]) -> list[Choice]:
+def _choices(
+    given: Choice, names: Sequence[str], recipe_of: Callable[[str], type[Settings]]
+) -> list[Choice]:
     """Each name with the settings that it has. One that none has stays in, to be reported."""
     fields = {
-        name: recipes[name].model_fields.keys()
-        for name in (names.split(",") if isinstance(names, str) else names)
+        name: recipe_of(name).model_fields.keys()
+        for name in (names.split(",") if isinstance(names, str) else map(str, names))
     }
     strays = given.settings.keys() - set().union(*fields.values())
     return [

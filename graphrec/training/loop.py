@@ -15,8 +15,8 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.splits import HeldOut
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.metrics import auc, log_loss
-from graphrec.models.embeddings import TrainingData
 from graphrec.models.ranker import Ranker
+from graphrec.models.recipes import TrainingData
 from graphrec.nn.devices import pick_device
 from graphrec.nn.optim import RowAdam
 from graphrec.progress import progress_bar

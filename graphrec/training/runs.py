@@ -2,9 +2,11 @@
 
 import json
 import logging
+import re
 import time
 from dataclasses import dataclass
 from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -12,10 +14,10 @@ import xxhash
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-import graphrec
+from graphrec import registry
 from graphrec.config import Config
 from graphrec.data.splits import Split
-from graphrec.files import replacing
+from graphrec.files import checksum, replacing
 from graphrec.nn.devices import pick_device
 from graphrec.training.loop import Trainer
 
@@ -31,8 +33,8 @@ class Run:
 
 
 def run(parts: Split, config: Config) -> Run:
-    trainer = Trainer(parts.train, config)
     started = time.perf_counter()
+    trainer = Trainer(parts.train, config)
     peak = trainer.fit(parts.validation)
     seconds = time.perf_counter() - started
     assert peak.validation_auc is not None
@@ -66,13 +68,18 @@ class RunCache:
 
     def _path(self, config: Config) -> Path:
         settings = config.model_dump_json(exclude={"read", "device"})
-        key = f"{self.log_fingerprint} {settings} {pick_device(config.device).type} {_code()}"
+        key = f"{self.log_fingerprint} {settings} {pick_device(config.device).type}"
+        key += " ".join(map(checksum, config.embedding_recipe().files())) + _code()
         return self.folder / f"{xxhash.xxh3_128_hexdigest(key.encode())}.safetensors"
 
 
 @cache
 def _code() -> str:
-    """A digest of the library. Two checkouts may share a version number and still differ."""
-    root = Path(graphrec.__file__).parent
-    sources = [path for path in sorted(root.rglob("*.py")) if path.parent.name != "cli"]
-    return xxhash.xxh3_128_hexdigest(b"".join(path.read_bytes() for path in sources))
+    """A digest of the library and its plugins, which may change under one version number."""
+    paths = {entry.path for group in registry.ALL for entry in group.entries}
+    sources: list[Path] = []
+    for spec in filter(None, map(find_spec, sorted({re.split("[.:]", p)[0] for p in paths}))):
+        folders = map(Path, spec.submodule_search_locations or ())
+        in_package = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
+        sources += in_package or ([Path(spec.origin)] if spec.has_location and spec.origin else [])
+    return "".join(checksum(path) for path in sources if path.parent.name != "cli")

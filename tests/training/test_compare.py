@@ -33,7 +33,9 @@ def trajectory(log, kind, quick):
 
 
 @pytest.mark.parametrize("kind", RULES)
-def test_held_out_events_reach_nothing_trained(log, quick, kind):
+@pytest.mark.parametrize("embedding", ["res-attention", "item2vec", "node2vec", "siamese"])
+def test_held_out_events_reach_nothing_trained(log, quick, kind, embedding):
+    quick = {**quick, "embedding": embedding}
     vectors, scores = trajectory(log, kind, quick)
     other_test = trajectory(with_other_items(log, kind, splits.TEST), kind, quick)
     other_validation = trajectory(with_other_items(log, kind, splits.VALIDATION), kind, quick)

@@ -1,0 +1,18 @@
+from torch import Tensor
+
+from graphrec.models.ranker import Ranker, RankerRecipe
+from graphrec.nn.embedding import ItemEmbedding
+from graphrec.nn.sparse import group_sums
+
+
+class DotRecipe(RankerRecipe):
+    def build(self, embedding: ItemEmbedding) -> Ranker:
+        return Dot(embedding, self)
+
+
+class Dot(Ranker):
+    """logit = Σh · q."""
+
+    def logits(self, history: Tensor, owners: Tensor, candidates: Tensor) -> Tensor:
+        interest = group_sums(history, owners, len(candidates))
+        return (interest[:, None] * candidates).sum(2)

@@ -1,0 +1,118 @@
+"""A vector for each id, and the files that hold them: word2vec text and Parquet."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import parquet
+
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_text
+from graphrec.errors import GraphrecError
+from graphrec.files import replacing
+
+_TEXT_SUFFIXES = (".txt", ".vec", ".emb", ".txt.gz", ".vec.gz")
+_ROWS_PER_WRITE = 4096
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Vectors:
+    """`values[n]` is the vector of the id at index n."""
+
+    ids: Vocabulary
+    values: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        return f"{len(self):,} vectors of {self.values.shape[1]} numbers"
+
+    def __getitem__(self, id: Any) -> np.ndarray:
+        (row,) = self.ids.encode([id])
+        if row == UNKNOWN:
+            raise KeyError(id)
+        return self.values[row]
+
+    def save(self, path: str | PathLike[str]) -> None:
+        """As word2vec text, or as Parquet with the columns `id` and `vector`."""
+        check_writable(Path(path), self.ids)
+        flat = pa.array(self.values.ravel())
+        lists = pa.FixedSizeListArray.from_arrays(flat, self.values.shape[1])
+        with replacing(Path(path)) as partial:
+            if _is_parquet(Path(path)):
+                parquet.write_table(pa.table({"id": self.ids.ids, "vector": lists}), partial)
+                return
+            with pa.output_stream(partial) as sink:
+                sink.write("{} {}\n".format(*self.values.shape).encode())
+                for first in range(0, len(self), _ROWS_PER_WRITE):
+                    rows = slice(first, first + _ROWS_PER_WRITE)
+                    numbers = pc.binary_join(lists[rows].cast(pa.list_(pa.string())), " ")
+                    lines = zip(self.ids.ids[rows].to_pylist(), numbers.to_pylist(), strict=True)
+                    sink.write("".join(f"{id} {vector}\n" for id, vector in lines).encode())
+
+
+def check_writable(path: Path, ids: Vocabulary) -> None:
+    if _is_parquet(path):
+        return
+    if not path.name.lower().endswith(_TEXT_SUFFIXES):
+        raise GraphrecError(f"{path}: name a .txt file for word2vec text, or a .parquet file")
+    if spaced := ids.ids.filter(pc.match_substring_regex(ids.ids, r"[\s\v]|^$"))[:1].to_pylist():
+        raise GraphrecError(f"word2vec text cannot hold the id {spaced[0]!r}; name a .parquet file")
+
+
+def read_vectors(path: str | PathLike[str]) -> Vectors:
+    """From word2vec or GloVe text, or from Parquet with ids and then a list or number columns."""
+    path = Path(path).expanduser()
+    try:
+        ids, values = _from_parquet(path) if _is_parquet(path) else _from_text(path)
+        if not values.size:
+            raise GraphrecError("it holds no vectors")
+        if (broken := np.flatnonzero(~np.isfinite(values).all(1))).size:
+            raise GraphrecError(f"the vector of {ids[broken[0]].as_py()!r} is not finite")
+        if len(tally := pc.value_counts(ids)) < len(ids):
+            repeated = tally.field("values")[np.argmax(tally.field("counts"))].as_py()
+            raise GraphrecError(f"the id {repeated!r} has more than one vector")
+    except UnicodeDecodeError:
+        raise GraphrecError(f"{path}: not UTF-8 text; use word2vec text or Parquet") from None
+    except (GraphrecError, OSError, pa.ArrowException) as error:
+        raise GraphrecError(f"{path}: {' '.join(str(error).split())[:300]}") from None
+    return Vectors(Vocabulary(ids), values)
+
+
+def _is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
+def _from_text(path: Path) -> tuple[pa.Array, np.ndarray]:
+    with pa.input_stream(path) as file:
+        lines = pa.array(file.read().decode("utf-8-sig").split("\n"), pa.large_string())
+    lines = pc.ascii_trim_whitespace(lines)
+    rows = pc.ascii_split_whitespace(lines.filter(pc.not_equal(lines, "")))
+    first = rows[0].as_py() if len(rows) else []
+    if len(first) == 2 and all(map(str.isdecimal, first)):
+        rows = rows[1:]
+        if len(rows) != int(first[0]):
+            raise GraphrecError(f"its first line promises {first[0]} vectors, not {len(rows)}")
+    ids = pc.list_element(rows, 0)
+    return ids, _matrix(ids, pc.list_slice(rows, 1))
+
+
+def _from_parquet(path: Path) -> tuple[pa.Array, np.ndarray]:
+    raw_ids, *others = parquet.ParquetFile(path).read().columns
+    ids = pa.array(map(as_text, raw_ids.to_pylist()), pa.large_string())
+    if lists := [column for column in others if pa.types.is_nested(column.type)]:
+        return ids, _matrix(ids, lists[0].combine_chunks())
+    return ids, np.array([column.cast(pa.float32(), safe=False) for column in others]).T
+
+
+def _matrix(ids: pa.Array, lists: pa.Array) -> np.ndarray:
+    widths = pc.list_value_length(lists).fill_null(0).to_numpy()
+    if (odd := np.flatnonzero(widths != widths[:1])).size:
+        found, expected = widths[odd[0]], widths[0]
+        raise GraphrecError(f"{ids[odd[0]].as_py()!r} has {found} numbers, and not {expected}")
+    numbers = lists.flatten().cast(pa.float32(), safe=False).to_numpy(zero_copy_only=False)
+    return numbers.reshape(len(ids), widths.max(initial=0))

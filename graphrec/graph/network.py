@@ -1,0 +1,86 @@
+"""Any graph with named nodes, as a method such as node2vec takes it."""
+
+import logging
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphrec.data.columns import EDGES
+from graphrec.data.reading import read_table
+from graphrec.data.vocabulary import Vocabulary
+from graphrec.errors import GraphrecError
+from graphrec.graph.interest_graph import InterestGraph
+
+if TYPE_CHECKING:
+    import scipy.sparse
+
+logger = logging.getLogger("graphrec")
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Network:
+    """`adjacency[i, j]` is the weight of the edge i → j. An undirected edge is there twice."""
+
+    nodes: Vocabulary
+    adjacency: "scipy.sparse.csr_array"
+
+    def __repr__(self) -> str:
+        return f"{len(self.nodes):,} nodes and {self.adjacency.nnz:,} one-way edges"
+
+
+def read_edges(source: Any, directed: bool = False, **options: Any) -> Network:
+    """From a file or dataframe of source, target and perhaps weight. Options are those of `read`.
+
+    Without weights, a repeated edge counts once. With them, repeats add up, and an undirected
+    edge that is listed both ways takes the greater weight.
+    """
+    import scipy.sparse
+
+    rows = read_table(source, EDGES, **options)
+    edges = rows.drop_null()
+    if not len(edges):
+        raise GraphrecError("no edges: no row has both a source and a target")
+    if len(edges) < len(rows):
+        logger.warning(f"Rows left out for having no source or target: {len(rows) - len(edges):,}.")
+    ends = pa.chunked_array(edges["source"].chunks + edges["target"].chunks)
+    names = pc.unique(ends).sort()
+    places = pc.index_in(ends, names).to_numpy().reshape(2, -1)
+    weighted = "weight" in edges.column_names
+    weights = edges["weight"].to_numpy() if weighted else np.ones(len(edges), bool)
+    adjacency = scipy.sparse.csr_array((weights, tuple(places)), shape=(len(names),) * 2)
+    adjacency = InterestGraph.from_scipy(adjacency if directed else both_ways(adjacency)).to_scipy()
+    network = Network(Vocabulary(names), adjacency)
+    kind = f"{'weighted' if weighted else 'unweighted'}, {'directed' if directed else 'undirected'}"
+    logger.info(f"Read {len(edges):,} edges between {len(names):,} nodes: {kind}.")
+    return network
+
+
+def both_ways(adjacency: "scipy.sparse.csr_array") -> "scipy.sparse.csr_array":
+    return adjacency.maximum(adjacency.T).tocsr()
+
+
+def as_network(source: Any) -> Network | None:
+    """For a graph of ours, networkx, scipy or PyG; else None. Edges keep their direction."""
+    if isinstance(source, Network):
+        return source
+    # Asking by name spares importing all three libraries.
+    libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
+    names = None
+    if "networkx" in libraries:
+        import networkx
+
+        names = [str(node) for node in source]
+        if len(set(names)) < len(names):
+            raise GraphrecError("two nodes have names that are the same as text, such as 1 and '1'")
+        source = InterestGraph.from_networkx(networkx.convert_node_labels_to_integers(source))
+    elif "scipy" in libraries:
+        source = InterestGraph.from_scipy(source)
+    elif "torch_geometric" in libraries:
+        # An interest graph's rows hold a node's incoming edges in PyG's terms.
+        source = InterestGraph.from_scipy(InterestGraph.from_pyg(source).to_scipy().T)
+    elif not isinstance(source, InterestGraph):
+        return None
+    return Network(Vocabulary(pa.array(names or np.arange(source.num_nodes))), source.to_scipy())

@@ -1,0 +1,87 @@
+"""The interfaces of embedding recipes. They import no torch, which `embed` has no use for."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from pydantic import NonNegativeFloat, PositiveFloat
+
+from graphrec.config import Config
+from graphrec.data.interactions import Interactions
+from graphrec.errors import GraphrecError
+from graphrec.graph.interest_graph import InterestGraph
+from graphrec.graph.network import Network
+from graphrec.settings import Settings
+
+if TYPE_CHECKING:
+    from graphrec.nn.embedding import ItemEmbedding
+
+DEFAULT_DIM = 32
+
+
+@dataclass(frozen=True, eq=False)
+class TrainingData:
+    """All that an embedding may learn from."""
+
+    log: Interactions
+    config: Config
+
+    @cached_property
+    def graph(self) -> InterestGraph:
+        settings = self.config.graph
+        return InterestGraph.from_log(self.log, settings.window, settings.k, seed=self.config.seed)
+
+
+class EmbeddingRecipe(Settings):
+    def build(self, data: TrainingData) -> "ItemEmbedding":
+        raise NotImplementedError
+
+    def files(self) -> list[Path]:
+        """The files that it reads. When one changes, `compare` repeats its runs."""
+        return [value.expanduser() for _, value in self if isinstance(value, Path)]
+
+
+class Penalised(EmbeddingRecipe):
+    """A frequent item is in more batches, so it pays only min(1, l2_count / its events) of λ."""
+
+    l2: NonNegativeFloat = 8.0
+    l2_count: PositiveFloat | None = 5
+
+    def options(self, data: TrainingData) -> dict[str, Any]:
+        """The keyword arguments of `ItemEmbedding`."""
+        scale = np.minimum(1, self.l2_count / data.log.item_counts) if self.l2_count else None
+        return {"l2": self.l2, "l2_scale": scale, "sparse": True}
+
+
+class Pretrained(Penalised):
+    """Vectors learned before the model, which then fine-tunes them unless they are frozen.
+
+    The penalty is on how far fine-tuning moves them. They are first centred, and all scaled by one
+    factor to a mean squared length of `norm`², so that a learning rate suits any source.
+    """
+
+    freeze: bool = False
+    norm: PositiveFloat = 0.5
+
+    def item_vectors(self, data: TrainingData) -> np.ndarray:
+        """[items, dim], with NaN for an item that has no vector."""
+        raise NotImplementedError
+
+    def node_vectors(self, network: Network, seed: int) -> np.ndarray:
+        """[nodes, dim], for a method that can embed a bare graph."""
+        raise GraphrecError("this method learns from a log; a graph needs one such as node2vec")
+
+    def build(self, data: TrainingData) -> "ItemEmbedding":
+        import torch
+
+        from graphrec.nn.embedding import FineTunedEmbedding, FrozenEmbedding
+
+        vectors = self.item_vectors(data)
+        vectors = vectors - np.nanmean(vectors, axis=0, dtype=np.float64).astype(np.float32)
+        length = np.sqrt(np.nanmean(np.square(vectors).sum(1)))
+        table = torch.from_numpy(np.nan_to_num(vectors * (self.norm / (length or 1)))).float()
+        if self.freeze:
+            return FrozenEmbedding(table)
+        return FineTunedEmbedding(table, **self.options(data))

@@ -1,0 +1,112 @@
+"""The contracts that every component keeps. Call these from a plugin's own tests.
+
+Each takes a registered name, and raises `AssertionError` saying what was broken.
+"""
+
+from functools import cache
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from graphrec.config import Config, configure
+from graphrec.data.examples import Examples
+from graphrec.data.interactions import Interactions
+from graphrec.data.ragged import Ragged
+from graphrec.data.simulator import Simulator
+from graphrec.data.splits import split
+from graphrec.data.vocabulary import UNKNOWN
+from graphrec.evaluation.evaluator import evaluate, popularity_auc
+from graphrec.graph.interest_graph import InterestGraph
+from graphrec.nn.embedding import ItemEmbedding
+from graphrec.nn.res_embedding import ResEmbedding
+from graphrec.serving.recommender import load
+from graphrec.training.loop import Trainer
+from graphrec.training.train import train
+
+_QUICK = {"batch_size": 256, "learning_rate": 0.01, "max_epochs": 12}
+
+
+def check_embedding(name: str, **settings: Any) -> None:
+    config = _config(model="pnn", embedding={"name": name, **settings})
+    items = Trainer(_log(), config).ranker.embedding.eval()
+    _require(isinstance(items, ItemEmbedding), "build must return an ItemEmbedding")
+    table = items.table()
+    _require(table.shape == (len(_log().items), items.embedding_dim), "one vector for each item")
+    _require(bool(table.isfinite().all()), "vectors must be finite")
+    for indices in (torch.tensor(3), torch.tensor([[5, 0, 5], [9, 2, 0]]), torch.zeros(0).long()):
+        _require(_close(items(indices), table[indices]), "a vector must not depend on its batch")
+    items.train()(torch.tensor([1, 2]))
+    penalty = items.penalty()
+    _require(penalty.shape == () and bool(penalty >= 0), "penalty() must be one number, from 0 up")
+    _check_end_to_end(config)
+
+
+def check_ranker(name: str, **settings: Any) -> None:
+    config = _config(model={"name": name, **settings}, embedding="res-gcn")
+    trainer = Trainer(_log(), configure(config, {"training.epochs": 1}))
+    trainer.fit()
+    histories = Ragged.from_lists([[], [4], [7, 1, 7], np.arange(300) % 50])
+    candidates = np.array([[1, 2, 3], [4, UNKNOWN, 0], [7, 7, 9], [5, 6, 8]])
+    rows = Examples(histories, np.arange(4), histories.lengths, candidates)
+    together = trainer.ranker.predict(rows)
+    _require(bool(np.isfinite(together).all()), "empty histories and unknown items must score")
+    for (row, column), item in np.ndenumerate(candidates):
+        alone = Examples(histories, np.array([row]), histories.lengths[[row]], np.array([[item]]))
+        same = np.allclose(trainer.ranker.predict(alone), together[row, column], 1e-4, 1e-4)
+        _require(same, "a score must not depend on its batch")
+    _check_end_to_end(config)
+
+
+def check_central_layer(name: str) -> None:
+    graph = InterestGraph.from_sequences([[0, 1, 2, 3], [4, 1, 5]], num_items=7, k=2)
+    items = ResEmbedding(graph, 8, name).eval()
+    torch.nn.init.normal_(items.basis)
+    whole = items.weight
+    _require(bool(whole.isfinite().all()), "an item with no neighbours must have a finite vector")
+    for indices in (torch.tensor([5, 0]), torch.tensor([6])):
+        _require(_close(items(indices), whole[indices]), "a vector must not depend on its batch")
+    (reach,) = torch.autograd.grad(whole[0].square().sum(), items.basis)
+    _require(bool(reach[graph.neighbours[0]].any()), "a vector must depend on its neighbours")
+    check_embedding(f"res-{name}")
+
+
+def _check_end_to_end(config: Config) -> None:
+    _require(
+        Config.model_validate_json(config.model_dump_json()).spelled_out() == config,
+        "settings must survive a round trip through JSON",
+    )
+    parts = split(_log(), "last")
+    trainer = Trainer(parts.train, config)
+    trainer.fit(parts.validation)
+    auc = evaluate(parts.test, trainer.ranker.predict(parts.test.examples))["auc"]
+    floor = popularity_auc(parts.train, parts.test) + 0.05
+    _require(auc > floor, f"it must learn more than popularity: AUC {auc:.3f} is under {floor:.3f}")
+
+    brief = configure(config, {"training.epochs": 1})
+    model, twin = train(_log(), config=brief), train(_log(), config=brief)
+    _require(model.recommend("u1") == twin.recommend("u1"), "one seed must give one model")
+    with TemporaryDirectory() as folder:
+        model.save(folder)
+        loaded = load(folder, "cpu")
+    _require(loaded.recommend("u1") == model.recommend("u1"), "a saved model must answer the same")
+
+
+def _config(**choices: Any) -> Config:
+    return configure({"training": _QUICK, "device": "cpu"}, choices).spelled_out()
+
+
+@cache
+def _log() -> Interactions:
+    return Simulator(events=4000, items=200, domains=10, noise=0.05, interests=2).log()
+
+
+def _close(found: Tensor, expected: Tensor) -> bool:
+    return found.shape == expected.shape and torch.allclose(found, expected, 1e-4, 1e-5)
+
+
+def _require(kept: bool, promise: str) -> None:
+    if not kept:
+        raise AssertionError(promise)

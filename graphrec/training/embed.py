@@ -1,0 +1,40 @@
+"""Vectors on their own, with no model on top."""
+
+from typing import Any
+
+from graphrec import registry
+from graphrec.config import Config, ConfigSource, configure
+from graphrec.data.reading import as_log
+from graphrec.data.vectors import Vectors
+from graphrec.errors import GraphrecError
+from graphrec.graph.network import as_network
+from graphrec.jit import CORES
+from graphrec.models.recipes import Pretrained, TrainingData
+
+DEFAULT_METHOD = "node2vec"
+
+
+def embed(
+    source: Any, method: str | None = None, *, seed: int | None = None, config: ConfigSource = None
+) -> Vectors:
+    """A vector for each item of a log, or for each node of a graph.
+
+    `source` is anything that `read` takes or gives, the result of `read_edges`, an
+    `InterestGraph`, or a networkx, scipy or PyG graph. The method's settings are `embedding.*`.
+    """
+    settings = configure({"embedding": DEFAULT_METHOD}, config, embedding=method, seed=seed)
+    recipe = method_of(settings)
+    if (network := as_network(source)) is not None:
+        return Vectors(network.nodes, recipe.node_vectors(network, settings.seed))
+    log = as_log(source, settings.read)
+    return Vectors(log.items, recipe.item_vectors(TrainingData(log, settings)))
+
+
+def method_of(config: Config) -> Pretrained:
+    """The configured recipe, on every core unless it is told otherwise."""
+    name = config.embedding.name
+    recipe = registry.embeddings[name]
+    if not issubclass(recipe, Pretrained):
+        raise GraphrecError(f"{name!r} is learned along with a model, by train; try item2vec")
+    threads = {"threads": CORES} if "threads" in recipe.model_fields else {}
+    return recipe.parse(threads | config.embedding.settings, "embedding.")

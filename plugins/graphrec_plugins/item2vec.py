@@ -1,0 +1,78 @@
+"""Item2Vec (Barkan and Koenigstein 2016), with Airbnb's options (Grbovic and Cheng, KDD 2018)."""
+
+from pathlib import Path
+from typing import Annotated
+
+import numpy as np
+import pyarrow.compute as pc
+from pydantic import Field, PositiveInt
+
+from graphrec.data.columns import GROUPS
+from graphrec.data.interactions import Interactions
+from graphrec.data.reading import read_table
+from graphrec.data.vocabulary import UNKNOWN
+from graphrec.errors import GraphrecError
+from graphrec.models.recipes import Pretrained, TrainingData
+from graphrec_plugins.skipgram.corpus import Histories
+from graphrec_plugins.skipgram.sweep import NONE
+from graphrec_plugins.skipgram.trainer import Negatives, SkipGram, Window
+
+
+class Item2Vec(SkipGram, Pretrained):
+    """Skip-gram on all pairs of each user's set of items, or on a window of their history.
+
+    Attributes:
+        window: use the history in order, and pair only items this close.
+        max_set: up to this size, a set gives all its pairs. In a larger one, each item meets
+            fewer than twice this many others, drawn afresh each epoch, so the cost stays linear.
+        conversion: a history's last event with at least this rating is its converted item, which
+            all its items predict.
+        groups: a file of item and group, such as a market. Each item gets `group_negatives` more
+            negatives from its own group.
+    """
+
+    epochs: PositiveInt = 10
+    window: Window | None = None
+    max_set: Annotated[int, Field(ge=2, le=100_000)] = 25
+    conversion: float | None = None
+    groups: Path | None = None
+    group_negatives: Negatives = 2
+
+    def item_vectors(self, data: TrainingData) -> np.ndarray:
+        log, seed, as_sets = data.log, data.config.seed, self.window is None
+        sequences = log.item_sets if as_sets else log.sequences
+        corpus = Histories(sequences, len(log.items), seed, as_sets, self._converted(log))
+        window, groups = self.window or self.max_set - 1, self._groups(log)
+        rivals = 0 if groups is None else self.group_negatives
+        fitted = self.fit(
+            corpus, window, seed, shrink=not as_sets, groups=groups, group_negatives=rivals
+        )
+        return fitted.vectors
+
+    def _converted(self, log: Interactions) -> np.ndarray | None:
+        if self.conversion is None:
+            return None
+        ratings = log.fields.get("rating", np.empty(0))
+        if not (converts := ratings >= np.float32(self.conversion)).any():
+            raise GraphrecError(
+                f"no event has a rating of {self.conversion:g} or more; "
+                "name the column that marks conversions, as in --columns rating=booked"
+            )
+        conversions = log.sequences.where(converts)
+        return np.where(conversions.lengths, conversions.values[conversions.offsets[1:] - 1], NONE)
+
+    def _groups(self, log: Interactions) -> np.ndarray | None:
+        if self.groups is None:
+            return None
+        table = read_table(self.groups, GROUPS).drop_null()
+        items = log.items.encode(table["item"])
+        labels = pc.index_in(table["group"], pc.unique(table["group"])).to_numpy()
+        items, labels = items[items != UNKNOWN], labels[items != UNKNOWN]
+        if not len(items):
+            raise GraphrecError(f"{self.groups}: none of its items is in the log")
+        groups = np.full(len(log.items), NONE)
+        groups[items] = labels
+        if len(torn := items[groups[items] != labels]):
+            item = log.items.decode(torn)[0].as_py()
+            raise GraphrecError(f"{self.groups}: item {item!r} is in more than one group")
+        return groups

@@ -1,0 +1,134 @@
+"""One gradient step on a block: a few input rows, each against the same few output rows.
+
+Sharing the outputs makes the step three small matrix products on rows that are already in the
+cache. Tables are contiguous, with rows padded by zeros to a multiple of `STRIDE` floats.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrec.jit import inner_kernel
+from graphrec.simd import LANES, load, prefetch, splat, store, total
+
+MAX_INPUTS = LANES
+STRIDE = 2 * LANES
+_SURE = np.float32(10)  # logits beyond this count as this
+_ZERO, _ONE = np.float32(0), np.float32(1)
+
+
+class Scratch(NamedTuple):
+    errors: np.ndarray  # [outputs, MAX_INPUTS]
+    changes: np.ndarray  # [outputs, width]
+
+
+@inner_kernel
+def learn(
+    inputs: np.ndarray,
+    sink: np.ndarray,
+    sources: np.ndarray,
+    outputs: np.ndarray,
+    targets: np.ndarray,
+    labels: np.ndarray,
+    rate: float,
+    scratch: Scratch,
+) -> float:
+    """Descend the logistic loss of every source against every target, and return that loss.
+
+    The sources' updates are added to `sink`, which is usually `inputs` itself.
+    """
+    errors, changes = scratch
+    for target in range(0, len(targets), 2):
+        _logits(inputs, sources, outputs, targets, target, errors)
+    loss = _to_errors(errors, len(sources), labels[: len(targets)], np.float32(rate))
+
+    # Both updates use the old values, even where a row comes twice or both tables are one.
+    width = outputs.shape[1]
+    for target in range(len(targets)):
+        clear(changes, target)
+        add_mixture(changes, target, inputs, sources, errors[target])
+    for source in range(len(sources)):
+        add_mixture(sink, sources[source], outputs, targets, errors[:, source])
+    for target in range(len(targets)):
+        for column in range(0, width, LANES):
+            place = targets[target] * width + column
+            store(outputs, place, load(outputs, place) + load(changes, target * width + column))
+    return loss
+
+
+@inner_kernel
+def add_mixture(
+    into: np.ndarray, row: int, table: np.ndarray, rows: np.ndarray, weights: np.ndarray
+) -> None:
+    """into[row] += Σ weights[n] · table[rows[n]]."""
+    width = table.shape[1]
+    for column in range(0, width, STRIDE):
+        place = row * width + column
+        low, high = load(into, place), load(into, place + LANES)
+        for n in range(len(rows)):
+            weight, origin = splat(weights[n]), rows[n] * width + column
+            low += weight * load(table, origin)
+            high += weight * load(table, origin + LANES)
+        store(into, place, low)
+        store(into, place + LANES, high)
+
+
+@inner_kernel
+def clear(table: np.ndarray, row: int) -> None:
+    for column in range(0, table.shape[1], LANES):
+        store(table, row * table.shape[1] + column, splat(0))
+
+
+@inner_kernel
+def fetch_row(table: np.ndarray, row: int) -> None:
+    for column in range(0, table.shape[1], LANES):
+        prefetch(table, row * table.shape[1] + column)
+
+
+@inner_kernel
+def _logits(
+    inputs: np.ndarray,
+    sources: np.ndarray,
+    outputs: np.ndarray,
+    targets: np.ndarray,
+    target: int,
+    logits: np.ndarray,
+) -> None:
+    """Two targets at a time, which halves the loads of the sources."""
+    width, other = inputs.shape[1], min(target + 1, len(targets) - 1)
+    first, second = targets[target] * width, targets[other] * width
+    for source in range(len(sources)):
+        with_first = with_second = splat(0)
+        for column in range(0, width, STRIDE):
+            origin = sources[source] * width + column
+            low, high = load(inputs, origin), load(inputs, origin + LANES)
+            with_first += low * load(outputs, first + column)
+            with_second += low * load(outputs, second + column)
+            with_first += high * load(outputs, first + column + LANES)
+            with_second += high * load(outputs, second + column + LANES)
+        logits[target, source], logits[other, source] = total(with_first), total(with_second)
+
+
+@inner_kernel
+def _to_errors(logits: np.ndarray, sources: int, labels: np.ndarray, rate: np.float32) -> float:
+    """Turn each logit into rate · (label − σ(logit)), and return the loss."""
+    loss, odds = 0.0, 1.0
+    for target in range(len(labels)):
+        sign = np.float32(2) * labels[target] - _ONE
+        for source in range(MAX_INPUTS):
+            surprise = _ONE + _exp(-min(max(sign * logits[target, source], -_SURE), _SURE))
+            logits[target, source] = rate * sign * (_ONE - _ONE / surprise)
+            odds *= surprise if source < sources else _ONE
+        if odds > 1e200:  # a logarithm for each pair would cost as much as the step
+            loss, odds = loss + np.log(odds), 1.0
+    return loss + np.log(odds)
+
+
+@inner_kernel
+def _exp(x: np.float32) -> np.float32:
+    """Within 0.01% where it matters to σ, in arithmetic that vectorises."""
+    x *= np.float32(1 / 128)
+    power = _ONE + x * (_ONE + x * np.float32(0.5))
+    for _ in range(7):
+        power *= power
+    return power

@@ -1,0 +1,78 @@
+"""Sequences, handed to the trainer a chunk at a time."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from graphrec.data.ragged import Ragged, running_total
+from graphrec.jit import kernel
+
+ITEMS_PER_CHUNK = 1 << 15  # some hundredths of a second, which is how soon Ctrl-C is obeyed
+_NO_CONVERSIONS = np.empty(0, np.int32)
+
+
+class Chunk(NamedTuple):
+    sequences: Ragged
+    converted: np.ndarray = _NO_CONVERSIONS  # for each sequence, its converted item or −1
+
+
+class Corpus(Protocol):
+    def __len__(self) -> int:
+        """The number of chunks in an epoch."""
+
+    def counts(self) -> np.ndarray:
+        """How often each item occurs in an epoch."""
+
+    def chunk(self, number: int, rng: np.random.Generator) -> Chunk:
+        """Called from several threads at once."""
+
+
+@dataclass(frozen=True, eq=False)
+class Histories:
+    """Sequences held in memory, visited in a seeded order. `shuffled` mixes each one afresh."""
+
+    sequences: Ragged
+    num_items: int
+    seed: int = 0
+    shuffled: bool = False
+    converted: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self._rows_by_chunk)
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.sequences.values, minlength=self.num_items)
+
+    def chunk(self, number: int, rng: np.random.Generator) -> Chunk:
+        rows = self._rows_by_chunk[number]
+        offsets = running_total(self.sequences.lengths[rows])
+        items = _gather(self.sequences.values, self.sequences.offsets[rows], offsets)
+        if self.shuffled:
+            _shuffle_each(items, offsets, rng)
+        converted = _NO_CONVERSIONS if self.converted is None else self.converted[rows]
+        return Chunk(Ragged(items, offsets), converted)
+
+    @cached_property
+    def _rows_by_chunk(self) -> list[np.ndarray]:
+        order = np.random.default_rng(self.seed).permutation(len(self.sequences))
+        chunks = running_total(self.sequences.lengths[order])[:-1] // ITEMS_PER_CHUNK
+        return np.split(order, np.flatnonzero(np.diff(chunks)) + 1)
+
+
+@kernel
+def _gather(values: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
+    items = np.empty(offsets[-1], np.int32)
+    for row, start in enumerate(starts):
+        for step in range(offsets[row + 1] - offsets[row]):
+            items[offsets[row] + step] = values[start + step]
+    return items
+
+
+@kernel
+def _shuffle_each(items: np.ndarray, offsets: np.ndarray, rng: np.random.Generator) -> None:
+    for row in range(len(offsets) - 1):
+        for place in range(offsets[row] + 1, offsets[row + 1]):
+            other = offsets[row] + int(rng.random() * (place - offsets[row] + 1))
+            items[place], items[other] = items[other], items[place]

@@ -1,0 +1,184 @@
+"""One pass over a chunk of sequences, which turns each position into blocks to learn."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrec.jit import inner_kernel, kernel
+from graphrec_plugins.skipgram.block import (
+    MAX_INPUTS,
+    Scratch,
+    add_mixture,
+    clear,
+    fetch_row,
+    learn,
+)
+from graphrec_plugins.skipgram.tables import NO_PARENT
+
+NONE = -1
+_MAX_DEPTH = 92  # of a Huffman tree whose counts fit 64 bits
+_DRAWS_AHEAD = 64
+
+
+class Rules(NamedTuple):
+    window: int
+    shrink: bool  # draw each position's window from 1 to `window`, which favours near items
+    negatives: int
+    group_negatives: int
+    cbow: bool
+
+
+class Lookups(NamedTuple):
+    """Tables by item. Those of a feature that is off are empty."""
+
+    keep: np.ndarray
+    chances: np.ndarray
+    aliases: np.ndarray
+    parents: np.ndarray
+    turns: np.ndarray
+    group_spans: np.ndarray  # [items, 2]: where each item's group lies in `group_members`
+    group_members: np.ndarray
+
+
+@kernel
+def sweep(
+    items: np.ndarray,
+    offsets: np.ndarray,
+    converted: np.ndarray,
+    inputs: np.ndarray,
+    outputs: np.ndarray,
+    rules: Rules,
+    lookups: Lookups,
+    rates: tuple[float, float],
+    rng: np.random.Generator,
+) -> tuple[float, int]:
+    """Train in place, at a rate that moves from one of `rates` to the other.
+
+    Returns the summed loss, and the number of pairs in that sum.
+    """
+    width, room = inputs.shape[1], 1 + max(rules.negatives + _MAX_DEPTH, rules.group_negatives)
+    targets, labels = np.empty(room, np.int32), np.empty(room, np.float32)
+    scratch = Scratch(np.zeros((room, MAX_INPUTS), np.float32), np.empty((room, width), np.float32))
+    longest = np.diff(offsets).max()
+    kept, contexts = np.empty(longest, np.int32), np.empty(longest, np.int32)
+    shares = np.empty(longest, np.float32)
+    mean, mean_change = np.empty((1, width), np.float32), np.empty((1, width), np.float32)
+    first_row, whole = np.zeros(1, np.int32), np.ones(1, np.float32)
+    noise = np.empty(rules.negatives * _DRAWS_AHEAD, np.int32)
+    used, loss, pairs = len(noise), 0.0, 0
+
+    for sequence in range(len(offsets) - 1):
+        length = _subsample(items[offsets[sequence] : offsets[sequence + 1]], lookups, kept, rng)
+        for position in range(min(length, rules.window + 1)):
+            fetch_row(inputs, kept[position])
+        for position in range(length):
+            centre = kept[position]
+            rate = rates[0] + (rates[1] - rates[0]) * (offsets[sequence] + position) / len(items)
+            fetch_row(inputs, kept[min(position + rules.window + 1, length - 1)])
+            fetch_row(outputs, kept[min(position + 1, length - 1)])
+            count = _gather_contexts(kept[:length], position, rules, contexts, rng)
+
+            blocks = min(count, 1) if rules.cbow else (count + MAX_INPUTS - 1) // MAX_INPUTS
+            for block in range(blocks):
+                if used == len(noise):
+                    used = _draw_noise(noise, lookups, rng)
+                negatives, used = noise[used : used + rules.negatives], used + rules.negatives
+                for upcoming in noise[used : used + rules.negatives]:
+                    fetch_row(outputs, upcoming)
+                aims = targets[: _aim_at(centre, negatives, lookups, targets, labels)]
+                if rules.cbow:
+                    clear(mean, 0)
+                    clear(mean_change, 0)
+                    shares[:count] = 1 / count
+                    add_mixture(mean, 0, inputs, contexts[:count], shares)
+                    loss += learn(
+                        mean, mean_change, first_row, outputs, aims, labels, rate, scratch
+                    )
+                    pairs += len(aims)
+                    for context in contexts[:count]:
+                        add_mixture(inputs, context, mean_change, first_row, whole)
+                else:
+                    sources = contexts[count * block // blocks : count * (block + 1) // blocks]
+                    loss += learn(inputs, inputs, sources, outputs, aims, labels, rate, scratch)
+                    pairs += len(sources) * len(aims)
+
+            goal = converted[sequence] if len(converted) else NONE
+            extras = _aim_beyond_window(centre, goal, rules, lookups, targets, labels, rng)
+            if extras:
+                sources, aims = kept[position : position + 1], targets[:extras]
+                loss += learn(inputs, inputs, sources, outputs, aims, labels, rate, scratch)
+                pairs += extras
+    return loss, pairs
+
+
+@inner_kernel
+def _subsample(
+    items: np.ndarray, lookups: Lookups, kept: np.ndarray, rng: np.random.Generator
+) -> int:
+    length = 0
+    for item in items:
+        kept[length] = item
+        length += rng.random() < lookups.keep[item]
+    return length
+
+
+@inner_kernel
+def _gather_contexts(
+    items: np.ndarray, position: int, rules: Rules, contexts: np.ndarray, rng: np.random.Generator
+) -> int:
+    reach = 1 + int(rng.random() * rules.window) if rules.shrink else rules.window
+    first, stop = max(position - reach, 0), min(position + reach + 1, len(items))
+    for other in range(first, stop - 1):
+        contexts[other - first] = items[other + (other >= position)]
+    return stop - first - 1
+
+
+@inner_kernel
+def _draw_noise(noise: np.ndarray, lookups: Lookups, rng: np.random.Generator) -> int:
+    """Many at once, so that their cache misses overlap. Returns how many are used: none."""
+    for place in range(len(noise)):
+        point = rng.random() * len(lookups.chances)
+        slot = int(point)
+        alias = lookups.aliases[slot]
+        noise[place] = slot if point - slot < lookups.chances[slot] else alias
+    return 0
+
+
+@inner_kernel
+def _aim_at(
+    centre: int, negatives: np.ndarray, lookups: Lookups, targets: np.ndarray, labels: np.ndarray
+) -> int:
+    """What a context should predict: the centre among noise, its path in the tree, or both."""
+    count = 0
+    if len(negatives):
+        targets[0], labels[0], count = centre, 1, 1
+        for negative in negatives:
+            targets[count], labels[count] = negative, 0
+            count += negative != centre
+    node = centre
+    while len(lookups.parents) and lookups.parents[node] != NO_PARENT:
+        targets[count], labels[count] = lookups.parents[node], lookups.turns[node]
+        node, count = lookups.parents[node], count + 1
+    return count
+
+
+@inner_kernel
+def _aim_beyond_window(
+    centre: int,
+    converted: int,
+    rules: Rules,
+    lookups: Lookups,
+    targets: np.ndarray,
+    labels: np.ndarray,
+    rng: np.random.Generator,
+) -> int:
+    """Airbnb's terms: the centre predicts its session's converted item, and not its rivals."""
+    targets[0], labels[0] = converted, 1
+    count = int(converted != NONE and converted != centre)
+    for _ in range(rules.group_negatives):
+        first, stop = lookups.group_spans[centre, 0], lookups.group_spans[centre, 1]
+        if first < stop:
+            rival = lookups.group_members[first + int(rng.random() * (stop - first))]
+            targets[count], labels[count] = rival, 0
+            count += rival != centre and rival != converted
+    return count

@@ -1,0 +1,135 @@
+"""Skip-gram and CBOW (Mikolov et al. 2013), with threads that share the tables without locks."""
+
+import logging
+from dataclasses import dataclass
+from typing import Annotated, Self
+
+import numpy as np
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
+
+from graphrec.data.ragged import running_total
+from graphrec.errors import GraphrecError
+from graphrec.jit import in_threads, zero_table
+from graphrec.models.recipes import DEFAULT_DIM
+from graphrec.progress import progress_bar
+from graphrec.settings import Settings
+from graphrec_plugins.skipgram import tables
+from graphrec_plugins.skipgram.block import STRIDE
+from graphrec_plugins.skipgram.corpus import Corpus
+from graphrec_plugins.skipgram.sweep import NONE, Lookups, Rules, sweep
+
+logger = logging.getLogger("graphrec")
+
+FINAL_RATE = 0.004  # as a share of the first
+DIVERGED_LOSS = 1.5  # for each pair; guessing costs 0.69
+_NOTHING = "nothing to learn: no two items occur together, or embedding.subsample dropped them"
+
+Negatives = Annotated[int, Field(ge=0, le=1000)]
+Window = Annotated[int, Field(ge=1, le=100_000)]
+
+
+@dataclass(frozen=True, eq=False)
+class Fitted:
+    vectors: np.ndarray
+    losses: list[float]  # each epoch's mean over its pairs
+
+
+class SkipGram(Settings):
+    """With one thread, a seed gives identical vectors. With more, their updates interleave."""
+
+    dim: PositiveInt = DEFAULT_DIM
+    epochs: PositiveInt = 5
+    learning_rate: PositiveFloat = 0.025
+    negatives: Negatives = 5
+    noise_exponent: Annotated[float, Field(ge=-2, le=2)] = 0.75
+    subsample: NonNegativeFloat = 1e-3
+    hierarchical: bool = False
+    cbow: bool = False
+    threads: PositiveInt = 1
+
+    @model_validator(mode="after")
+    def _has_something_to_learn(self) -> Self:
+        if not self.negatives and not self.hierarchical:
+            raise ValueError("with no negatives and no hierarchical softmax, nothing is learned")
+        return self
+
+    def fit(
+        self,
+        corpus: Corpus,
+        window: int,
+        seed: int = 0,
+        *,
+        shrink: bool = True,
+        tied: bool = False,
+        groups: np.ndarray | None = None,
+        group_negatives: int = 0,
+    ) -> Fitted:
+        """Learn a vector for each item from the items within `window` places of it.
+
+        Args:
+            shrink: draw each position's window from 1 to `window`, as word2vec does.
+            tied: use one table for an item as input and as output.
+            groups: each item's group or −1, from which `group_negatives` more are drawn.
+        """
+        counts = corpus.counts()
+        if not counts.any():
+            raise GraphrecError(_NOTHING)
+        if tied and self.hierarchical:
+            raise GraphrecError("a tree's nodes are not items, so they cannot share one table")
+        lookups = self._lookups(counts, groups)
+        rules = Rules(window, shrink, self.negatives, group_negatives, self.cbow)
+        inputs, outputs = self._tables(len(counts), max(len(counts), len(lookups.parents)), seed)
+        outputs = inputs if tied else outputs
+        chunks = len(corpus)
+        losses: list[float] = []
+
+        def rate(done: int) -> float:
+            return self.learning_rate * (1 - (1 - FINAL_RATE) * done / (chunks * self.epochs))
+
+        def train(task: int) -> tuple[float, int]:
+            rng = np.random.default_rng([seed, 1, task])
+            sequences, converted = corpus.chunk(task % chunks, rng)
+            chunk, rates = (
+                (sequences.values, sequences.offsets, converted),
+                (rate(task), rate(task + 1)),
+            )
+            result = sweep(*chunk, inputs, outputs, rules, lookups, rates, rng)
+            show(task + 1, f"epoch {epoch + 1}" + "".join(f", loss {x:.4f}" for x in losses[-1:]))
+            return result
+
+        with progress_bar("skip-gram", chunks * self.epochs) as show:
+            for epoch in range(self.epochs):
+                tasks = range(epoch * chunks, (epoch + 1) * chunks)
+                loss, pairs = np.sum(in_threads(train, tasks, self.threads), axis=0)
+                losses.append(float(loss / pairs) if pairs else np.nan)
+        vectors = np.ascontiguousarray(inputs[: len(counts), : self.dim])
+        if np.isnan(losses).all() and np.isfinite(vectors).all():
+            raise GraphrecError(_NOTHING)
+        if losses[-1] > DIVERGED_LOSS or not np.isfinite(vectors).all():
+            rate_now = self.learning_rate
+            raise GraphrecError(
+                f"training diverged; lower embedding.learning_rate from {rate_now:g}"
+            )
+        logger.info(f"Skip-gram loss by epoch: {' '.join(f'{loss:.3f}' for loss in losses)}")
+        return Fitted(vectors, losses)
+
+    def _tables(self, items: int, nodes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        width = -(-self.dim // STRIDE) * STRIDE
+        inputs = zero_table(items, width)
+        np.random.default_rng([seed, 0]).random(out=inputs, dtype=np.float32)
+        inputs -= 0.5
+        inputs *= np.where(np.arange(width) < self.dim, np.float32(2 / self.dim), np.float32(0))
+        return inputs, zero_table(nodes, width)
+
+    def _lookups(self, counts: np.ndarray, groups: np.ndarray | None) -> Lookups:
+        noise = tables.alias_table(tables.noise_weights(counts, self.noise_exponent))
+        no_tree = np.empty(0, np.int32), np.empty(0, np.int8)
+        tree = tables.huffman_tree(counts) if self.hierarchical else no_tree
+        by_group = _group_tables(np.empty(0, np.int64) if groups is None else groups)
+        return Lookups(tables.keep_rates(counts, self.subsample), *noise, *tree, *by_group)
+
+
+def _group_tables(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    bounds = running_total(np.bincount(groups - NONE))
+    spans = bounds[(groups - NONE)[:, None] + np.arange(2)] * (groups != NONE)[:, None]
+    return spans, np.argsort(groups, kind="stable").astype(np.int32)

@@ -8,6 +8,8 @@ from statistics import median
 
 from harness import data_folder, describe_machine, events_of, report, seconds
 
+import graphrec
+
 
 def timed(*arguments: object, repeats: int = 1) -> float:
     command = [sys.executable, "-m", "graphrec", *map(str, arguments)]
@@ -26,11 +28,12 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         model, out = Path(folder) / "model", Path(folder) / "out.parquet"
         report("train on beauty, seconds", timed("train", beauty, "-o", model), "≤", 60)
+        items = graphrec.read(beauty).items.ids[:3].to_pylist()
         others = {
             "inspect beauty": ("inspect", beauty),
             "score every event of beauty": ("score", model, beauty, "-o", out),
-            "recommend for one history": ("recommend", model, "--history", "1,2,3"),
-            "similar": ("similar", model, "1"),
+            "recommend for one history": ("recommend", model, "--history", ",".join(items)),
+            "similar": ("similar", model, items[0]),
             "recommend for all users": ("recommend", model, "--all-users", "-o", out),
             "simulate 100M events": (
                 "simulate",

@@ -43,7 +43,8 @@ def race(name: str, log: graphrec.Interactions) -> None:
 
     sets = Histories(parts.train.item_sets, len(ours), shuffled=True)
     chunks = (sets.chunk(n, np.random.default_rng(n)).sequences for n in range(len(sets)))
-    theirs, peer_elapsed = gensim_fit(chunks, len(ours), RECIPE, RECIPE.max_set - 1, shrink=False)
+    same = RECIPE.model_copy(update={"epochs": RECIPE.epochs_for(sets.counts())})
+    theirs, peer_elapsed = gensim_fit(chunks, len(ours), same, same.max_set - 1, shrink=False)
     detail = f"{elapsed:.1f} against {peer_elapsed:.1f} s"
     report(f"{name}, times gensim", peer_elapsed / elapsed, "≥", 4, detail)
     recall, peer_recall = (recall_at_20(each, parts.test.examples) for each in (ours, theirs))

@@ -70,7 +70,10 @@ def race(edges: Path, network: graphrec.Network) -> None:
     extremes = [walk_seconds(network, p=p, q=q) for p in (1e-6, 1e6) for q in (1e-6, 1e6)]
     print(f"  the slowest walks with p and q of 1e-6 or 1e6: {max(extremes):.2f} s")
 
-    peers = peer_seconds("pecanpy_vectors", edges, best), peer_seconds("fastnode2vec_vectors", edges)
+    peers = (
+        peer_seconds("pecanpy_vectors", edges, best),
+        peer_seconds("fastnode2vec_vectors", edges),
+    )
     ours = command_seconds(edges)
     report("edges to vectors, times the faster", min(peers) / ours, "≥", 5, f"ours {ours:.2f} s")
 

@@ -23,7 +23,9 @@ def pecanpy_walker(edges: str, job: Namespace):
 
 def pecanpy_compile_seconds(job: Namespace) -> float:
     """It compiles its walk again at every call, which is all that a call on a triangle costs."""
-    return min(seconds(lambda: pecanpy_walker(job.triangle, job).simulate_walks(1, 3)) for _ in "12")
+    return min(
+        seconds(lambda: pecanpy_walker(job.triangle, job).simulate_walks(1, 3)) for _ in "12"
+    )
 
 
 def pecanpy_walks(edges: str, job: Namespace) -> float:

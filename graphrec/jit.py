@@ -13,7 +13,7 @@ from graphrec.simd import LANES
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
 
-CORES: int = numba.config.NUMBA_NUM_THREADS  # type: ignore[attr-defined]
+CORES: int = numba.config.NUMBA_NUM_THREADS
 
 # Lets sums vectorise, while NaN and infinity still propagate so that divergence is noticed.
 _REORDER_FLOATS = {"reassoc", "contract", "arcp", "nsz"}

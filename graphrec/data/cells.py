@@ -69,7 +69,8 @@ def _time(source: Source, time_format: str | None) -> Parsed:
 
 def _rating(text: str) -> Parsed:
     absent = f"CASE WHEN coalesce({text}, '') IN {sql_list(MISSING)} THEN 'NaN'::FLOAT END"
-    return f"coalesce(try_cast(replace({text}, ',', '.') AS FLOAT), {absent})", "a number"
+    number = f"try_cast(replace({text}, ',', '.') AS FLOAT)"
+    return f"coalesce({number}, {absent}, try_cast({text} AS BOOLEAN)::FLOAT)", "a number"
 
 
 def _label(text: str) -> Parsed:
@@ -78,7 +79,7 @@ def _label(text: str) -> Parsed:
 
 
 def _weight(text: str) -> Parsed:
-    number = f"try_cast({text} AS FLOAT)"
+    number = f"if({text} = '{{}}', 1, try_cast({text} AS FLOAT))"  # networkx writes {} for none
     return f"CASE WHEN isfinite({number}) AND {number} >= 0 THEN {number} END", "a number from 0 up"
 
 

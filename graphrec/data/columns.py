@@ -46,8 +46,12 @@ def match_columns(names: Sequence[str], given: Given, schema: Schema) -> dict[Ro
     roles, (first, second) = schema.ids + schema.extras, schema.ids
     unnamed = schema.positional and not names_its_columns(names, {}, schema)
     if unnamed and len(names) > 1 and not given.keys() & schema.ids:
-        in_order = roles if len(names) == len(roles) else schema.ids
-        given = {**dict(zip(in_order, names, strict=False)), **given}
+        if len(names) > len(roles) and (unsure := [r for r in schema.extras if r not in given]):
+            raise GraphrecError(
+                f"which of its {len(names)} columns is the {unsure[0]}? Give its position, as in "
+                f"--columns {unsure[0]}=2, or --columns {unsure[0]}= for none"
+            )
+        given = {**dict(zip(roles, names, strict=False)), **given}
     chosen = {
         role: _named(names, given[role]) for role in roles if given.get(role) not in (None, "")
     }

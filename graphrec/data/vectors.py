@@ -65,7 +65,7 @@ def check_writable(path: Path, ids: Vocabulary) -> None:
 
 
 def read_vectors(path: str | PathLike[str]) -> Vectors:
-    """From word2vec or GloVe text, or from Parquet with ids and then a list or number columns."""
+    """From word2vec or GloVe text, or from Parquet with ids and either a list or number columns."""
     path = Path(path).expanduser()
     try:
         ids, values = _from_parquet(path) if _is_parquet(path) else _from_text(path)
@@ -102,11 +102,22 @@ def _from_text(path: Path) -> tuple[pa.Array, np.ndarray]:
 
 
 def _from_parquet(path: Path) -> tuple[pa.Array, np.ndarray]:
-    raw_ids, *others = parquet.ParquetFile(path).read().columns
-    ids = pa.array(map(as_text, raw_ids.to_pylist()), pa.large_string())
+    table = parquet.ParquetFile(path).read()
+    # pandas writes its index last. With a name it is the ids; without, perhaps only row numbers.
+    index = (table.schema.pandas_metadata or {}).get("index_columns", [])
+    fields = sorted(table.schema, key=lambda f: f.name not in index or f.name.startswith("__"))
+    key = next((f.name for f in fields if not _is_numbers(f.type)), None)
+    if key is None:
+        raise GraphrecError("it has no column of ids, as text or whole numbers")
+    ids = pa.array(map(as_text, table[key].to_pylist()), pa.large_string())
+    others = [table[f.name] for f in fields if f.name not in (key, *index)]
     if lists := [column for column in others if pa.types.is_nested(column.type)]:
         return ids, _matrix(ids, lists[0].combine_chunks())
     return ids, np.array([column.cast(pa.float32(), safe=False) for column in others]).T
+
+
+def _is_numbers(type: pa.DataType) -> bool:
+    return pa.types.is_floating(type) or pa.types.is_nested(type)
 
 
 def _matrix(ids: pa.Array, lists: pa.Array) -> np.ndarray:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 import pyarrow.compute as pc
-from pydantic import Field, PositiveInt
+from pydantic import Field
 
 from graphrec.data.columns import GROUPS
 from graphrec.data.interactions import Interactions
@@ -31,7 +31,6 @@ class Item2Vec(SkipGram, Pretrained):
             negatives from its own group.
     """
 
-    epochs: PositiveInt = 10
     window: Window | None = None
     max_set: Annotated[int, Field(ge=2, le=100_000)] = 25
     conversion: float | None = None

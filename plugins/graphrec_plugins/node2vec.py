@@ -23,7 +23,6 @@ class Node2Vec(SkipGram, Pretrained):
     walks: PositiveInt = 10
     length: Annotated[int, Field(ge=2, le=1_000_000)] = 80
     window: Window = 10
-    epochs: PositiveInt = 1
     graph: Literal["interest", "user-item"] = "interest"
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:

@@ -3,7 +3,6 @@
 from typing import Literal
 
 import numpy as np
-from pydantic import PositiveInt
 
 from graphrec.data.ragged import Ragged
 from graphrec.graph.network import Network
@@ -18,7 +17,6 @@ class Siamese(SkipGram, Pretrained):
     So co-occurring items are pulled together, and random pairs are pushed apart.
     """
 
-    epochs: PositiveInt = 10
     window: Window = 2
     hierarchical: Literal[False] = False  # a tree's nodes are not items
     cbow: Literal[False] = False

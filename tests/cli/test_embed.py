@@ -14,7 +14,9 @@ import graphrec
 def test_the_command_writes_what_python_returns(cli, events, method):
     flags = ["--method", method, "--seed=3", "--set=embedding.threads=1", "--set=embedding.dim=5"]
     result = cli("embed", events, "-o", "v.txt", "--json", *flags)
-    expected = graphrec.embed(events, method, seed=3, config={"embedding": {"threads": 1, "dim": 5}})
+    expected = graphrec.embed(
+        events, method, seed=3, config={"embedding": {"threads": 1, "dim": 5}}
+    )
     written = KeyedVectors.load_word2vec_format("v.txt")
     assert json.loads(result.out) == {"output": "v.txt", "vectors": len(expected), "dim": 5}
     assert np.array_equal(written[expected.ids.ids.to_pylist()], expected.values)
@@ -23,7 +25,9 @@ def test_the_command_writes_what_python_returns(cli, events, method):
 
 def test_its_vectors_go_back_into_a_model_that_outlives_the_file(cli, events):
     cli("embed", events, "-o", "v.parquet")
-    assert not cli("train", events, "-o", "m", "--embedding=v.parquet", "--set=training.epochs=1")[0]
+    assert not cli("train", events, "-o", "m", "--embedding=v.parquet", "--set=training.epochs=1")[
+        0
+    ]
     Path("v.parquet").unlink()
     assert len(graphrec.load("m").similar("i1")) == 10
 

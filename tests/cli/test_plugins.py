@@ -48,7 +48,9 @@ def test_the_list_has_origins_settings_and_problems(python):
     assert found["graphrec-extras", "svd"]["settings"]["dim"] == 16
     assert found["graphrec-extras", "sage"]["kind"] == "central layer"
     assert found["graphrec", "node2vec"]["settings"]["p"] == 1
-    problems = {key: each["error"].split("used: ")[1] for key, each in found.items() if each["error"]}
+    problems = {
+        key: each["error"].split("used: ")[1] for key, each in found.items() if each["error"]
+    }
     assert problems == {
         ("rogue", "plain"): "its name is taken by graphrec",
         ("rogue", "svd"): "its name is taken by graphrec-extras",

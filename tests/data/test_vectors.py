@@ -52,8 +52,10 @@ def test_text_as_other_tools_write_it(tmp_path, text):
         pd.DataFrame({"item": [7, 9], "title": ["a", "b"], "embedding": [[1, 2], [3, 4]]}),
         pd.DataFrame([[1.0, 2.0], [3.0, 4.0]], index=["7", "9"], columns=["x", "y"]),
         pd.DataFrame({"item": [5, 7, 9], "x": [0, 1, 3], "y": [0, 2, 4]}).iloc[[1, 2]],
+        pd.DataFrame({"item": [7, 9], "x": [1, 3], "y": [2, 4]}).set_index("item"),
+        pd.DataFrame({"vector": [[1, 2], [3, 4]], "item": [7, 9]}),
     ],
-    ids=["columns", "lists", "ids in the index", "filtered"],
+    ids=["columns", "lists", "ids in the index", "filtered", "named index", "ids last"],
 )
 def test_parquet_as_pandas_writes_it(tmp_path, frame):
     frame.to_parquet(tmp_path / "v.parquet", index=True)

@@ -50,6 +50,14 @@ def test_a_broken_list_is_refused_by_name(read, text):
         read(text)
 
 
+def test_a_wide_list_must_say_where_its_weights_are(read):
+    text = "a b 2 1700\nb c 3 1800\n"
+    with pytest.raises(GraphrecError, match="which of its 4 columns is the weight"):
+        read(text)
+    assert read(text, directed=True, columns={"weight": 2}) == {("a", "b"): 2, ("b", "c"): 3}
+    assert read(text, directed=True, columns={"weight": ""}) == {("a", "b"): 1, ("b", "c"): 1}
+
+
 def test_other_libraries_graphs_keep_direction_and_weight():
     graph = nx.DiGraph([(0, 1, {"weight": 2.0}), (1, 2, {"weight": 5.0})])
     data = from_networkx(graph)

@@ -26,7 +26,9 @@ def sentences():
     """Each keeps to one topic of ten items, but for a third of its places."""
     rng = np.random.default_rng(0)
     on_topic = 10 * rng.integers(20, size=(6000, 1)) + rng.integers(10, size=(6000, 12))
-    return np.where(rng.random(on_topic.shape) < 1 / 3, rng.integers(200, size=(6000, 12)), on_topic)
+    return np.where(
+        rng.random(on_topic.shape) < 1 / 3, rng.integers(200, size=(6000, 12)), on_topic
+    )
 
 
 @pytest.fixture(scope="module")
@@ -58,13 +60,16 @@ def test_every_mode_finds_the_topics_as_its_loss_falls(corpus, mode):
 @pytest.mark.parametrize("cbow", [False, True])
 @pytest.mark.parametrize(("negatives", "hierarchical"), [(5, False), (0, True)])
 def test_the_geometry_is_gensims(sentences, corpus, cbow, negatives, hierarchical):
-    ours = SkipGram(subsample=0, cbow=cbow, negatives=negatives, hierarchical=hierarchical)
+    """At a small rate, where one step on a block is the same as gensim's step on each pair."""
+    rate = 0.025 if cbow else 0.005
+    shared = {"epochs": 5, "cbow": cbow, "negatives": negatives, "hierarchical": hierarchical}
+    ours = SkipGram(subsample=0, learning_rate=rate, **shared)
     words = sentences.astype(str).tolist()
-    modes = {"sg": not cbow, "hs": hierarchical, "negative": negatives}
+    modes = {"sg": not cbow, "hs": hierarchical, "negative": negatives, "alpha": rate}
     peer = Word2Vec(words, vector_size=32, window=5, sample=0, workers=1, **modes).wv
     mine, theirs = ours.fit(corpus, 5).vectors, peer[[str(item) for item in range(200)]]
     assert np.linalg.norm(mine) == pytest.approx(np.linalg.norm(theirs), rel=0.1)
-    same = TOPICS == TOPICS[:, None]
+    same = TOPICS[:, None] == TOPICS
     for pairs in (same, ~same):
         assert cosines(mine)[pairs].mean() == pytest.approx(cosines(theirs)[pairs].mean(), abs=0.05)
 
@@ -73,6 +78,13 @@ def test_one_thread_and_a_seed_give_identical_vectors(corpus):
     first, again, other = (SkipGram(epochs=1).fit(corpus, 5, seed).vectors for seed in (1, 1, 2))
     assert np.array_equal(first, again)
     assert not np.array_equal(first, other)
+
+
+@pytest.mark.parametrize(("count", "epochs"), [(1, 200), (20, 30), (600, 1), (10**6, 1)])
+def test_a_sparser_corpus_gets_more_epochs(count, epochs):
+    counts = np.array([count, count, 0])
+    assert SkipGram(subsample=0).epochs_for(counts) == epochs
+    assert SkipGram(epochs=7).epochs_for(counts) == 7
 
 
 def test_an_untrained_pair_costs_the_logarithm_of_two(corpus):

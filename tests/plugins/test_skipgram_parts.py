@@ -21,7 +21,8 @@ counts_lists = st.lists(st.integers(0, 1000), min_size=1, max_size=30).filter(an
 def test_a_block_is_one_step_down_the_logistic_loss(sources, aims, width, tied):
     targets, labels = map(list, zip(*aims, strict=True))
     first, second = np.random.default_rng(0).normal(0, 0.2, (2, 6, width)).astype(np.float32)
-    second = first if tied else second
+    if tied:
+        second, sources, targets = first, [s % 3 for s in sources], [3 + t % 3 for t in targets]
     inputs = torch.tensor(first, requires_grad=True)
     outputs = inputs if tied else torch.tensor(second, requires_grad=True)
     logits = inputs[sources] @ outputs[targets].T

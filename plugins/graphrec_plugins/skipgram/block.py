@@ -42,7 +42,7 @@ def learn(
         _logits(inputs, sources, outputs, targets, target, errors)
     loss = _to_errors(errors, len(sources), labels[: len(targets)], np.float32(rate))
 
-    # Both updates use the old values, even where a row comes twice or both tables are one.
+    # With two tables, both updates use the old values, even where a row comes twice.
     width = outputs.shape[1]
     for target in range(len(targets)):
         clear(changes, target)
@@ -118,7 +118,7 @@ def _to_errors(logits: np.ndarray, sources: int, labels: np.ndarray, rate: np.fl
         for source in range(MAX_INPUTS):
             surprise = _ONE + _exp(-min(max(sign * logits[target, source], -_SURE), _SURE))
             logits[target, source] = rate * sign * (_ONE - _ONE / surprise)
-            odds *= surprise if source < sources else _ONE
+            odds *= float(surprise if source < sources else _ONE)
         if odds > 1e200:  # a logarithm for each pair would cost as much as the step
             loss, odds = loss + np.log(odds), 1.0
     return loss + np.log(odds)

@@ -21,6 +21,8 @@ from graphrec_plugins.skipgram.sweep import NONE, Lookups, Rules, sweep
 logger = logging.getLogger("graphrec")
 
 FINAL_RATE = 0.004  # as a share of the first
+VISITS = 600  # for the average item; word2vec's five epochs leave a sparse log half learned
+MAX_EPOCHS = 200
 DIVERGED_LOSS = 1.5  # for each pair; guessing costs 0.69
 _NOTHING = "nothing to learn: no two items occur together, or embedding.subsample dropped them"
 
@@ -38,7 +40,7 @@ class SkipGram(Settings):
     """With one thread, a seed gives identical vectors. With more, their updates interleave."""
 
     dim: PositiveInt = DEFAULT_DIM
-    epochs: PositiveInt = 5
+    epochs: PositiveInt | None = None
     learning_rate: PositiveFloat = 0.025
     negatives: Negatives = 5
     noise_exponent: Annotated[float, Field(ge=-2, le=2)] = 0.75
@@ -80,38 +82,43 @@ class SkipGram(Settings):
         rules = Rules(window, shrink, self.negatives, group_negatives, self.cbow)
         inputs, outputs = self._tables(len(counts), max(len(counts), len(lookups.parents)), seed)
         outputs = inputs if tied else outputs
-        chunks = len(corpus)
+        chunks, epochs = len(corpus), self.epochs_for(counts)
         losses: list[float] = []
 
         def rate(done: int) -> float:
-            return self.learning_rate * (1 - (1 - FINAL_RATE) * done / (chunks * self.epochs))
+            return self.learning_rate * (1 - (1 - FINAL_RATE) * done / (chunks * epochs))
 
         def train(task: int) -> tuple[float, int]:
             rng = np.random.default_rng([seed, 1, task])
             sequences, converted = corpus.chunk(task % chunks, rng)
-            chunk, rates = (
-                (sequences.values, sequences.offsets, converted),
-                (rate(task), rate(task + 1)),
-            )
+            chunk = sequences.values, sequences.offsets, converted
+            rates = rate(task), rate(task + 1)
             result = sweep(*chunk, inputs, outputs, rules, lookups, rates, rng)
             show(task + 1, f"epoch {epoch + 1}" + "".join(f", loss {x:.4f}" for x in losses[-1:]))
             return result
 
-        with progress_bar("skip-gram", chunks * self.epochs) as show:
-            for epoch in range(self.epochs):
+        with progress_bar("skip-gram", chunks * epochs) as show:
+            for epoch in range(epochs):
                 tasks = range(epoch * chunks, (epoch + 1) * chunks)
                 loss, pairs = np.sum(in_threads(train, tasks, self.threads), axis=0)
                 losses.append(float(loss / pairs) if pairs else np.nan)
-        vectors = np.ascontiguousarray(inputs[: len(counts), : self.dim])
-        if np.isnan(losses).all() and np.isfinite(vectors).all():
-            raise GraphrecError(_NOTHING)
-        if losses[-1] > DIVERGED_LOSS or not np.isfinite(vectors).all():
-            rate_now = self.learning_rate
+        fitted = Fitted(np.ascontiguousarray(inputs[: len(counts), : self.dim]), losses)
+        self._check(fitted)
+        logger.info(f"Skip-gram loss: {losses[0]:.3f} in epoch 1, {losses[-1]:.3f} in {epochs}.")
+        return fitted
+
+    def epochs_for(self, counts: np.ndarray) -> int:
+        """As set, or else enough to visit the average item `VISITS` times."""
+        kept = counts * np.minimum(tables.keep_rates(counts, self.subsample), 1)
+        return self.epochs or round(np.clip(VISITS / kept[counts > 0].mean(), 1, MAX_EPOCHS))
+
+    def _check(self, fitted: Fitted) -> None:
+        if fitted.losses[-1] > DIVERGED_LOSS or not np.isfinite(fitted.vectors).all():
             raise GraphrecError(
-                f"training diverged; lower embedding.learning_rate from {rate_now:g}"
+                f"training diverged; lower embedding.learning_rate from {self.learning_rate:g}"
             )
-        logger.info(f"Skip-gram loss by epoch: {' '.join(f'{loss:.3f}' for loss in losses)}")
-        return Fitted(vectors, losses)
+        if np.isnan(fitted.losses).all():
+            raise GraphrecError(_NOTHING)
 
     def _tables(self, items: int, nodes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         width = -(-self.dim // STRIDE) * STRIDE
@@ -122,11 +129,12 @@ class SkipGram(Settings):
         return inputs, zero_table(nodes, width)
 
     def _lookups(self, counts: np.ndarray, groups: np.ndarray | None) -> Lookups:
-        noise = tables.alias_table(tables.noise_weights(counts, self.noise_exponent))
+        keep = tables.keep_rates(counts, self.subsample)
+        chances, aliases = tables.alias_table(tables.noise_weights(counts, self.noise_exponent))
         no_tree = np.empty(0, np.int32), np.empty(0, np.int8)
-        tree = tables.huffman_tree(counts) if self.hierarchical else no_tree
-        by_group = _group_tables(np.empty(0, np.int64) if groups is None else groups)
-        return Lookups(tables.keep_rates(counts, self.subsample), *noise, *tree, *by_group)
+        parents, turns = tables.huffman_tree(counts) if self.hierarchical else no_tree
+        spans, members = _group_tables(np.empty(0, np.int64) if groups is None else groups)
+        return Lookups(keep, chances, aliases, parents, turns, spans, members)
 
 
 def _group_tables(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -23,9 +23,17 @@ lint: install
 	$(BIN)/lint-imports
 
 # make benchmarks DATA=folder; docs/results.md says what the folder holds.
-benchmarks: install
+benchmarks: install .venv-peers/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python benchmarks/graph.py
 	$(BIN)/python benchmarks/throughput.py $(DATA)
 	$(BIN)/python benchmarks/commands.py $(DATA)
+	$(BIN)/python benchmarks/skipgram.py
+	$(BIN)/python benchmarks/item2vec.py $(DATA)
+	$(BIN)/python benchmarks/node2vec.py $(DATA)
 	$(BIN)/python benchmarks/accuracy.py $(DATA)
+
+.venv-peers/.installed: benchmarks/node2vec_peers.txt
+	$(PYTHON) -m venv .venv-peers
+	.venv-peers/bin/pip install --quiet --requirement $<
+	touch $@

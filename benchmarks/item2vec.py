@@ -48,7 +48,8 @@ def race(name: str, log: graphrec.Interactions) -> None:
     detail = f"{elapsed:.1f} against {peer_elapsed:.1f} s"
     report(f"{name}, times gensim", peer_elapsed / elapsed, "≥", 4, detail)
     recall, peer_recall = (recall_at_20(each, parts.test.examples) for each in (ours, theirs))
-    detail = f"{recall:.4f} against {peer_recall:.4f}"
+    centred = recall_at_20(theirs - theirs.mean(0), parts.test.examples)
+    detail = f"{recall:.4f} against {peer_recall:.4f}, or {centred:.4f} if centred as ours are"
     report(f"{name}, recall@20 over gensim's", recall - peer_recall, "≥", 0, detail)
 
 

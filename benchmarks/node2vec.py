@@ -26,7 +26,7 @@ PEERS_PYTHON = HERE.parent / ".venv-peers/bin/python"
 SHAPE = {"dim": 128, "walks": 10, "length": 80, "window": 10, "p": 0.25, "q": 0.25}
 PROTOCOL = {**SHAPE, "negatives": 5, "subsample": 1e-3, "epochs": 1, "learning_rate": 0.025}
 RECIPE = Node2Vec(**PROTOCOL, noise_exponent=0.75, threads=CORES)
-PECANPY_MODES = ("SparseOTF", "DenseOTF", "PreComp")
+PECANPY_MODES = ("SparseOTF", "PreComp")  # DenseOTF is far slower on a graph this sparse
 SEEDS = 3
 
 
@@ -56,7 +56,8 @@ def command_seconds(edges: Path) -> float:
     """The whole process, with its imports and its writing of word2vec text."""
     command = [sys.executable, "-m", "graphrec", "embed", "--edges", edges]
     command += ["-o", edges.with_name("vectors.txt")]
-    command += [f"--set=embedding.{key}={value}" for key, value in dict(RECIPE).items() if value]
+    settings = RECIPE.model_dump(exclude_unset=True)
+    command += [f"--set=embedding.{key}={value}" for key, value in settings.items()]
     return median(
         seconds(lambda: subprocess.run(command, check=True, capture_output=True)) for _ in range(3)
     )

@@ -22,7 +22,7 @@ class Settings(BaseModel):
             first = error.errors()[0]
             key = prefix + ".".join(map(str, first["loc"]))
             if first["type"] == "extra_forbidden":
-                raise unknown("setting", key, cls.keys(prefix)) from None
+                raise unknown("setting", key, cls.dotted_keys(prefix)) from None
             if not first["loc"]:
                 cause = first["msg"].removeprefix("Value error, ")
                 raise GraphrecError(f"{prefix.rstrip('.') or 'settings'}: {cause}") from None
@@ -32,12 +32,12 @@ class Settings(BaseModel):
             raise GraphrecError(f"{key} cannot be {first['input']!r}: {first['msg']}") from None
 
     @classmethod
-    def keys(cls, prefix: str = "") -> list[str]:
-        """Every dotted key under this group."""
+    def dotted_keys(cls, prefix: str = "") -> list[str]:
+        """Every key under this group."""
         found = []
         for name, field in cls.model_fields.items():
             if isinstance(field.default, Settings):
-                found += field.default.keys(f"{prefix}{name}.")
+                found += field.default.dotted_keys(f"{prefix}{name}.")
             else:
                 found.append(prefix + name)
         return found

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import numpy as np
 import pyarrow.compute as pc
-from pydantic import Field
+from pydantic import Field, NonNegativeFloat
 
 from graphrec.data.columns import GROUPS
 from graphrec.data.interactions import Interactions
@@ -31,8 +31,9 @@ class Item2Vec(SkipGram, Pretrained):
             negatives from its own group.
     """
 
+    l2: NonNegativeFloat = 32.0
     window: Window | None = None
-    max_set: Annotated[int, Field(ge=2, le=100_000)] = 25
+    max_set: Annotated[int, Field(ge=2, le=100_000)] = 10
     conversion: float | None = None
     groups: Path | None = None
     group_negatives: Negatives = 2
@@ -46,7 +47,8 @@ class Item2Vec(SkipGram, Pretrained):
         fitted = self.fit(
             corpus, window, seed, shrink=not as_sets, groups=groups, group_negatives=rivals
         )
-        return fitted.vectors
+        # Skip-gram's vectors share a direction, which blurs their cosines.
+        return fitted.vectors - fitted.vectors.mean(0, np.float64).astype(np.float32)
 
     def _converted(self, log: Interactions) -> np.ndarray | None:
         if self.conversion is None:

@@ -1,6 +1,6 @@
 """node2vec (Grover and Leskovec, KDD 2016): skip-gram on biased random walks."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import scipy.sparse
@@ -18,6 +18,7 @@ Bias = Annotated[float, Field(ge=1e-12, le=1e12)]
 class Node2Vec(SkipGram, Pretrained):
     """A low p makes a walk step back, and a low q makes it move away. p = q = 1 is DeepWalk."""
 
+    min_epochs: ClassVar[int] = 1  # the rounds of walks already repeat the graph
     p: Bias = 1.0
     q: Bias = 1.0
     walks: PositiveInt = 10

@@ -17,7 +17,7 @@ class Siamese(SkipGram, Pretrained):
     So co-occurring items are pulled together, and random pairs are pushed apart.
     """
 
-    window: Window = 2
+    window: Window = 5
     hierarchical: Literal[False] = False  # a tree's nodes are not items
     cbow: Literal[False] = False
 

@@ -80,7 +80,7 @@ def test_one_thread_and_a_seed_give_identical_vectors(corpus):
     assert not np.array_equal(first, other)
 
 
-@pytest.mark.parametrize(("count", "epochs"), [(1, 200), (20, 30), (600, 1), (10**6, 1)])
+@pytest.mark.parametrize(("count", "epochs"), [(1, 200), (20, 30), (10**6, 10)])
 def test_a_sparser_corpus_gets_more_epochs(count, epochs):
     counts = np.array([count, count, 0])
     assert SkipGram(subsample=0).epochs_for(counts) == epochs

@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass
-from typing import Annotated, Self
+from typing import Annotated, ClassVar, Self
 
 import numpy as np
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -39,6 +39,7 @@ class Fitted:
 class SkipGram(Settings):
     """With one thread, a seed gives identical vectors. With more, their updates interleave."""
 
+    min_epochs: ClassVar[int] = 10
     dim: PositiveInt = DEFAULT_DIM
     epochs: PositiveInt | None = None
     learning_rate: PositiveFloat = 0.025
@@ -104,13 +105,14 @@ class SkipGram(Settings):
                 losses.append(float(loss / pairs) if pairs else np.nan)
         fitted = Fitted(np.ascontiguousarray(inputs[: len(counts), : self.dim]), losses)
         self._check(fitted)
-        logger.info(f"Skip-gram loss: {losses[0]:.3f} in epoch 1, {losses[-1]:.3f} in {epochs}.")
+        logger.info(f"Skip-gram stopped after epoch {epochs}, at a loss of {losses[-1]:.3f}.")
         return fitted
 
     def epochs_for(self, counts: np.ndarray) -> int:
         """As set, or else enough to visit the average item `VISITS` times."""
         kept = counts * np.minimum(tables.keep_rates(counts, self.subsample), 1)
-        return self.epochs or round(np.clip(VISITS / kept[counts > 0].mean(), 1, MAX_EPOCHS))
+        enough = VISITS / kept[counts > 0].mean()
+        return self.epochs or round(np.clip(enough, self.min_epochs, MAX_EPOCHS))
 
     def _check(self, fitted: Fitted) -> None:
         if fitted.losses[-1] > DIVERGED_LOSS or not np.isfinite(fitted.vectors).all():

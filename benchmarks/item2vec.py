@@ -43,7 +43,9 @@ def race(name: str, log: graphrec.Interactions) -> None:
 
     sets = Histories(parts.train.item_sets, len(ours), shuffled=True)
     chunks = (sets.chunk(n, np.random.default_rng(n)).sequences for n in range(len(sets)))
-    same = RECIPE.model_copy(update={"epochs": RECIPE.epochs_for(sets.counts())})
+    counts = sets.counts()
+    chosen = {"epochs": RECIPE.epochs_for(counts), "subsample": RECIPE.subsample_for(counts)}
+    same = RECIPE.model_copy(update=chosen)
     theirs, peer_elapsed = gensim_fit(chunks, len(ours), same, same.max_set - 1, shrink=False)
     detail = f"{elapsed:.1f} against {peer_elapsed:.1f} s"
     report(f"{name}, times gensim", peer_elapsed / elapsed, "≥", 4, detail)

@@ -17,8 +17,7 @@ PARTIAL_PREFIX = ".graphrec-partial-"
 def replacing(path: Path) -> Iterator[Path]:
     """Yields a temporary path, which takes the place of `path` if the block succeeds."""
     path = path.expanduser().resolve()
-    if path.exists() and not path.is_file():
-        raise GraphrecError(f"{path} is a folder or a device; name a file to write")
+    check_target(path)
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(4)}{path.suffix}")
     try:
@@ -30,6 +29,16 @@ def replacing(path: Path) -> Iterator[Path]:
         flush(path.parent)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def check_target(path: Path) -> None:
+    """Fail now if no file could be written here, and not after the work that makes it."""
+    path = path.expanduser().resolve()
+    if path.exists() and not path.is_file():
+        raise GraphrecError(f"{path} is a folder or a device; name a file to write")
+    nearest = next(folder for folder in path.parents if folder.exists())
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise GraphrecError(f"cannot write {path}: {nearest} is not a folder open to writing")
 
 
 def flush(path: Path) -> None:

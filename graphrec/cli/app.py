@@ -55,3 +55,5 @@ def main() -> None:
         app(prog_name="graphrec")
     except (GraphrecError, OSError) as error:
         sys.exit(f"error: {error}")
+    except MemoryError as error:
+        sys.exit(f"error: out of memory. {error}")

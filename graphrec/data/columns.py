@@ -20,7 +20,7 @@ USUAL_NAMES: dict[Role, str] = {
     "label": "label click clicked clk isclick isclicked",
     "source": "source sourceid src from fromnodeid node1 id1",
     "target": "target targetid dst dest destination to tonodeid node2 id2",
-    "weight": "weight",
+    "weight": "weight count",
     "group": "group groupid market category categoryid",
 }
 
@@ -33,25 +33,22 @@ class Schema:
     extras: tuple[Role, ...] = ()
     positional: bool = False  # without usual names, the columns come in this order
     verbatim: bool = False  # every row is kept as it is, even one that says NA
+    lookup: bool = False  # rows of unknown ids are ignored, so a header may be taken for a row
 
 
 EVENTS = Schema(("user", "item"), ("time", "rating", "label"))
 PAIRS = Schema(("user", "item"), verbatim=True)
 EDGES = Schema(("source", "target"), ("weight",), positional=True)
-GROUPS = Schema(("item", "group"), positional=True)
+GROUPS = Schema(("item", "group"), positional=True, lookup=True)
 
 
 def match_columns(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, str]:
     """The column for each role that has one. `given` wins; there, None or "" means no column."""
     roles, (first, second) = schema.ids + schema.extras, schema.ids
-    unnamed = schema.positional and not names_its_columns(names, {}, schema)
-    if unnamed and len(names) > 1 and not given.keys() & schema.ids:
-        if len(names) > len(roles) and (unsure := [r for r in schema.extras if r not in given]):
-            raise GraphrecError(
-                f"which of its {len(names)} columns is the {unsure[0]}? Give its position, as in "
-                f"--columns {unsure[0]}=2, or --columns {unsure[0]}= for none"
-            )
-        given = {**dict(zip(roles, names, strict=False)), **given}
+    if schema.positional and not (
+        given.keys() & schema.ids or names_its_columns(names, {}, schema)
+    ):
+        given = {**_in_order(names, given, schema), **given}
     chosen = {
         role: _named(names, given[role]) for role in roles if given.get(role) not in (None, "")
     }
@@ -81,6 +78,18 @@ def names_its_columns(names: Sequence[str], given: Given, schema: Schema) -> boo
 
 def plain(name: str) -> str:
     return re.sub(r":(token|float)$|[\W_]", "", name.lower())
+
+
+def _in_order(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, str]:
+    """Roles by position, or none where a column left over would make that a guess."""
+    taken = {_named(names, name) for name in given.values() if name not in (None, "")}
+    taken |= {name for role in schema.extras if (name := _usual(names, role))}
+    free = [name for name in names if name not in taken]
+    if not all(re.fullmatch(r"(column)?\d+", name) for name in names):  # it has a header
+        sure = len(free) == len(schema.ids)
+    else:
+        sure = 1 < len(free) <= len(schema.ids + schema.extras) or bool(given)
+    return dict(zip(schema.ids + schema.extras, free, strict=False)) if sure else {}
 
 
 def _usual(names: Sequence[str], role: Role) -> str | None:

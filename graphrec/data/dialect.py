@@ -20,6 +20,7 @@ from graphrec.errors import GraphrecError
 # How R, pandas and databases write a missing value. In quotes, each is ordinary text.
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N")
 MAX_TITLE_ROWS = 8
+_NUMBER_AS_NAME = r"[-+.\d]+([eE][-+]?\d+)?(_\d+)?"  # DuckDB numbers a repeated name
 QUOTE_ADVICE = "--set read.quoted=false reads quotes as text"
 
 
@@ -106,7 +107,7 @@ def _find_layout(
 
     by_position = schema.positional or any(str(c).isdigit() for c in settings.columns.values())
     if by_position and top.header and settings.header is None:
-        if any(re.fullmatch(r"[-+.\d]+(_\d+)?", name) for name in top.names):
+        if schema.lookup or any(re.fullmatch(_NUMBER_AS_NAME, name) for name in top.names):
             return sniff(header=False)
         if set(top.types) == {"VARCHAR"}:
             raise GraphrecError(

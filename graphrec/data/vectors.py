@@ -1,5 +1,6 @@
 """A vector for each id, and the files that hold them: word2vec text and Parquet."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -12,7 +13,7 @@ from pyarrow import parquet
 
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_text
 from graphrec.errors import GraphrecError
-from graphrec.files import replacing
+from graphrec.files import check_target, replacing
 
 _TEXT_SUFFIXES = (".txt", ".vec", ".emb", ".txt.gz", ".vec.gz")
 _ROWS_PER_WRITE = 4096
@@ -30,6 +31,12 @@ class Vectors:
 
     def __repr__(self) -> str:
         return f"{len(self):,} vectors of {self.values.shape[1]} numbers"
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.ids.ids.to_pylist())
+
+    def __contains__(self, id: Any) -> bool:
+        return bool(self.ids.encode([id])[0] != UNKNOWN)
 
     def __getitem__(self, id: Any) -> np.ndarray:
         (row,) = self.ids.encode([id])
@@ -56,6 +63,7 @@ class Vectors:
 
 
 def check_writable(path: Path, ids: Vocabulary) -> None:
+    check_target(path)
     if _is_parquet(path):
         return
     if not path.name.lower().endswith(_TEXT_SUFFIXES):
@@ -109,11 +117,16 @@ def _from_parquet(path: Path) -> tuple[pa.Array, np.ndarray]:
     key = next((f.name for f in fields if not _is_numbers(f.type)), None)
     if key is None:
         raise GraphrecError("it has no column of ids, as text or whole numbers")
+    if table[key].null_count:
+        raise GraphrecError(f"a row has no id in the column {key!r}")
     ids = pa.array(map(as_text, table[key].to_pylist()), pa.large_string())
-    others = [table[f.name] for f in fields if f.name not in (key, *index)]
-    if lists := [column for column in others if pa.types.is_nested(column.type)]:
-        return ids, _matrix(ids, lists[0].combine_chunks())
-    return ids, np.array([column.cast(pa.float32(), safe=False) for column in others]).T
+    others = [f for f in fields if f.name not in (key, *index)]
+    lists = [f.name for f in others if pa.types.is_nested(f.type)]
+    if len(lists := [name for name in lists if name == "vector"] or lists) > 1:
+        raise GraphrecError(f"{' and '.join(lists)} all hold lists; name the right one 'vector'")
+    if lists:
+        return ids, _matrix(ids, table[lists[0]].combine_chunks())
+    return ids, np.array([table[f.name].cast(pa.float32(), safe=False) for f in others]).T
 
 
 def _is_numbers(type: pa.DataType) -> bool:

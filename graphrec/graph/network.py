@@ -72,7 +72,8 @@ def as_network(source: Any) -> Network | None:
     if "networkx" in libraries:
         import networkx
 
-        names = [str(node) for node in source]
+        if not (names := [str(node) for node in source]):
+            raise GraphrecError("the graph has no nodes")
         if len(set(names)) < len(names):
             raise GraphrecError("two nodes have names that are the same as text, such as 1 and '1'")
         source = InterestGraph.from_networkx(networkx.convert_node_labels_to_integers(source))

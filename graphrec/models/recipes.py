@@ -73,12 +73,19 @@ class Pretrained(Penalised):
         """[nodes, dim], for a method that can embed a bare graph."""
         raise GraphrecError("this method learns from a log; a graph needs one such as node2vec")
 
+    def checked(self, vectors: np.ndarray, rows: int) -> np.ndarray:
+        vectors = np.asarray(vectors, np.float32)
+        if vectors.ndim != 2 or len(vectors) != rows:
+            name = type(self).__name__
+            raise GraphrecError(f"{name} gave vectors of shape {vectors.shape}, not ({rows}, dim)")
+        return vectors
+
     def build(self, data: TrainingData) -> "ItemEmbedding":
         import torch
 
         from graphrec.nn.embedding import FineTunedEmbedding, FrozenEmbedding
 
-        vectors = self.item_vectors(data)
+        vectors = self.checked(self.item_vectors(data), len(data.log.items))
         vectors = vectors - np.nanmean(vectors, axis=0, dtype=np.float64).astype(np.float32)
         length = np.sqrt(np.nanmean(np.square(vectors).sum(1)))
         table = torch.from_numpy(np.nan_to_num(vectors * (self.norm / (length or 1)))).float()

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from graphrec import registry
 from graphrec.config import Config, ConfigSource, configure
 from graphrec.data.reading import as_log
@@ -25,9 +27,13 @@ def embed(
     settings = configure({"embedding": DEFAULT_METHOD}, config, embedding=method, seed=seed)
     recipe = method_of(settings)
     if (network := as_network(source)) is not None:
-        return Vectors(network.nodes, recipe.node_vectors(network, settings.seed))
-    log = as_log(source, settings.read)
-    return Vectors(log.items, recipe.item_vectors(TrainingData(log, settings)))
+        ids, values = network.nodes, recipe.node_vectors(network, settings.seed)
+    else:
+        log = as_log(source, settings.read)
+        ids, values = log.items, recipe.item_vectors(TrainingData(log, settings))
+    values = recipe.checked(values, len(ids))
+    known = ~np.isnan(values).any(1)
+    return Vectors(ids.subset(known)[0], values[known])
 
 
 def method_of(config: Config) -> Pretrained:

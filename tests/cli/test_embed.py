@@ -25,11 +25,15 @@ def test_the_command_writes_what_python_returns(cli, events, method):
 
 def test_its_vectors_go_back_into_a_model_that_outlives_the_file(cli, events):
     cli("embed", events, "-o", "v.parquet")
-    assert not cli("train", events, "-o", "m", "--embedding=v.parquet", "--set=training.epochs=1")[
-        0
-    ]
+    cli("train", events, "-o", "m", "--embedding=v.parquet", "--set=training.epochs=1")
     Path("v.parquet").unlink()
     assert len(graphrec.load("m").similar("i1")) == 10
+
+
+def test_a_file_that_the_method_reads_is_not_written_over(cli, events):
+    Path("g.txt").write_text("item,group\ni1,a\n")
+    flags = ["--method=item2vec", "--set=embedding.groups=g.txt"]
+    assert "is the input" in cli("embed", events, "-o", "g.txt", *flags).status
 
 
 def test_an_edge_list_needs_no_torch(tmp_path):
@@ -48,6 +52,8 @@ def test_an_edge_list_needs_no_torch(tmp_path):
         (["-o", "v.txt"], "either a log, or --edges"),
         (["events.csv", "-o", "v.txt", "--directed"], "either a log, or --edges"),
         (["events.csv", "-o", "events.csv"], "is the input"),
+        (["events.csv", "-o", "events.csv/v.txt"], "not a folder"),
+        (["events.csv", "-o", "v.txt", "--set=embedding.dim=1000000000000"], "out of memory"),
         (["events.csv", "-o", "v.bin"], "name a .txt file"),
         (["events.csv", "-o", "v.txt", "--method=node2vek"], "node2vec"),
         (["events.csv", "-o", "v.txt", "--set=embedding.p=0"], "embedding.p cannot be 0"),

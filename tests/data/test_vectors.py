@@ -54,8 +54,9 @@ def test_text_as_other_tools_write_it(tmp_path, text):
         pd.DataFrame({"item": [5, 7, 9], "x": [0, 1, 3], "y": [0, 2, 4]}).iloc[[1, 2]],
         pd.DataFrame({"item": [7, 9], "x": [1, 3], "y": [2, 4]}).set_index("item"),
         pd.DataFrame({"vector": [[1, 2], [3, 4]], "item": [7, 9]}),
+        pd.DataFrame({"id": [7, 9], "tags": [[0, 0], [1, 1]], "vector": [[1, 2], [3, 4]]}),
     ],
-    ids=["columns", "lists", "ids in the index", "filtered", "named index", "ids last"],
+    ids=["columns", "lists", "ids in the index", "filtered", "named index", "ids last", "tags"],
 )
 def test_parquet_as_pandas_writes_it(tmp_path, frame):
     frame.to_parquet(tmp_path / "v.parquet", index=True)
@@ -78,6 +79,25 @@ def test_a_broken_file_is_refused_by_name(tmp_path, content, cause):
     (tmp_path / "v.txt").write_bytes(content)
     with pytest.raises(GraphrecError, match=rf"v\.txt: .*{cause}"):
         graphrec.read_vectors(tmp_path / "v.txt")
+
+
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"id": ["a", None], "x": [1.0, 2.0]}, "a row has no id"),
+        ({"id": ["a"], "tags": [[1]], "latent": [[2]]}, "tags and latent all hold lists"),
+        ({"x": [1.0], "y": [2.0]}, "no column of ids"),
+    ],
+)
+def test_parquet_that_would_need_a_guess_is_refused(tmp_path, columns, cause):
+    pd.DataFrame(columns).to_parquet(tmp_path / "v.parquet")
+    with pytest.raises(GraphrecError, match=cause):
+        graphrec.read_vectors(tmp_path / "v.parquet")
+
+
+def test_vectors_list_their_ids():
+    vectors = graphrec.Vectors(Vocabulary(pa.array(["7"])), VALUES[:1])
+    assert (list(vectors), 7 in vectors, "8" in vectors) == (["7"], True, False)
 
 
 def test_an_id_with_a_space_needs_parquet(tmp_path):

@@ -50,12 +50,27 @@ def test_a_broken_list_is_refused_by_name(read, text):
         read(text)
 
 
-def test_a_wide_list_must_say_where_its_weights_are(read):
-    text = "a b 2 1700\nb c 3 1800\n"
-    with pytest.raises(GraphrecError, match="which of its 4 columns is the weight"):
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("weight,u,v\n0.5,a,b\n3,b,c\n", {}),
+        ("source,target,count\na,b,0.5\nb,c,3\n", {}),
+        ("a,b,5e-01\nb,c,3\n", {}),
+        ("a b 0.5 1700\nb c 3 1800\n", {"weight": 2}),
+    ],
+)
+def test_the_weights_are_found(read, text, columns):
+    assert read(text, directed=True, columns=columns) == {("a", "b"): 0.5, ("b", "c"): 3}
+
+
+def test_the_weights_can_be_ignored(read):
+    assert read("1 2 7\n", directed=True, columns={"weight": ""}) == {("1", "2"): 1}
+
+
+@pytest.mark.parametrize("text", ["a b 2 1700\nb c 3 1800\n", ",u,v\n0,10,20\n1,20,30\n"])
+def test_columns_are_not_guessed_when_one_is_left_over(read, text):
+    with pytest.raises(GraphrecError, match="no source column"):
         read(text)
-    assert read(text, directed=True, columns={"weight": 2}) == {("a", "b"): 2, ("b", "c"): 3}
-    assert read(text, directed=True, columns={"weight": ""}) == {("a", "b"): 1, ("b", "c"): 1}
 
 
 def test_other_libraries_graphs_keep_direction_and_weight():

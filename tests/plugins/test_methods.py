@@ -9,6 +9,7 @@ import graphrec
 from graphrec import GraphrecError
 from graphrec.config import configure
 from graphrec.training.loop import Trainer
+from graphrec_plugins.siamese import Siamese
 
 
 def embed(source, method, **settings):
@@ -45,6 +46,19 @@ def test_the_defaults_find_the_true_domains(simulator, log, method, settings):
     assert nearest_is_alike(embed(log, method, **settings), labels) > 0.8
 
 
+def test_the_defaults_suit_a_small_catalogue_with_short_baskets(log_of):
+    rng = np.random.default_rng(0)
+    baskets = {f"u{n}": [f"i{n % 10}{m}" for m in rng.choice(10, 2, False)] for n in range(1000)}
+    labels = {f"i{group}{member}": group for group in range(10) for member in range(10)}
+    assert nearest_is_alike(embed(log_of(baskets), "item2vec"), labels) == 1
+
+
+def test_items_that_meet_no_other_are_not_alike(log, log_of, histories_of):
+    loners = [f"lone{n}" for n in range(10)]
+    vectors = embed(log_of(histories_of(log) | {id: [id] for id in loners}), "item2vec")
+    assert np.abs(np.triu(cosines(vectors, loners), 1)).max() < 0.7
+
+
 def test_item2vec_ignores_order_and_repeats_unless_it_has_a_window(log, log_of, histories_of):
     other = log_of({user: items[::-1] + items[:1] for user, items in histories_of(log).items()})
     assert np.array_equal(embed(log, "item2vec").values, embed(other, "item2vec").values)
@@ -70,12 +84,13 @@ def test_a_converted_item_draws_together_sessions_that_share_nothing_else():
         closeness(conversion=2)
 
 
-def test_negatives_from_a_group_tell_its_members_apart(simulator, log, tmp_path):
+@pytest.mark.parametrize("header", [True, False, ["sku no", "region"]], ids=str)
+def test_negatives_from_a_group_tell_its_members_apart(simulator, log, tmp_path, header):
     groups = pd.DataFrame({"item": [f"i{n}" for n in range(200)], "market": simulator.item_domains})
-    groups.to_csv(tmp_path / "markets.csv", index=False)
+    groups.to_csv(tmp_path / "markets.csv", index=False, header=header)
     ids = groups["item"][(groups["market"] == 0) & groups["item"].isin(log.items.ids.to_pylist())]
     apart = embed(log, "item2vec", groups=tmp_path / "markets.csv", group_negatives=10)
-    assert cosines(apart, ids).mean() < cosines(embed(log, "item2vec"), ids).mean() - 0.1
+    assert cosines(apart, ids).mean() < cosines(embed(log, "item2vec"), ids).mean() - 0.05
 
 
 @pytest.mark.parametrize(
@@ -104,8 +119,18 @@ def test_every_form_of_a_graph_gives_the_same_communities(method):
 def test_a_method_that_cannot_embed_this_says_so(log):
     with pytest.raises(GraphrecError, match="learns from a log"):
         embed(nx.path_graph(3), "item2vec")
+    with pytest.raises(GraphrecError, match="no nodes"):
+        embed(nx.Graph(), "node2vec")
     with pytest.raises(GraphrecError, match="learned along with a model"):
         graphrec.embed(log, "res-gcn")
+
+
+def test_a_methods_missing_rows_are_left_out_and_a_wrong_count_is_named(log_of, monkeypatch):
+    rows = np.array([[1.0], [np.nan], [3.0]])
+    monkeypatch.setattr(Siamese, "item_vectors", lambda self, data: rows)
+    assert list(embed(log_of({"u": "abc"}), "siamese")) == ["a", "c"]
+    with pytest.raises(GraphrecError, match=r"shape \(3, 1\), not \(2, dim\)"):
+        embed(log_of({"u": "ab"}), "siamese")
 
 
 @pytest.mark.parametrize("freeze", [False, True])

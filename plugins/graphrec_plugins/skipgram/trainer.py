@@ -23,6 +23,7 @@ logger = logging.getLogger("graphrec")
 FINAL_RATE = 0.004  # as a share of the first
 VISITS = 600  # for the average item; word2vec's five epochs leave a sparse log half learned
 MAX_EPOCHS = 200
+LOSSES_SHOWN = 10
 DIVERGED_LOSS = 1.5  # for each pair; guessing costs 0.69
 _NOTHING = "nothing to learn: no two items occur together, or embedding.subsample dropped them"
 
@@ -45,7 +46,7 @@ class SkipGram(Settings):
     learning_rate: PositiveFloat = 0.025
     negatives: Negatives = 5
     noise_exponent: Annotated[float, Field(ge=-2, le=2)] = 0.75
-    subsample: NonNegativeFloat = 1e-3
+    subsample: NonNegativeFloat | None = None
     hierarchical: bool = False
     cbow: bool = False
     threads: PositiveInt = 1
@@ -105,14 +106,22 @@ class SkipGram(Settings):
                 losses.append(float(loss / pairs) if pairs else np.nan)
         fitted = Fitted(np.ascontiguousarray(inputs[: len(counts), : self.dim]), losses)
         self._check(fitted)
-        logger.info(f"Skip-gram stopped after epoch {epochs}, at a loss of {losses[-1]:.3f}.")
+        shown = sorted({*range(0, epochs, -(-epochs // LOSSES_SHOWN)), epochs - 1})
+        curve = ", ".join(f"{epoch + 1}: {losses[epoch]:.3f}" for epoch in shown)
+        logger.info(f"Skip-gram loss by epoch: {curve}")
         return fitted
 
     def epochs_for(self, counts: np.ndarray) -> int:
         """As set, or else enough to visit the average item `VISITS` times."""
-        kept = counts * np.minimum(tables.keep_rates(counts, self.subsample), 1)
+        kept = counts * np.minimum(tables.keep_rates(counts, self.subsample_for(counts)), 1)
         enough = VISITS / kept[counts > 0].mean()
         return self.epochs or round(np.clip(enough, self.min_epochs, MAX_EPOCHS))
+
+    def subsample_for(self, counts: np.ndarray) -> float:
+        """As set, or else word2vec's 0.001, raised where it would thin out ordinary items too."""
+        if self.subsample is None:
+            return max(1e-3, 3 / np.count_nonzero(counts))
+        return self.subsample
 
     def _check(self, fitted: Fitted) -> None:
         if fitted.losses[-1] > DIVERGED_LOSS or not np.isfinite(fitted.vectors).all():
@@ -131,7 +140,7 @@ class SkipGram(Settings):
         return inputs, zero_table(nodes, width)
 
     def _lookups(self, counts: np.ndarray, groups: np.ndarray | None) -> Lookups:
-        keep = tables.keep_rates(counts, self.subsample)
+        keep = tables.keep_rates(counts, self.subsample_for(counts))
         chances, aliases = tables.alias_table(tables.noise_weights(counts, self.noise_exponent))
         no_tree = np.empty(0, np.int32), np.empty(0, np.int8)
         parents, turns = tables.huffman_tree(counts) if self.hierarchical else no_tree

@@ -2,6 +2,7 @@
 
 import io
 import logging
+import os
 import sys
 
 import typer
@@ -46,6 +47,8 @@ class _ToStderr(logging.Handler):
 
 
 def main() -> None:
+    # torch's waiting threads spin so long that one other busy process halves its speed.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     logger = logging.getLogger("graphrec")
     logger.setLevel(logging.INFO)
     logger.handlers = [_ToStderr()]

@@ -34,7 +34,6 @@ def main() -> None:
             "score every event of beauty": ("score", model, beauty, "-o", out),
             "recommend for one history": ("recommend", model, "--history", ",".join(items)),
             "similar": ("similar", model, items[0]),
-            "recommend for all users": ("recommend", model, "--all-users", "-o", out),
             "simulate 100M events": (
                 "simulate",
                 "-o",

@@ -8,7 +8,7 @@ from gensim.models import Word2Vec
 from harness import seconds
 
 from graphrec.data.ragged import Ragged
-from graphrec_plugins.skipgram.trainer import SkipGram
+from graphrec_plugins.skipgram.trainer import Fitted, SkipGram
 
 
 def gensim_fit(
@@ -18,7 +18,7 @@ def gensim_fit(
     window: int,
     seed: int = 0,
     shrink: bool = True,
-) -> tuple[np.ndarray, float]:
+) -> tuple[Fitted, float]:
     """The vectors, and the seconds of training alone: not of writing or counting the corpus."""
     model = Word2Vec(
         vector_size=settings.dim,
@@ -41,6 +41,7 @@ def gensim_fit(
         model.build_vocab(corpus_file=file.name)
         size = {"total_words": model.corpus_total_words, "epochs": settings.epochs}
         elapsed = seconds(lambda: model.train(corpus_file=file.name, **size))
-    vectors = np.zeros((num_items, settings.dim), np.float32)
-    vectors[np.array(model.wv.index_to_key, int)] = model.wv.vectors
-    return vectors, elapsed
+    vectors, outputs = np.zeros((2, num_items, settings.dim), np.float32)
+    rows = np.array(model.wv.index_to_key, int)
+    vectors[rows], outputs[rows] = model.wv.vectors, model.syn1neg
+    return Fitted(vectors, outputs, vectors.any(1, keepdims=True), []), elapsed

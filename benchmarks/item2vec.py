@@ -49,8 +49,8 @@ def race(name: str, log: graphrec.Interactions) -> None:
     theirs, peer_elapsed = gensim_fit(chunks, len(ours), same, same.max_set - 1, shrink=False)
     detail = f"{elapsed:.1f} against {peer_elapsed:.1f} s"
     report(f"{name}, times gensim", peer_elapsed / elapsed, "≥", 4, detail)
-    recall, peer_recall = (recall_at_20(each, parts.test.examples) for each in (ours, theirs))
-    centred = recall_at_20(theirs - theirs.mean(0), parts.test.examples)
+    each = ours, theirs.vectors, theirs.centred()
+    recall, peer_recall, centred = (recall_at_20(v, parts.test.examples) for v in each)
     detail = f"{recall:.4f} against {peer_recall:.4f}, or {centred:.4f} if centred as ours are"
     report(f"{name}, recall@20 over gensim's", recall - peer_recall, "≥", 0, detail)
 

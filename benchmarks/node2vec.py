@@ -95,14 +95,14 @@ def classify(network: graphrec.Network, label_file: Path) -> None:
     labels = np.zeros((len(network.nodes), kinds.max() + 1), bool)
     labels[network.nodes.encode(nodes), kinds] = True
     labels = labels[:, labels.any(0)]
-    ours, theirs = [], []
+    scores = []
     for seed in range(SEEDS):
-        walks = walks_on(network, seed)
-        peer, _ = gensim_fit(walks, len(labels), RECIPE, RECIPE.window, seed)
-        theirs.append(macro_f1(peer, labels))
-        ours.append(macro_f1(RECIPE.fit(walks, RECIPE.window, seed).vectors, labels))
-    detail = f"{mean(ours):.4f} against {mean(theirs):.4f}"
-    report("macro-F1 over gensim's", mean(ours) - mean(theirs), "≥", -0.005, detail)
+        peer, _ = gensim_fit(walks_on(network, seed), len(labels), RECIPE, RECIPE.window, seed)
+        each = RECIPE.node_vectors(network, seed), peer.vectors, peer.centred(with_outputs=True)
+        scores.append([macro_f1(vectors, labels) for vectors in each])
+    ours, theirs, summed = np.mean(scores, axis=0)
+    detail = f"{ours:.4f} against {theirs:.4f}, or {summed:.4f} if summed as ours are"
+    report("macro-F1 over gensim's", ours - theirs, "≥", -0.005, detail)
 
 
 def main() -> None:

@@ -9,7 +9,6 @@ from pydantic import Field, NonNegativeFloat
 
 from graphrec.data.columns import GROUPS
 from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged
 from graphrec.data.reading import read_table
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
@@ -48,7 +47,7 @@ class Item2Vec(SkipGram, Pretrained):
         fitted = self.fit(
             corpus, window, seed, shrink=not as_sets, groups=groups, group_negatives=rivals
         )
-        return _centred(fitted.vectors, sequences)
+        return fitted.centred()
 
     def _converted(self, log: Interactions) -> np.ndarray | None:
         if self.conversion is None:
@@ -77,11 +76,3 @@ class Item2Vec(SkipGram, Pretrained):
             item = log.items.decode(torn)[0].as_py()
             raise GraphrecError(f"{self.groups}: item {item!r} is in more than one group")
         return groups
-
-
-def _centred(vectors: np.ndarray, sequences: Ragged) -> np.ndarray:
-    """Trained vectors share a direction, which blurs their cosines. The untrained have none."""
-    trained = np.zeros((len(vectors), 1), bool)
-    trained[sequences.values[np.repeat(sequences.lengths > 1, sequences.lengths)]] = True
-    mean = vectors.mean(0, np.float64, where=trained)
-    return np.subtract(vectors, mean, out=vectors, where=trained)

@@ -35,7 +35,7 @@ class Node2Vec(SkipGram, Pretrained):
 
     def _vectors(self, adjacency: scipy.sparse.csr_array, seed: int) -> np.ndarray:
         walks = Walks(adjacency, self.walks, self.length, self.p, self.q, seed, self.threads)
-        return self.fit(walks, self.window, seed).vectors
+        return self.fit(walks, self.window, seed).centred(with_outputs=True)
 
 
 def _users_to_items(log: Interactions) -> scipy.sparse.csr_array:

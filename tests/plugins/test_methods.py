@@ -116,6 +116,12 @@ def test_every_form_of_a_graph_gives_the_same_communities(method):
     assert min(nearest_is_alike(each, labels) for each in (first, listed)) > 0.9
 
 
+def test_isolated_nodes_are_not_alike():
+    graph = nx.karate_club_graph()
+    graph.add_nodes_from(loners := range(100, 110))
+    assert np.abs(np.triu(cosines(embed(graph, "node2vec"), loners), 1)).max() < 0.7
+
+
 def test_a_method_that_cannot_embed_this_says_so(log):
     with pytest.raises(GraphrecError, match="learns from a log"):
         embed(nx.path_graph(3), "item2vec")

@@ -34,7 +34,15 @@ Window = Annotated[int, Field(ge=1, le=100_000)]
 @dataclass(frozen=True, eq=False)
 class Fitted:
     vectors: np.ndarray
+    outputs: np.ndarray  # each item as what is predicted
+    trained: np.ndarray  # [items, 1]; the others keep their random start
     losses: list[float]  # each epoch's mean over its pairs
+
+    def centred(self, with_outputs: bool = False) -> np.ndarray:
+        """Trained vectors share a direction, which blurs their cosines. The untrained have none."""
+        vectors = self.vectors + self.outputs if with_outputs else self.vectors
+        mean = vectors.mean(0, np.float64, where=self.trained).astype(np.float32)
+        return np.where(self.trained, vectors - mean, self.vectors)
 
 
 class SkipGram(Settings):
@@ -84,6 +92,7 @@ class SkipGram(Settings):
         rules = Rules(window, shrink, self.negatives, group_negatives, self.cbow)
         inputs, outputs = self._tables(len(counts), max(len(counts), len(lookups.parents)), seed)
         outputs = inputs if tied else outputs
+        start = inputs[:, :1].copy()
         chunks, epochs = len(corpus), self.epochs_for(counts)
         losses: list[float] = []
 
@@ -104,7 +113,8 @@ class SkipGram(Settings):
                 tasks = range(epoch * chunks, (epoch + 1) * chunks)
                 loss, pairs = np.sum(in_threads(train, tasks, self.threads), axis=0)
                 losses.append(float(loss / pairs) if pairs else np.nan)
-        fitted = Fitted(np.ascontiguousarray(inputs[: len(counts), : self.dim]), losses)
+        unpadded = np.s_[: len(counts), : self.dim]
+        fitted = Fitted(inputs[unpadded], outputs[unpadded], inputs[:, :1] != start, losses)
         self._check(fitted)
         shown = sorted({*range(0, epochs, -(-epochs // LOSSES_SHOWN)), epochs - 1})
         curve = ", ".join(f"{epoch + 1}: {losses[epoch]:.3f}" for epoch in shown)
@@ -136,7 +146,8 @@ class SkipGram(Settings):
         inputs = zero_table(items, width)
         np.random.default_rng([seed, 0]).random(out=inputs, dtype=np.float32)
         inputs -= 0.5
-        inputs *= np.where(np.arange(width) < self.dim, np.float32(2 / self.dim), np.float32(0))
+        # Wider than word2vec's 1 / dim, from which a short run spends long just growing.
+        inputs *= (np.arange(width) < self.dim) * np.float32(self.dim**-0.5)
         return inputs, zero_table(nodes, width)
 
     def _lookups(self, counts: np.ndarray, groups: np.ndarray | None) -> Lookups:

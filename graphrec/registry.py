@@ -31,7 +31,7 @@ class Entry:
     name: str
     path: str
     origin: str = OURS  # the distribution that brought it
-    taken_by: str | None = None  # the origin that has this name instead
+    clash: str | None = None  # why it cannot have its name
 
 
 @dataclass(frozen=True)
@@ -50,15 +50,16 @@ class Registry(Generic[Component]):
         found = []
         for entry in (*(Entry(*pair) for pair in self.built_in.items()), *plugged):
             owner = owners.setdefault(entry.name, entry)
-            found.append(entry if owner is entry else replace(entry, taken_by=owner.origin))
+            clash = None if owner is entry else f"its name is taken by {owner.origin}"
+            found.append(replace(entry, clash=clash))
         return found
 
     @cached_property
     def _usable(self) -> dict[str, Entry]:
         for entry in self.entries:
-            if entry.taken_by:
-                logger.warning(self._trouble(entry, f"its name is taken by {entry.taken_by}"))
-        return {entry.name: entry for entry in self.entries if not entry.taken_by}
+            if entry.clash:
+                logger.warning(self._trouble(entry, entry.clash))
+        return {entry.name: entry for entry in self.entries if not entry.clash}
 
     def names(self) -> list[str]:
         return list(self._usable)
@@ -69,8 +70,8 @@ class Registry(Generic[Component]):
         return self.load(self._usable[name])
 
     def load(self, entry: Entry) -> type[Component]:
-        if entry.taken_by:
-            raise GraphrecError(self._trouble(entry, f"its name is taken by {entry.taken_by}"))
+        if entry.clash:
+            raise GraphrecError(self._trouble(entry, entry.clash))
         try:
             loaded = EntryPoint(entry.name, entry.path, self.group).load()
         except (Exception, SystemExit) as error:

@@ -61,5 +61,4 @@ class Examples:
         """The latest `limit` items before each example, oldest first."""
         lengths = np.minimum(self.depths, limit)
         ends = self.sequences.offsets[self.users] + self.depths
-        shifts = np.repeat(ends - np.cumsum(lengths), lengths)
-        return Ragged.from_lengths(self.sequences.values[shifts + np.arange(len(shifts))], lengths)
+        return self.sequences.spans(ends - lengths, lengths)

@@ -54,6 +54,12 @@ class Ragged:
         """The same lists, with only the values that `keep` marks."""
         return Ragged(self.values[keep], running_total(keep)[self.offsets])
 
+    def spans(self, starts: np.ndarray, lengths: np.ndarray) -> "Ragged":
+        """A copy of `lengths[i]` values from each of `starts`, which count from the first value."""
+        offsets = running_total(lengths)
+        shifts = np.repeat(starts - offsets[:-1], lengths)
+        return Ragged(self.values[shifts + np.arange(len(shifts))], offsets)
+
     def as_sets(self) -> "Ragged":
         """Each list sorted, without repeats."""
         return Ragged(*_sorted_distinct(self.values, self.offsets))

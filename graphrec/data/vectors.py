@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
-from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_text
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_texts
 from graphrec.errors import GraphrecError
 from graphrec.files import check_target, replacing
 
@@ -119,7 +119,7 @@ def _from_parquet(path: Path) -> tuple[pa.Array, np.ndarray]:
         raise GraphrecError("it has no column of ids, as text or whole numbers")
     if table[key].null_count:
         raise GraphrecError(f"a row has no id in the column {key!r}")
-    ids = pa.array(map(as_text, table[key].to_pylist()), pa.large_string())
+    ids = as_texts(table[key].to_pylist())
     others = [f for f in fields if f.name not in (key, *index)]
     lists = [f.name for f in others if pa.types.is_nested(f.type)]
     if len(lists := [name for name in lists if name == "vector"] or lists) > 1:

@@ -25,9 +25,9 @@ class Vocabulary:
     def encode(self, ids: Iterable[Any] | pa.Array | pa.ChunkedArray) -> np.ndarray:
         """Each id's index. Ids are turned into text as the reader turns them."""
         if not isinstance(ids, pa.Array | pa.ChunkedArray):
-            ids = pa.array(map(as_text, ids), pa.large_string())
+            ids = as_texts(ids)
         elif ids.type not in (pa.string(), pa.large_string()):
-            ids = pa.array(map(as_text, ids.to_pylist()), pa.large_string())
+            ids = as_texts(ids.to_pylist())
         # Hash the few ids asked for and scan the vocabulary, which may hold millions.
         asked = pc.unique(ids).cast(pa.large_string())
         place_asked = _places(self.ids, asked)
@@ -54,6 +54,10 @@ class Vocabulary:
 def as_text(raw: Any) -> str:
     raw = raw.item() if hasattr(raw, "item") else raw  # a numpy or torch scalar
     return str(raw).removesuffix(".0") if isinstance(raw, float) else str(raw).strip(" ")
+
+
+def as_texts(raw: Iterable[Any]) -> pa.Array:
+    return pa.array(map(as_text, raw), pa.large_string())
 
 
 def _places(ids: pa.Array | pa.ChunkedArray, among: pa.Array) -> np.ndarray:

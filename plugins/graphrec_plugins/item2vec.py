@@ -42,10 +42,13 @@ class Item2Vec(SkipGram, Pretrained):
         log, seed, as_sets = data.log, data.config.seed, self.window is None
         sequences = log.item_sets if as_sets else log.sequences
         corpus = Histories(sequences, len(log.items), seed, as_sets, self._converted(log))
-        window, groups = self.window or self.max_set - 1, self._groups(log)
-        rivals = 0 if groups is None else self.group_negatives
         fitted = self.fit(
-            corpus, window, seed, shrink=not as_sets, groups=groups, group_negatives=rivals
+            corpus,
+            self.window or self.max_set - 1,
+            seed,
+            shrink=not as_sets,
+            groups=self._groups(log),
+            group_negatives=self.group_negatives,
         )
         return fitted.centred()
 

@@ -25,7 +25,8 @@ def test_the_command_writes_what_python_returns(cli, events, method):
 
 def test_its_vectors_go_back_into_a_model_that_outlives_the_file(cli, events):
     cli("embed", events, "-o", "v.parquet")
-    cli("train", events, "-o", "m", "--embedding=v.parquet", "--set=training.epochs=1")
+    trained = cli("train", events, "-o", "m", "--embedding=v.parquet", "--set=training.epochs=1")
+    assert not trained.status
     Path("v.parquet").unlink()
     assert len(graphrec.load("m").similar("i1")) == 10
 

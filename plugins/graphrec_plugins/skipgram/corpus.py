@@ -47,8 +47,8 @@ class Histories:
 
     def chunk(self, number: int, rng: np.random.Generator) -> Chunk:
         rows = self._rows_by_chunk[number]
-        offsets = running_total(self.sequences.lengths[rows])
-        items = _gather(self.sequences.values, self.sequences.offsets[rows], offsets)
+        chosen = self.sequences.spans(self.sequences.offsets[rows], self.sequences.lengths[rows])
+        items, offsets = chosen.values.astype(np.int32, copy=False), chosen.offsets
         if self.shuffled:
             _shuffle_each(items, offsets, rng)
         converted = _NO_CONVERSIONS if self.converted is None else self.converted[rows]
@@ -59,15 +59,6 @@ class Histories:
         order = np.random.default_rng(self.seed).permutation(len(self.sequences))
         chunks = running_total(self.sequences.lengths[order])[:-1] // ITEMS_PER_CHUNK
         return np.split(order, np.flatnonzero(np.diff(chunks)) + 1)
-
-
-@kernel
-def _gather(values: np.ndarray, starts: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-    items = np.empty(offsets[-1], np.int32)
-    for row, start in enumerate(starts):
-        for step in range(offsets[row + 1] - offsets[row]):
-            items[offsets[row] + step] = values[start + step]
-    return items
 
 
 @kernel

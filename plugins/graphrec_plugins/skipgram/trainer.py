@@ -89,7 +89,8 @@ class SkipGram(Settings):
         if tied and self.hierarchical:
             raise GraphrecError("a tree's nodes are not items, so they cannot share one table")
         lookups = self._lookups(counts, groups)
-        rules = Rules(window, shrink, self.negatives, group_negatives, self.cbow)
+        rivals = 0 if groups is None else group_negatives
+        rules = Rules(window, shrink, self.negatives, rivals, self.cbow)
         inputs, outputs = self._tables(len(counts), max(len(counts), len(lookups.parents)), seed)
         outputs = inputs if tied else outputs
         start = inputs[:, :1].copy()

@@ -1,4 +1,4 @@
-"""What the benchmarks share: their argument, their clock and their report."""
+"""What the benchmarks share: their argument, their peers' rows, their clock and their report."""
 
 import argparse
 import operator
@@ -7,6 +7,8 @@ import platform
 import time
 from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
 
 _COMPARISONS = {"≥": operator.ge, "≤": operator.le}
 
@@ -19,6 +21,14 @@ def data_folder(description: str | None) -> Path:
 
 def events_of(data: Path, name: str) -> Path:
     return data / name / "events.csv.gz"
+
+
+def padded_histories(examples, width: int) -> np.ndarray:
+    """A row for each candidate, with items counted from 1 and 0 as padding."""
+    histories = examples.histories(width)
+    block = np.zeros((len(examples), width), np.int64)
+    block[histories.owners(), histories.ranks()] = histories.values + 1
+    return block.repeat(examples.candidates.shape[1], axis=0)
 
 
 def seconds(work: Callable[[], object]) -> float:

@@ -9,7 +9,7 @@ from itertools import islice
 from statistics import median
 
 import numpy as np
-from harness import data_folder, describe_machine, events_of, report, seconds
+from harness import data_folder, describe_machine, events_of, padded_histories, report, seconds
 from torch.utils.data import DataLoader
 from torch_rechub.basic.features import SequenceFeature, SparseFeature
 from torch_rechub.models.ranking import DIN
@@ -61,12 +61,7 @@ def peer_step_seconds(trainer: Trainer, steps: int) -> float:
 
 def padded_rows(batches: list[Examples], width: int) -> TorchDataset:
     """Our rows as the peer takes them: one for each candidate, with 0 as padding."""
-    blocks = []
-    for batch in batches:
-        histories = batch.histories(width)
-        block = np.zeros((len(batch), width), np.int64)
-        block[histories.owners(), histories.ranks()] = histories.values + 1
-        blocks.append(block.repeat(batch.candidates.shape[1], axis=0))
+    blocks = [padded_histories(batch, width) for batch in batches]
     items = np.concatenate([batch.candidates.ravel() + 1 for batch in batches])
     columns = {"history": np.concatenate(blocks), "item": items, "constant": np.zeros_like(items)}
     return TorchDataset(columns, np.concatenate([batch.labels().ravel() for batch in batches]))

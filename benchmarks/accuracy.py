@@ -35,13 +35,13 @@ def tuned(log: graphrec.Interactions, model: str, embedding: str) -> Cell:
     trial = partial(cell, log, model, embedding, seeds=1)
     for changes in SEARCHES[embedding]:
         options = [best, *(best | change for change in changes)]
-        best = max(options, key=lambda settings: trial(settings).validation_auc)
+        best = max(options, key=lambda settings: trial(settings).validation)
     print(f"  {model} + {embedding} is tuned to {best or 'the defaults'}")
     return cell(log, model, embedding, best)
 
 
 def measure(name: str, log: graphrec.Interactions, model: str) -> None:
-    res = max((cell(log, model, variant, {}) for variant in RES), key=lambda c: c.validation_auc)
+    res = max((cell(log, model, variant, {}) for variant in RES), key=lambda c: c.validation)
     ours = res.metrics["auc"]
     for baseline, target in (("plain", 0.020), ("plain-l2", 0.012)):
         theirs = tuned(log, model, baseline).metrics["auc"]

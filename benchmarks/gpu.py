@@ -12,7 +12,9 @@ from torch import nn
 
 import graphrec
 from graphrec.config import configure
-from graphrec.training.loop import Trainer
+from graphrec.models.recipes import TrainingData
+from graphrec.training.fitting import fitter_for
+from graphrec.training.rankers import RankerTrainer
 
 WARM_UP_STEPS, STEPS = 5, 60
 
@@ -44,13 +46,13 @@ def steps_per_second(step, batches: list) -> float:
     return len(timed) / seconds(lambda: run(timed))
 
 
-def ours(trainer: Trainer) -> float:
+def ours(trainer: RankerTrainer) -> float:
     batches = trainer.batches()
     steps = range(min(WARM_UP_STEPS + STEPS, trainer.steps_per_epoch - 1))
     return steps_per_second(lambda _: trainer.step(next(batches)), list(steps))
 
 
-def baseline(trainer: Trainer) -> float:
+def baseline(trainer: RankerTrainer) -> float:
     model = PlainDIN(len(trainer.data.log.items)).cuda()
     optimiser = torch.optim.Adam(model.parameters(), fused=True)
 
@@ -80,7 +82,7 @@ def main() -> None:
                 config = configure(
                     {"training.batch_size": rows}, model="din", embedding=embedding, device="cuda"
                 )
-                rates[embedding] = ours(trainer := Trainer(log, config))
+                rates[embedding] = ours(trainer := fitter_for(TrainingData(log, config)))
             rates["PyTorch"] = baseline(trainer)
             figures = ", ".join(f"{name} {rate * rows:,.0f}" for name, rate in rates.items())
             print(f"{len(log.items):,} items, batches of {rows}: {figures}", flush=True)

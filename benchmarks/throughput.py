@@ -20,25 +20,27 @@ import graphrec
 from graphrec.config import configure
 from graphrec.data.examples import Examples
 from graphrec.data.splits import split
-from graphrec.training.loop import Trainer
+from graphrec.models.recipes import TrainingData
+from graphrec.training.fitting import fitter_for
+from graphrec.training.rankers import RankerTrainer
 
 CONFIG = configure(model="din", embedding="res-attention", device="cpu")
 WARM_UP_STEPS = 10
 
 
-def warm_trainer(log: graphrec.Interactions) -> Trainer:
-    trainer = Trainer(log, CONFIG)
+def warm_trainer(log: graphrec.Interactions) -> RankerTrainer:
+    trainer = fitter_for(TrainingData(log, CONFIG))
     step_seconds(trainer, WARM_UP_STEPS)
     return trainer
 
 
-def step_seconds(trainer: Trainer, steps: int) -> float:
+def step_seconds(trainer: RankerTrainer, steps: int) -> float:
     """The mean time of a step, with its share of the shuffling, sampling and batching."""
     return seconds(lambda: list(map(trainer.step, islice(trainer.batches(), steps)))) / steps
 
 
-def peer_step_seconds(trainer: Trainer, steps: int) -> float:
-    ranker, dim = CONFIG.ranker_recipe(), CONFIG.embedding_recipe().dim
+def peer_step_seconds(trainer: RankerTrainer, steps: int) -> float:
+    ranker, dim = CONFIG.model_recipe(), CONFIG.embedding_recipe().dim
     size = len(trainer.data.log.items) + 1
     model = DIN(
         features=[SparseFeature("constant", 1, dim)],  # it needs one; this evens the head's width
@@ -67,14 +69,14 @@ def padded_rows(batches: list[Examples], width: int) -> TorchDataset:
     return TorchDataset(columns, np.concatenate([batch.labels().ravel() for batch in batches]))
 
 
-def race(name: str, trainer: Trainer, steps: int, peer_steps: int, target: float) -> None:
+def race(name: str, trainer: RankerTrainer, steps: int, peer_steps: int, target: float) -> None:
     ours, theirs = step_seconds(trainer, steps), peer_step_seconds(trainer, peer_steps)
     rows = CONFIG.training.batch_size
     detail = f"{rows / ours:,.0f} against {rows / theirs:,.0f} rows/s"
     report(f"{name}, times torch-rechub", theirs / ours, "≥", target, detail)
 
 
-def simulated(items: int) -> Trainer:
+def simulated(items: int) -> RankerTrainer:
     """Nine events a user, as in beauty, and a hundred items a domain."""
     shape = {"events": 10 * items, "items": items, "domains": items // 100, "events_per_user": 9}
     return warm_trainer(graphrec.Simulator(**shape).log())

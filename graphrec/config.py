@@ -13,10 +13,11 @@ from graphrec.errors import GraphrecError
 from graphrec.settings import Settings
 
 if TYPE_CHECKING:
-    from graphrec.models.ranker import RankerRecipe
-    from graphrec.models.recipes import EmbeddingRecipe
+    from graphrec.models.recipes import EmbeddingRecipe, ModelRecipe
 
-Role = Literal["user", "item", "time", "rating", "label", "source", "target", "weight", "group"]
+Role = Literal[
+    "user", "item", "time", "rating", "label", "source", "target", "weight", "group", "title"
+]
 SplitKind = Literal["auto", "last", "time", "user"]
 DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
@@ -43,6 +44,12 @@ class TrainingSettings(Settings):
     epochs: PositiveFloat | None = None
     max_epochs: PositiveFloat = 30
     patience: PositiveInt = 8
+    averaging: Annotated[float, Field(ge=0, lt=1)] = 0
+
+
+class IndexSettings(Settings):
+    kind: Literal["auto", "exact", "hnsw", "ivf", "lsh"] = "auto"
+    recall: Annotated[float, Field(gt=0, le=1)] = 0.95
 
 
 class Choice(Settings):
@@ -57,18 +64,38 @@ class Choice(Settings):
         return self.model_extra or {}
 
 
+class ModelChoice(Choice):
+    name: str = "pipeline"
+
+
+class EmbeddingChoice(Choice):
+    name: str = "res-attention"
+
+
 class Config(Settings):
-    model: Choice = Choice(name="din")
-    embedding: Choice = Choice(name="res-attention")
+    """What has not been set takes the model's own default, once it is `spelled_out`."""
+
+    model: ModelChoice = ModelChoice()
+    embedding: EmbeddingChoice = EmbeddingChoice()
     read: ReadSettings = ReadSettings()
+    items: ReadSettings = ReadSettings()
     graph: GraphSettings = GraphSettings()
     training: TrainingSettings = TrainingSettings()
+    index: IndexSettings = IndexSettings()
     split: SplitKind = "auto"
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
     device: Annotated[str, Field(pattern=DEVICE_PATTERN)] = "auto"
 
-    def ranker_recipe(self) -> "RankerRecipe":
-        return registry.rankers[self.model.name].parse(self.model.settings, "model.")
+    @property
+    def takes_embedding(self) -> bool:
+        return registry.model_recipe(self.model.name).embedding is not None
+
+    @property
+    def title(self) -> str:
+        return self.model.name + f" + {self.embedding.name}" * self.takes_embedding
+
+    def model_recipe(self) -> "ModelRecipe":
+        return registry.model_recipe(self.model.name).parse(self.model.settings, "model.")
 
     def embedding_recipe(self) -> "EmbeddingRecipe":
         recipe = registry.embedding_recipe(self.embedding.name)
@@ -76,10 +103,17 @@ class Config(Settings):
 
     def spelled_out(self) -> "Config":
         """Checked against the recipes, and with their defaults filled in."""
-        recipes = {"model": self.ranker_recipe(), "embedding": self.embedding_recipe()}
-        return configure(self, {key: each.model_dump(mode="json") for key, each in recipes.items()})
+        model = self.model_recipe()
+        config = configure({"training": model.training}, configure(embedding=model.embedding), self)
+        takes = registry.embedding_recipe(config.embedding.name).model_fields
+        suited = {key: value for key, value in model.embedding_settings.items() if key in takes}
+        config = configure({"embedding": suited}, config)
+        recipes = {"model": model, "embedding": config.embedding_recipe()}
+        filled = {key: recipe.model_dump(mode="json") for key, recipe in recipes.items()}
+        return configure(config.model_dump(), filled)
 
 
+_GROUPS = {name for name, value in Config() if isinstance(value, Settings)}
 ConfigSource: TypeAlias = Config | Mapping[str, Any] | str | PathLike[str] | None
 
 
@@ -88,19 +122,19 @@ def configure(*sources: ConfigSource, **shortcuts: Any) -> Config:
 
     A source is a config, a YAML file, or a mapping with nested or dotted keys.
     """
-    tree = Config().model_dump()
+    tree: dict[str, Any] = {}
     given = {key: value for key, value in shortcuts.items() if value is not None}
     for source in (*sources, given):
         for key, value in _leaves(_as_mapping(source)):
-            path = (f"{key}.name" if key in ("model", "embedding") else key).split(".")
+            *groups, last = (f"{key}.name" if key in ("model", "embedding") else key).split(".")
+            if groups and groups[0] not in _GROUPS:
+                groups, last = [], key  # left whole, to be reported with a suggestion
             branch = tree
-            for part in path[:-1]:
-                if not isinstance(branch.get(part), dict):
-                    # Left whole, so that validation reports the key with a suggestion.
-                    branch, path = tree, [key]
-                    break
-                branch = branch[part]
-            branch[path[-1]] = str(value) if isinstance(value, PathLike) else value
+            for group in groups:
+                if not isinstance(branch.get(group), dict):
+                    branch[group] = {}
+                branch = branch[group]
+            branch[last] = str(value) if isinstance(value, PathLike) else value
     return Config.parse(tree)
 
 
@@ -108,7 +142,7 @@ def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:
     if source is None or isinstance(source, Mapping):
         return source or {}
     if isinstance(source, Config):
-        return source.model_dump()
+        return source.model_dump(exclude_unset=True)
     try:
         values = yaml.safe_load(Path(source).read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:

@@ -17,8 +17,7 @@ if TYPE_CHECKING:
     from torch import nn
 
     from graphrec.models.ranker import RankerRecipe
-    from graphrec.models.recipes import EmbeddingRecipe
-    from graphrec.settings import Settings
+    from graphrec.models.recipes import EmbeddingRecipe, ModelRecipe, RetrieverRecipe
 
 logger = logging.getLogger("graphrec")
 
@@ -91,7 +90,7 @@ def _origin(point: EntryPoint) -> str:
 
 
 rankers: "Registry[RankerRecipe]" = Registry(
-    "model",
+    "ranker",
     "graphrec.rankers",
     "graphrec.models.ranker:RankerRecipe",
     {
@@ -122,10 +121,32 @@ central_layers: "Registry[nn.Module]" = Registry(
         "attention": "graphrec.nn.central:AttentionCentral",
     },
 )
-retrievers: "Registry[Settings]" = Registry(
-    "retriever", "graphrec.retrievers", "graphrec.settings:Settings"
+retrievers: "Registry[RetrieverRecipe]" = Registry(
+    "retriever",
+    "graphrec.retrievers",
+    "graphrec.models.recipes:RetrieverRecipe",
+    {
+        "popular": "graphrec.models.popular:PopularRecipe",
+        "graph": "graphrec.models.graph:GraphRecipe",
+        "graph-next": "graphrec.models.graph:NextRecipe",
+        "graph-wide": "graphrec.models.graph:WideRecipe",
+        "swing": "graphrec.models.swing:SwingRecipe",
+        "ppr": "graphrec.models.ppr:PPRRecipe",
+        "vectors": "graphrec.models.vectors:VectorsRecipe",
+        "dssm": "graphrec.models.dssm:DSSMRecipe",
+        "youtube-dnn": "graphrec.models.youtube_dnn:YouTubeDNNRecipe",
+        "sasrec": "graphrec.models.sasrec:SASRecRecipe",
+        "pipeline": "graphrec.models.pipeline:PipelineRecipe",
+    },
 )
 ALL: tuple[Registry[Any], ...] = (embeddings, central_layers, rankers, retrievers)
+
+
+def model_recipe(name: str) -> "type[ModelRecipe]":
+    for group in (retrievers, rankers):
+        if name in group.names():
+            return group[name]
+    raise unknown("model", name, rankers.names() + retrievers.names())
 
 
 def embedding_recipe(name: str) -> "type[EmbeddingRecipe]":

@@ -20,10 +20,11 @@ from graphrec.data.splits import split
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.evaluation.evaluator import evaluate, popularity_auc
 from graphrec.graph.interest_graph import InterestGraph
+from graphrec.models.recipes import TrainingData
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.res_embedding import ResEmbedding
-from graphrec.serving.recommender import load
-from graphrec.training.loop import Trainer
+from graphrec.serving.recommender import Recommender, load
+from graphrec.training.runs import run
 from graphrec.training.train import train
 
 _QUICK = {"batch_size": 256, "learning_rate": 0.01, "max_epochs": 12}
@@ -31,7 +32,7 @@ _QUICK = {"batch_size": 256, "learning_rate": 0.01, "max_epochs": 12}
 
 def check_embedding(name: str, **settings: Any) -> None:
     config = _config(model="pnn", embedding={"name": name, **settings})
-    items = Trainer(_log(), config).ranker.embedding.eval()
+    items = config.embedding_recipe().build(TrainingData(_log(), config)).eval()
     _require(isinstance(items, ItemEmbedding), "build must return an ItemEmbedding")
     table = items.table()
     _require(table.shape == (len(_log().items), items.embedding_dim), "one vector for each item")
@@ -42,22 +43,16 @@ def check_embedding(name: str, **settings: Any) -> None:
     penalty = items.penalty()
     _require(penalty.shape == () and bool(penalty >= 0), "penalty() must be one number, from 0 up")
     _check_end_to_end(config)
+    retriever = _config(model="dssm", embedding={"name": name, **settings})
+    _check_answers(train(_log(), config=configure(retriever, {"training.epochs": 1})))
 
 
 def check_ranker(name: str, **settings: Any) -> None:
-    config = _config(model={"name": name, **settings}, embedding="res-gcn")
-    trainer = Trainer(_log(), configure(config, {"training.epochs": 1}))
-    trainer.fit()
-    histories = Ragged.from_lists([[], [4], [7, 1, 7], np.arange(300) % 50])
-    candidates = np.array([[1, 2, 3], [4, UNKNOWN, 0], [7, 7, 9], [5, 6, 8]])
-    rows = Examples(histories, np.arange(4), histories.lengths, candidates)
-    together = trainer.ranker.predict(rows)
-    _require(bool(np.isfinite(together).all()), "empty histories and unknown items must score")
-    for (row, column), item in np.ndenumerate(candidates):
-        alone = Examples(histories, np.array([row]), histories.lengths[[row]], np.array([[item]]))
-        same = np.allclose(trainer.ranker.predict(alone), together[row, column], 1e-4, 1e-4)
-        _require(same, "a score must not depend on its batch")
-    _check_end_to_end(config)
+    _check_model(_config(model={"name": name, **settings}, embedding="res-gcn"))
+
+
+def check_retriever(name: str, **settings: Any) -> None:
+    _check_model(_config(model={"name": name, **settings}, **{"embedding.dim": 16}))
 
 
 def check_central_layer(name: str) -> None:
@@ -73,15 +68,42 @@ def check_central_layer(name: str) -> None:
     check_embedding(f"res-{name}")
 
 
-def _check_end_to_end(config: Config) -> None:
+def _check_model(config: Config) -> None:
+    _check_answers(_check_end_to_end(config))
+
+
+def _check_answers(model: Recommender) -> None:
+    histories = Ragged.from_lists([[], [4], [7, 1, 7], np.arange(300) % 50])
+    candidates = np.array([[1, 2, 3], [4, UNKNOWN, 0], [7, 7, 9], [5, 6, 8]])
+    together = model.retriever.predict(
+        Examples(histories, np.arange(4), histories.lengths, candidates)
+    )
+    _require(bool(np.isfinite(together).all()), "empty histories and unknown items must score")
+    for (row, column), item in np.ndenumerate(candidates):
+        alone = Examples(histories, np.array([row]), histories.lengths[[row]], np.array([[item]]))
+        same = np.allclose(model.retriever.predict(alone), together[row, column], 1e-4, 1e-4)
+        _require(same, "a score must not depend on its batch")
+
+    ids = model.items.ids.to_pylist()
+    history, allow, block = ids[:5], ids[::7], ids[14:70]
+    for k in (3, len(ids)):
+        found = model.recommend(history=history, k=k, include_seen=False, allow=allow, block=block)
+        eligible, items = {*allow} - {*history, *block}, {each.item for each in found}
+        _require(items <= eligible, "only eligible items may be recommended")
+        _require(len(items) == len(found) == min(k, len(eligible)), "k results, or all there are")
+    best, scores = zip(*model.recommend("u1"), strict=True)
+    _require(list(scores) == sorted(scores, reverse=True), "the best result must come first")
+    same = np.allclose(model.score(["u1"] * len(best), best), scores, 1e-4, 1e-5)
+    _require(same, "recommend and score must agree")
+
+
+def _check_end_to_end(config: Config) -> Recommender:
     _require(
         Config.model_validate_json(config.model_dump_json()).spelled_out() == config,
         "settings must survive a round trip through JSON",
     )
     parts = split(_log(), "last")
-    trainer = Trainer(parts.train, config)
-    trainer.fit(parts.validation)
-    auc = evaluate(parts.test, trainer.ranker.predict(parts.test.examples))["auc"]
+    auc = evaluate(parts.test, run(parts, config, catalogue=False).scores)["auc"]
     floor = popularity_auc(parts.train, parts.test) + 0.05
     _require(auc > floor, f"it must learn more than popularity: AUC {auc:.3f} is under {floor:.3f}")
 
@@ -92,6 +114,7 @@ def _check_end_to_end(config: Config) -> None:
         model.save(folder)
         loaded = load(folder, "cpu")
     _require(loaded.recommend("u1") == model.recommend("u1"), "a saved model must answer the same")
+    return loaded
 
 
 def _config(**choices: Any) -> Config:

@@ -46,6 +46,7 @@ def log(simulator):
 def quick():
     """Settings that train in a fraction of a second."""
     return {
+        "model": "din",
         "embedding.dim": 8,
         "model.hidden": [16],
         "training.batch_size": 256,

@@ -15,7 +15,7 @@ def test_later_sources_win(tmp_path):
 def test_round_trips_through_json():
     config = configure({"embedding.dim": 12, "model.hidden": [4, 2]}).spelled_out()
     assert Config.model_validate_json(config.model_dump_json()).spelled_out() == config
-    assert config.ranker_recipe().hidden == (4, 2)
+    assert config.model_recipe().hidden == (4, 2)
 
 
 @pytest.mark.parametrize(
@@ -42,3 +42,15 @@ def test_a_bad_file_is_named(tmp_path, text):
     (tmp_path / "bad.yaml").write_text(text)
     with pytest.raises(GraphrecError, match=r"bad\.yaml"):
         configure(tmp_path / "bad.yaml")
+
+
+def test_each_model_brings_defaults_that_yield_to_the_users():
+    def spelled(model, **values):
+        config = configure(configure(values), model=model).spelled_out()
+        return config.embedding.name, config.embedding.settings["dim"], config.training.negatives
+
+    assert spelled("din") == ("res-attention", 32, 1)
+    assert spelled("dssm") == ("res-attention", 128, 1024)
+    assert spelled("vectors")[0] == "item2vec"
+    given = {"embedding": {"name": "res-attention", "dim": 32}, "training.negatives": 1}
+    assert spelled("vectors", **given) == ("res-attention", 32, 1)

@@ -19,6 +19,16 @@ def test_rankers(name):
     testing.check_ranker(name)
 
 
+@pytest.mark.parametrize("name", sorted({*registry.retrievers.names()} - {"popular"}))
+def test_retrievers(name):
+    testing.check_retriever(name)
+
+
+def test_a_retriever_that_ignores_the_history_is_caught():
+    with pytest.raises(AssertionError, match="more than popularity"):
+        testing.check_retriever("popular")
+
+
 @pytest.mark.parametrize("name", registry.central_layers.names())
 def test_central_layers(name):
     testing.check_central_layer(name)

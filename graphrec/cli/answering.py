@@ -1,6 +1,7 @@
 """Commands that ask a saved model."""
 
 from collections.abc import Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
@@ -8,12 +9,13 @@ from typer import Argument, Context, Option
 import graphrec
 from graphrec.cli import options
 from graphrec.cli.output import deliver, remark
+from graphrec.cli.results import deliver_results
 from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from graphrec.serving.recommender import Recommendation, Recommender
+    from graphrec.serving.recommender import Recommender
 
 
 def score(
@@ -37,11 +39,12 @@ def score(
     model = graphrec.load(folder, device or "auto")
     table = read_table(pairs, **options.config_from(context.params).read.model_dump())
     scores = model.score(table["user"], table["item"])
-    remark("Scores rank items; trained on sampled negatives, they are not click probabilities.")
+    remark("Scores rank items; they are not click probabilities.")
     deliver([table.append_column("score", [scores])], output, as_json, few=False)
 
 
 def recommend(
+    context: Context,
     folder: options.ModelFolder,
     user: Annotated[str | None, Option(help="A user of the log.")] = None,
     history: Annotated[str | None, Option(help="A comma list of items, oldest first.")] = None,
@@ -51,57 +54,90 @@ def recommend(
         bool | None,
         Option("--seen/--no-seen", help="Allow items already had. By default, if users repeat."),
     ] = None,
+    allow: Annotated[str | None, Option(help="A comma list of the only items to give.")] = None,
+    allow_file: Annotated[Path | None, Option(help="The same, with one on each line.")] = None,
+    block: Annotated[str | None, Option(help="A comma list of items never to give.")] = None,
+    block_file: Annotated[Path | None, Option(help="The same, with one on each line.")] = None,
+    explain: Annotated[bool, Option("--explain", help="Name the items behind each.")] = False,
+    items: options.Items = None,
     output: options.OutputFile = None,
     device: options.Device = "auto",
+    overrides: options.Overrides = None,
     as_json: options.Json = False,
 ) -> None:
     """Recommend items for a user, a history, or every user."""
     if (user is not None) + (history is not None) + all_users != 1:
         raise GraphrecError("give one of --user, --history and --all-users")
-    model = graphrec.load(folder, device or "auto")
+    if explain and all_users:
+        raise GraphrecError("--explain takes one --user or --history")
+    for source in filter(None, (allow_file, block_file)):
+        options.protect_input(str(source), output)
+    model = _open(context, device or "auto")
+    filters = {
+        "allow": _listed(model, "--allow", allow, allow_file),
+        "block": _listed(model, "--block", block, block_file),
+    }
     if seen is None:
         verdict = "allowed (--no-seen)" if model.recommends_seen else "left out (--seen)"
         remark(
             f"{model.summary.repeat_rate:.1%} of events are repeats, so seen items are {verdict}."
         )
     if all_users:
-        deliver(_for_everyone(model, k, seen), output, as_json, few=False)
+        tables = _with_progress(model.recommend_all(k, seen, **filters), len(model.users))
+        deliver(tables, output, as_json, few=False)
         return
-    items = None if history is None else options.comma_list(history)
-    best = model.recommend(user, history=items, k=k, include_seen=seen)
-    deliver([_ranked(best, user=user)], output, as_json, few=True)
+    had = None if history is None else options.comma_list(history)
+    best = model.recommend(user, history=had, k=k, include_seen=seen, explain=explain, **filters)
+    deliver_results(best, output, as_json, user=user)
 
 
 def similar(
+    context: Context,
     folder: options.ModelFolder,
     item: Annotated[str, Argument(help="An item of the log.")],
     k: options.Count = 10,
+    items: options.Items = None,
     output: options.OutputFile = None,
+    overrides: options.Overrides = None,
     as_json: options.Json = False,
 ) -> None:
-    """List the items nearest to one, by the cosine of their vectors."""
-    deliver([_ranked(graphrec.load(folder, "cpu").similar(item, k))], output, as_json, few=True)
+    """List the items nearest to one, by their vectors or else by the graph."""
+    deliver_results(_open(context, "cpu").similar(item, k), output, as_json)
 
 
-def _for_everyone(model: "Recommender", k: int, seen: bool | None) -> Iterator["pa.Table"]:
+def _open(context: Context, device: str) -> "Recommender":
+    flags = context.params
+    settings = options.config_from(flags)
+    if settings.model_dump(exclude_unset=True).keys() - {"items", "device"}:
+        raise GraphrecError("a saved model's settings are fixed; --set takes only items.* here")
+    model = graphrec.load(flags["folder"], device)
+    if flags["items"]:
+        options.protect_input(flags["items"], flags["output"] and Path(flags["output"]))
+        model.use_titles(flags["items"], **settings.items.model_dump())
+    return model
+
+
+def _listed(
+    model: "Recommender", flag: str, text: str | None, file: Path | None
+) -> list[str] | None:
+    """A list that names no known item is refused: a mistake in it must not let items through."""
+    from graphrec.data.item_lists import read_item_list
+
+    if text is None and file is None:
+        return None
+    ids = options.comma_list(text) + (read_item_list(file) if file else [])
+    if ids and (model.items.encode(ids) < 0).all():
+        advice = f"a file goes in {flag}-file" if text else "it takes one id on each line"
+        raise GraphrecError(f"{flag} names no item that the model knows, as {ids[0]!r}; {advice}")
+    return ids
+
+
+def _with_progress(tables: Iterator["pa.Table"], users: int) -> Iterator["pa.Table"]:
     from graphrec.progress import progress_bar
 
-    with progress_bar("recommending", len(model.users)) as show:
+    with progress_bar("recommending", users) as show:
         done = 0
-        for table in model.recommend_all(k, seen):
+        for table in tables:
             yield table
             done += len(table["user"].unique())
-            show(done, f"{done:,} of {len(model.users):,} users")
-
-
-def _ranked(best: list["Recommendation"], **leading: str | None) -> "pa.Table":
-    import pyarrow as pa
-
-    return pa.table(
-        {
-            **{name: pa.array([text] * len(best), pa.string()) for name, text in leading.items()},
-            "item": pa.array([each.item for each in best], pa.string()),
-            "rank": pa.array(range(1, len(best) + 1), pa.int64()),
-            "score": pa.array([each.score for each in best], pa.float64()),
-        }
-    )
+            show(done, f"{done:,} of {users:,} users")

@@ -1,5 +1,6 @@
 """A comparison, laid out for a terminal."""
 
+from collections.abc import Iterable, Mapping
 from math import isnan
 from typing import TYPE_CHECKING
 
@@ -8,40 +9,78 @@ from graphrec.cli.output import print_table
 if TYPE_CHECKING:
     from graphrec.training.compare import Cell, Comparison
 
-_HEADER = ["model", "embedding", "AUC", "gain over plain [95%]", "per user", "log loss", "seconds"]
+_NAMES, _GAIN = ["model", "embedding"], "gain over plain [95%]"
+_COLD = {"warm": "both known", "cold_user": "new user", "cold_item": "new item"}
 
 
 def print_comparison(comparison: "Comparison") -> None:
     events, cells = comparison.events, comparison.cells
     print(
         f"Split {comparison.split!r}: {events['train']:,} events to train, "
-        f"{events['validation']:,} to validate, {events['test']:,} to test.\n"
-        f"Test figures, with one random negative an event. Seeds: {len(cells[0].auc_by_seed)}.\n"
+        f"{events['validation']:,} to validate, {events['test']:,} to test. "
+        f"Seeds: {len(cells[0].by_seed)}."
     )
-    floor = ["popularity", "", _figure(comparison.popularity_auc)]
-    print_table(_HEADER, [*map(_row, cells), floor])
-    if events["test_cold_users"] or events["test_cold_items"]:
+    if rankers := [cell for cell in cells if cell.metric == "auc"]:
+        _print_pairs(comparison, rankers)
+    if "ndcg@10" in comparison.popularity:
+        _print_catalogue(comparison)
+
+
+def _print_pairs(comparison: "Comparison", cells: list["Cell"]) -> None:
+    print("\nTest figures, with one random negative an event:\n")
+    others = ("per_user_auc", "log_loss")
+    print_table(
+        [*_NAMES, "AUC", _GAIN, "per user", "log loss", "seconds"],
+        [
+            *(_row(cell, "auc", others) for cell in cells),
+            ["popularity", "", *_figures(comparison.popularity, ["auc"])],
+        ],
+    )
+    users, items = (comparison.events[f"test_cold_{kind}"] for kind in ("users", "items"))
+    if users or items:
         print(
-            f"\nAUC apart for the test events whose user ({events['test_cold_users']:,}) "
-            f"or item ({events['test_cold_items']:,}) is not in training:\n"
+            f"\nAUC apart for the test events whose user ({users:,}) "
+            f"or item ({items:,}) is not in training:\n"
         )
-        slices = ("warm_auc", "cold_user_auc", "cold_item_auc")
-        rows = ([c.model, c.embedding, *(_figure(c.metrics[s]) for s in slices)] for c in cells)
-        print_table(["model", "embedding", "both known", "new user", "new item"], rows)
+        _print_slices(cells, {f"{name}_auc": title for name, title in _COLD.items()})
 
 
-def _row(cell: "Cell") -> list[str]:
-    gain, spread = cell.gain, cell.auc_spread
+def _print_catalogue(comparison: "Comparison") -> None:
+    seen = "left out" if comparison.seen_items_masked else "allowed"
+    print(f"\nTest figures at 10, against the whole catalogue, with seen items {seen}:\n")
+    others, floor = ("hr@10", "recall@10", "mrr@10", "coverage@10"), comparison.popularity
+    print_table(
+        [*_NAMES, "NDCG", _GAIN, "HR", "recall", "MRR", "coverage", "seconds"],
+        [
+            *(_row(cell, "ndcg@10", others) for cell in comparison.cells),
+            ["popularity", "", *_figures(floor, ["ndcg@10"]), "", *_figures(floor, others)],
+        ],
+    )
+    print("\nNDCG@10 by the item's popularity; each band has a third of the training events.")
+    slices = {band: band for band in ("head", "middle", "tail")}
+    if comparison.events["test_cold_users"] or comparison.events["test_cold_items"]:
+        print(f"Events on new items ({comparison.events['test_cold_items']:,}) are misses.")
+        slices |= {name: _COLD[name] for name in ("warm", "cold_user")}
+    print()
+    _print_slices(comparison.cells, {f"{name}_ndcg@10": title for name, title in slices.items()})
+
+
+def _print_slices(cells: list["Cell"], titles: Mapping[str, str]) -> None:
+    rows = ([cell.model, cell.embedding, *_figures(cell.metrics, titles)] for cell in cells)
+    print_table([*_NAMES, *titles.values()], rows)
+
+
+def _row(cell: "Cell", lead: str, others: Iterable[str]) -> list[str]:
+    gain, spread = (cell.gain, cell.spread) if lead == cell.metric else (None, None)
     return [
         cell.model,
         cell.embedding,
-        _figure(cell.metrics["auc"]) + ("" if spread is None else f" ± {spread:.4f}"),
+        f"{cell.metrics[lead]:.4f}" + ("" if spread is None else f" ± {spread:.4f}"),
         "" if gain is None else f"{gain.mean:+.4f} [{gain.low:+.4f}, {gain.high:+.4f}]",
-        _figure(cell.metrics["per_user_auc"]),
-        _figure(cell.metrics["log_loss"]),
+        *_figures(cell.metrics, others),
         f"{cell.seconds:.0f}",
     ]
 
 
-def _figure(value: float) -> str:
-    return "-" if isnan(value) else f"{value:.4f}"
+def _figures(metrics: Mapping[str, float], names: Iterable[str]) -> list[str]:
+    return ["-" if isnan(metrics[name]) else f"{metrics[name]:.4f}" for name in names]

@@ -18,6 +18,7 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 OutputFile = Annotated[
     Path | None, Option("--output", "-o", help="Write a .csv, .csv.gz, .tsv or .parquet file.")
 ]
+Items = Annotated[str | None, Option(help="A file of items, with a title column.")]
 Count = Annotated[int, Option("-k", min=1, help="How many items.")]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int | None, Option(help="Seeds the weights, the batches and the graph's ties.")]
@@ -51,11 +52,11 @@ def config_from(flags: dict[str, Any], *defaults: dict[str, Any], **shortcuts: A
     overrides = {}
     for key, text in _pairs(flags.get("overrides") or [], "--set").items():
         try:
-            overrides[key] = text if key.startswith("read.") else yaml.safe_load(text)
+            overrides[key] = text if key.startswith(("read.", "items.")) else yaml.safe_load(text)
         except yaml.YAMLError:
             raise GraphrecError(f"--set {key}: cannot read the value {text!r}") from None
     reader = {name: flags[name] for name in _READER_FLAGS if flags.get(name) is not None}
-    reader["columns"] = _pairs(comma_list(flags["columns"]), "--columns")
+    reader["columns"] = _pairs(comma_list(flags.get("columns")), "--columns")
     shortcuts |= {name: flags.get(name) for name in ("seed", "split", "device")}
     return configure(*defaults, flags.get("config"), overrides, {"read": reader}, **shortcuts)
 

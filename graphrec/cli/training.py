@@ -12,7 +12,7 @@ from graphrec.cli.comparison import print_comparison
 from graphrec.cli.data import read_aloud
 from graphrec.cli.output import print_json, print_table, remark
 
-_MODELS = "mlp, pnn or din."
+_MODELS = "pipeline, sasrec, graph, din, or another model from `graphrec plugins`."
 _EMBEDDINGS = "res-attention, plain, another name from `graphrec plugins`, or a file of vectors."
 
 
@@ -20,8 +20,9 @@ def train(
     context: Context,
     log: options.Log,
     output: Annotated[Path, Option("--output", "-o", help="A new folder, or a model to replace.")],
-    model: Annotated[str | None, Option(help=f"{_MODELS} By default din.")] = None,
+    model: Annotated[str | None, Option(help=f"{_MODELS} By default the first.")] = None,
     embedding: Annotated[str | None, Option(help=f"{_EMBEDDINGS} By default the first.")] = None,
+    items: options.Items = None,
     seed: options.Seed = None,
     split: options.Split = None,
     device: options.Device = None,
@@ -37,33 +38,38 @@ def train(
 ) -> None:
     """Train a model on a log, and save it.
 
-    The number of epochs is picked on a validation split; the model is then fitted on every event.
+    The number of epochs is picked on held-out events; the model is then fitted on every event.
     """
     from graphrec.serving.store import check_destination
 
     settings = options.config_from(context.params, model=model, embedding=embedding)
     check_destination(output)
-    trained = graphrec.train(read_aloud(log, settings.spelled_out()), config=settings)
+    trained = graphrec.train(read_aloud(log, settings.spelled_out()), items=items, config=settings)
     trained.save(output)
-    summary, names = trained.summary, (settings.model.name, settings.embedding.name)
+    summary = trained.summary
     if as_json:
         print_json(
             {"output": str(output), "config": trained.config.model_dump(), **asdict(summary)}
         )
         return
-    if summary.validation_auc is not None:
-        print(f"Validation AUC {summary.validation_auc:.4f} on the {summary.split!r} split.")
-    print(
-        f"Saved {' + '.join(names)} to {output}, after {summary.epochs:.2f} epochs on all events."
-    )
+    if summary.validation is not None:
+        where = (
+            "users' latest events" if summary.split == "latest" else f"the {summary.split!r} split"
+        )
+        print(f"Validation {summary.metric.upper()} {summary.validation:.4f} on {where}.")
+    trained_for = f", after {summary.epochs:.3g} epochs on all events" if summary.epochs else ""
+    print(f"Saved {trained.config.title} to {output}{trained_for}.")
 
 
 def compare(
     context: Context,
     log: options.Log,
-    model: Annotated[str | None, Option(help=f"A comma list of {_MODELS}")] = None,
+    model: Annotated[str | None, Option(help=f"A comma list of {_MODELS} By default din.")] = None,
     embedding: Annotated[str | None, Option(help=f"A comma list of {_EMBEDDINGS}")] = None,
     seeds: Annotated[int, Option(min=1, help="How many times to train each cell.")] = 3,
+    catalogue: Annotated[
+        bool, Option("--catalogue", help="Whole-catalogue figures, even for rankers alone.")
+    ] = False,
     seed: Annotated[int | None, Option(help="The first seed.")] = None,
     split: options.Split = None,
     device: options.Device = None,
@@ -93,6 +99,7 @@ def compare(
         options.comma_list(model),
         options.comma_list(embedding),
         seeds=seeds,
+        catalogue=catalogue,
         config=settings,
         cache=None if fresh else cache or user_cache_path("graphrec") / "runs",
     )

@@ -11,15 +11,20 @@ Parsed = tuple[str, str]  # SQL that is NULL for a bad cell, and what the cell s
 def as_sql(source: Source, schema: Schema, time_format: str | None) -> str:
     """A select list with one column named for each of the source's roles."""
     text = {role: _text(source, name) for role, name in source.columns.items()}
-    first, second = (f"nullif({text[role]}, '')" for role in schema.ids)
+    ids = {role: f"nullif({text[role]}, '')" for role in schema.ids}
     if source.format in ("csv", "tsv") and not schema.verbatim:
         # Files joined end to end repeat their header.
         names = ", ".join(literal(source.columns[role]) for role in schema.ids)
-        first = f"CASE WHEN ({first}, {second}) IS DISTINCT FROM ({names}) THEN {first} END"
-    selected = {schema.ids[0]: first, schema.ids[1]: second}
+        is_event = f"({', '.join(ids.values())}) IS DISTINCT FROM ({names})"
+        ids[schema.ids[0]] = f"CASE WHEN {is_event} THEN {ids[schema.ids[0]]} END"
+    selected, has_ids = dict(ids), " AND ".join(f"{each} IS NOT NULL" for each in ids.values())
 
-    where = f"' ({schema.ids[0]} ' || {first} || ', {schema.ids[1]} ' || {second} || ')'"
+    where = " || ', ' || ".join(f"'{role} ' || {each}" for role, each in ids.items())
+    where = f"' (' || {where} || ')'"
     for role in (role for role in schema.extras if role in text):
+        if role == "title":
+            selected[role] = f"nullif({text[role]}, '')"
+            continue
         value, expected = (
             _time(source, time_format) if role == "time" else _PARSERS[role](text[role])
         )
@@ -27,7 +32,7 @@ def as_sql(source: Source, schema: Schema, time_format: str | None) -> str:
         column = literal(f"' in column {source.columns[role]!r}")
         verdict = literal(f" is not {expected}; --columns {role}= ignores the column")
         # A row without ids is left out, whatever else it holds.
-        selected[role] = f"""CASE WHEN {first} IS NOT NULL AND {second} IS NOT NULL
+        selected[role] = f"""CASE WHEN {has_ids}
             THEN coalesce({value}, error({cell} || {column} || {where} || {verdict})) END"""
     return ", ".join(f"{value} AS {identifier(role)}" for role, value in selected.items())
 

@@ -22,14 +22,15 @@ USUAL_NAMES: dict[Role, str] = {
     "target": "target targetid dst dest destination to tonodeid node2 id2",
     "weight": "weight count",
     "group": "group groupid market category categoryid",
+    "title": "title name itemtitle itemname producttitle productname movietitle booktitle",
 }
 
 
 @dataclass(frozen=True)
 class Schema:
-    """A kind of table: the two ids that each row needs, and what else it may have."""
+    """A kind of table: the ids that each row needs, and what else it may have."""
 
-    ids: tuple[Role, Role]
+    ids: tuple[Role, ...]
     extras: tuple[Role, ...] = ()
     positional: bool = False  # without usual names, the columns come in this order
     verbatim: bool = False  # every row is kept as it is, even one that says NA
@@ -39,12 +40,13 @@ class Schema:
 EVENTS = Schema(("user", "item"), ("time", "rating", "label"))
 PAIRS = Schema(("user", "item"), verbatim=True)
 EDGES = Schema(("source", "target"), ("weight",), positional=True)
+ITEMS = Schema(("item",), ("title",), lookup=True)
 GROUPS = Schema(("item", "group"), positional=True, lookup=True)
 
 
 def match_columns(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, str]:
     """The column for each role that has one. `given` wins; there, None or "" means no column."""
-    roles, (first, second) = schema.ids + schema.extras, schema.ids
+    roles = schema.ids + schema.extras
     if schema.positional and not (
         given.keys() & schema.ids or names_its_columns(names, {}, schema)
     ):
@@ -57,18 +59,20 @@ def match_columns(names: Sequence[str], given: Given, schema: Schema) -> dict[Ro
         if role not in given and (usual := _usual(free, role)):
             chosen[role] = usual
         elif role in schema.ids and role not in chosen:
+            example = ",".join(f"{each}={place}" for place, each in enumerate(schema.ids))
             raise GraphrecError(
                 f"no {role} column among {_listing(names)}; "
-                f"name the columns or their positions, as in --columns {first}=0,{second}=1"
+                f"name the columns or their positions, as in --columns {example}"
                 + (", or the separator with --sep" if len(names) == 1 else "")
             )
-    if chosen[first] == chosen[second]:
+    first, second = schema.ids[0], schema.ids[-1]
+    if first != second and chosen[first] == chosen[second]:
         raise GraphrecError(f"column {chosen[first]!r} cannot be both the {first} and the {second}")
     return {role: chosen[role] for role in roles if role in chosen}
 
 
 def names_its_columns(names: Sequence[str], given: Given, schema: Schema) -> bool:
-    """Whether this row is surely the header: it names both ids."""
+    """Whether this row is surely the header: it names the ids."""
     words = {plain(name) for name in names if not name.isdecimal()}
     return all(
         _usual(names, role) or (role in given and plain(str(given[role])) in words)

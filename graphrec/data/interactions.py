@@ -10,6 +10,8 @@ from graphrec.config import Role
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
 
+COMMON_REPEAT_RATE = 0.1
+
 
 @dataclass(frozen=True)
 class Origin:
@@ -56,6 +58,11 @@ class Interactions:
     def repeat_rate(self) -> float:
         """The share of events whose user has had that item before."""
         return 1 - len(self.item_sets.values) / len(self)
+
+    @property
+    def repeats_are_common(self) -> bool:
+        """Whether what a user has had before is worth recommending again."""
+        return self.repeat_rate > COMMON_REPEAT_RATE
 
     def where(self, keep: np.ndarray) -> "Interactions":
         """The log as if only the marked events had happened: other ids leave no trace."""

@@ -36,3 +36,19 @@ def _nth_unseen(
                     high = middle
             items[row, column] = rank + low
     return items
+
+
+class SharedNegatives:
+    """Draws one set of negatives for a whole batch, popular items more often."""
+
+    def __init__(self, counts: np.ndarray, draws: int) -> None:
+        shares = np.sqrt(counts) / np.sqrt(counts).sum()
+        self.draws, self.cumulative = draws, np.cumsum(shares)[:-1]
+        with np.errstate(divide="ignore"):  # a catalogue of one item
+            chances = -np.expm1(draws * np.log1p(-shares))
+        self.corrections = -np.log(chances).astype(np.float32)
+
+    def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Distinct items in order, and −log of each one's chance to be among them."""
+        items = np.unique(np.searchsorted(self.cumulative, rng.random(self.draws)))
+        return items, self.corrections[items]

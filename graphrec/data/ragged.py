@@ -1,6 +1,6 @@
 """Lists of different lengths, stored without padding."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -21,6 +21,10 @@ class Ragged:
     @classmethod
     def from_lengths(cls, values: np.ndarray, lengths: np.ndarray) -> "Ragged":
         return cls(values, running_total(lengths))
+
+    @classmethod
+    def from_matrix(cls, matrix: np.ndarray) -> "Ragged":
+        return cls(matrix.ravel(), np.arange(len(matrix) + 1) * matrix.shape[1])
 
     @classmethod
     def from_lists(cls, lists: Iterable[Any]) -> "Ragged":
@@ -56,9 +60,19 @@ class Ragged:
 
     def spans(self, starts: np.ndarray, lengths: np.ndarray) -> "Ragged":
         """A copy of `lengths[i]` values from each of `starts`, which count from the first value."""
-        offsets = running_total(lengths)
-        shifts = np.repeat(starts - offsets[:-1], lengths)
-        return Ragged(self.values[shifts + np.arange(len(shifts))], offsets)
+        return Ragged.from_lengths(self.values[ranges(starts, lengths)], lengths)
+
+    def rows(self, rows: np.ndarray) -> "Ragged":
+        return self.spans(self.offsets[rows], self.lengths[rows])
+
+    def latest(self, count: int) -> "Ragged":
+        """The last `count` values of each list."""
+        lengths = np.minimum(self.lengths, count)
+        return self.spans(self.offsets[1:] - lengths, lengths)
+
+    def ages(self) -> np.ndarray:
+        """For each value, how many follow it in its list."""
+        return np.repeat(self.offsets[1:] - 1, self.lengths) - np.arange(len(self.values))
 
     def as_sets(self) -> "Ragged":
         """Each list sorted, without repeats."""
@@ -70,6 +84,20 @@ def running_total(counts: np.ndarray) -> np.ndarray:
     totals = np.zeros(len(counts) + 1, np.int64)
     np.cumsum(counts, out=totals[1:])
     return totals
+
+
+def interleaving(parts: Sequence[Ragged]) -> Ragged:
+    """For each row, where that row of every part lies once the parts' values are concatenated."""
+    shifts = running_total(np.array([len(part.values) for part in parts]))
+    starts = np.stack([part.offsets[:-1] for part in parts], axis=1) + shifts[:-1]
+    lengths = np.stack([part.lengths for part in parts], axis=1)
+    return Ragged.from_lengths(ranges(starts.ravel(), lengths.ravel()), lengths.sum(1))
+
+
+def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """`lengths[i]` numbers counting up from each of `starts`, end to end."""
+    shifts = np.repeat(starts - running_total(lengths)[:-1], lengths)
+    return shifts + np.arange(len(shifts))
 
 
 @kernel

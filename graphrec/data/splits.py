@@ -7,7 +7,7 @@ import numpy as np
 from graphrec.config import SplitKind
 from graphrec.data.examples import Examples
 from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged
+from graphrec.data.ragged import Ragged, ranges
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
 
@@ -50,6 +50,21 @@ def split(log: Interactions, kind: SplitKind = "auto") -> Split:
     parts = {"last": _by_last_events, "time": _by_time, "user": _by_user}[kind](log)
     train = log.where(parts == TRAIN)
     return Split(kind, train, *(_hold_out(log, train, parts, part) for part in (VALIDATION, TEST)))
+
+
+def hold_out_latest(log: Interactions, wanted: int) -> tuple[Interactions, HeldOut]:
+    """The log without about `wanted` of its users' latest events, and those events.
+
+    A user with three or more events gives at least one, and beyond that at most a tenth.
+    """
+    lengths = log.sequences.lengths
+    givers = np.random.default_rng(0).permutation(np.flatnonzero(lengths >= 3))[:wanted]
+    given = np.zeros(len(lengths), np.int64)
+    given[givers] = np.clip(lengths[givers] // 10, 1, wanted // max(len(givers), 1))
+    parts = np.full(len(log), TRAIN, np.int8)
+    parts[ranges(log.sequences.offsets[1:] - given, given)] = VALIDATION
+    earlier = log.where(parts == TRAIN)
+    return earlier, _hold_out(log, earlier, parts, VALIDATION)
 
 
 def _by_last_events(log: Interactions) -> np.ndarray:

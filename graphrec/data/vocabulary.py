@@ -1,12 +1,14 @@
 """Raw ids and the indices that stand for them."""
 
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphrec.data.ragged import ranges
 from graphrec.jit import kernel
 
 UNKNOWN = -1
@@ -28,13 +30,13 @@ class Vocabulary:
             ids = as_texts(ids)
         elif ids.type not in (pa.string(), pa.large_string()):
             ids = as_texts(ids.to_pylist())
-        # Hash the few ids asked for and scan the vocabulary, which may hold millions.
-        asked = pc.unique(ids).cast(pa.large_string())
-        place_asked = _places(self.ids, asked)
-        found = np.flatnonzero(place_asked != UNKNOWN)
-        indices = np.full(len(asked), UNKNOWN, np.int32)
-        indices[place_asked[found]] = found
-        return indices[_places(ids, asked)]
+        asked = Vocabulary(pc.unique(ids)).hashes()
+        hashes, order = self._by_hash
+        starts = np.searchsorted(hashes, asked)
+        matches = order[ranges(starts, np.searchsorted(hashes, asked, side="right") - starts)]
+        # Two ids can share a hash, so the text decides.
+        places = pc.index_in(ids, value_set=self.ids.take(matches)).fill_null(UNKNOWN).to_numpy()
+        return np.append(matches, UNKNOWN).astype(np.int32)[places]
 
     def decode(self, indices: np.ndarray) -> pa.Array:
         return self.ids.take(indices)
@@ -50,6 +52,12 @@ class Vocabulary:
         bounds = np.frombuffer(offsets, np.int64, len(self) + 1, self.ids.offset * 8)
         return _fnv1a(np.frombuffer(text, np.uint8), bounds)
 
+    @cached_property
+    def _by_hash(self) -> tuple[np.ndarray, np.ndarray]:
+        hashes = self.hashes()
+        order = np.argsort(hashes)
+        return hashes[order], order
+
 
 def as_text(raw: Any) -> str:
     raw = raw.item() if hasattr(raw, "item") else raw  # a numpy or torch scalar
@@ -58,10 +66,6 @@ def as_text(raw: Any) -> str:
 
 def as_texts(raw: Iterable[Any]) -> pa.Array:
     return pa.array(map(as_text, raw), pa.large_string())
-
-
-def _places(ids: pa.Array | pa.ChunkedArray, among: pa.Array) -> np.ndarray:
-    return pc.index_in(ids, value_set=among).fill_null(UNKNOWN).to_numpy()
 
 
 @kernel

@@ -1,11 +1,11 @@
-"""The one evaluator: scores of held-out events in, metrics out."""
+"""Held-out events, each scored against one negative."""
 
 import numpy as np
 
 from graphrec.data.interactions import Interactions
 from graphrec.data.splits import HeldOut
-from graphrec.data.vocabulary import UNKNOWN
 from graphrec.evaluation.metrics import auc, log_loss, per_user_auc
+from graphrec.models.popular import Popular
 
 
 def evaluate(held_out: HeldOut, logits: np.ndarray) -> dict[str, float]:
@@ -27,7 +27,5 @@ def evaluate(held_out: HeldOut, logits: np.ndarray) -> dict[str, float]:
 
 
 def popularity_auc(train: Interactions, held_out: HeldOut) -> float:
-    """The floor for any model: each candidate scored by its number of training events."""
-    candidates = held_out.examples.candidates.ravel()
-    counts = train.item_counts[candidates] * (candidates != UNKNOWN)
-    return auc(held_out.examples.labels().ravel(), counts)
+    counts = Popular(train.item_counts).predict(held_out.examples)
+    return auc(held_out.examples.labels().ravel(), counts.ravel())

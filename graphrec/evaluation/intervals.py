@@ -1,4 +1,4 @@
-"""How sure a difference in AUC is."""
+"""How sure a difference in a metric is."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -13,7 +13,7 @@ RESAMPLES = 1000
 
 @dataclass(frozen=True)
 class Gain:
-    """A difference in AUC and its 95% interval."""
+    """A difference in a metric and its 95% interval."""
 
     mean: float
     low: float
@@ -23,9 +23,7 @@ class Gain:
 def auc_gain(examples: Examples, ours: Sequence[np.ndarray], base: Sequence[np.ndarray]) -> Gain:
     """The gain of `ours` over `base`, each a list of one score array a seed for the same rows.
 
-    Users are resampled, with both models judged on the same draw. AUC is to first order a mean of
-    the rows' placements (DeLong et al. 1988), so a draw only reweights sums made once. With
-    several seeds, each draw also gets the t-distributed error of the mean over seeds.
+    AUC is to first order a mean of the rows' placements (DeLong et al. 1988).
     """
     labels = examples.labels().ravel()
     everyone = np.zeros(len(labels), np.int8)
@@ -37,11 +35,25 @@ def auc_gain(examples: Examples, ours: Sequence[np.ndarray], base: Sequence[np.n
     )
     positive = labels > 0
     by_seed = differences[:, positive].mean(1)
-    gain, seeds = by_seed.mean(), len(by_seed)
-
     class_sizes = np.where(positive, positive.sum(), (~positive).sum())
-    users = np.unique(examples.users, return_inverse=True)[1].repeat(examples.candidates.shape[1])
-    pulls = np.bincount(users, (differences.mean(0) - gain) / class_sizes)
+    pulls = (differences.mean(0) - by_seed.mean()) / class_sizes
+    return _resampled(by_seed, examples.users.repeat(examples.candidates.shape[1]), pulls)
+
+
+def mean_gain(users: np.ndarray, differences: np.ndarray) -> Gain:
+    """For a metric that is a mean over events, from its [seeds, events] differences."""
+    pulls = (differences.mean(0) - differences.mean()) / len(users)
+    return _resampled(differences.mean(1), users, pulls)
+
+
+def _resampled(by_seed: np.ndarray, users: np.ndarray, pulls: np.ndarray) -> Gain:
+    """Users are resampled, with both models judged on the same draw.
+
+    A draw only reweights the rows' pulls on the gain. With several seeds, each draw also gets the
+    t-distributed error of the mean over seeds.
+    """
+    gain, seeds = by_seed.mean(), len(by_seed)
+    pulls = np.bincount(np.unique(users, return_inverse=True)[1], pulls)
     rng = np.random.default_rng(0)
     errors = np.array([rng.choice(pulls, len(pulls)).sum() for _ in range(RESAMPLES)])
     if seeds > 1:

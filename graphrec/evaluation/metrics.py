@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.special import log_expit
 
+AUC = "auc"
+
 
 def placements(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """For each row, the share of its group's opposite class that it is ordered rightly against.
@@ -27,18 +29,18 @@ def placements(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> np
 
 def auc(labels: np.ndarray, scores: np.ndarray) -> float:
     """The chance that a positive outscores a negative."""
-    return _mean(placements(labels, scores, np.zeros(len(labels), np.int8))[labels > 0])
+    return mean(placements(labels, scores, np.zeros(len(labels), np.int8))[labels > 0])
 
 
 def per_user_auc(labels: np.ndarray, scores: np.ndarray, users: np.ndarray) -> float:
     """Each user's own AUC, weighted by their rows. Users with one class only are left out."""
     shares = placements(labels, scores, users)
-    return _mean(shares[~np.isnan(shares)])
+    return mean(shares[~np.isnan(shares)])
 
 
 def log_loss(labels: np.ndarray, logits: np.ndarray) -> float:
-    return -_mean(log_expit(np.where(labels > 0, logits, -logits), dtype=np.float64))
+    return -mean(log_expit(np.where(labels > 0, logits, -logits), dtype=np.float64))
 
 
-def _mean(values: np.ndarray) -> float:
+def mean(values: np.ndarray) -> float:
     return float(values.mean()) if len(values) else float("nan")

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from graphrec.data.ragged import Ragged, running_total
-from graphrec.jit import in_threads, kernel, scramble
+from graphrec.jit import CORES, in_threads, kernel, scramble
 from graphrec.simd import prefetch
 
 _GAP = -1  # stands between sequences, and stops a window
@@ -14,24 +14,32 @@ _LOOKAHEAD = 16
 
 
 def strongest_neighbours(
-    sequences: Ragged, window: int, k: int, keys: np.ndarray, seed: int
+    sequences: Ragged,
+    window: np.ndarray,
+    k: int,
+    keys: np.ndarray,
+    seed: int,
+    scales: np.ndarray | None = None,
 ) -> tuple[Ragged, np.ndarray]:
-    """Each item's k most frequent neighbours, strongest first, and their counts.
+    """Each item's k strongest neighbours, strongest first, and their weights.
 
-    Equal counts are ordered by a hash of the seed and both items' `keys`, so a row depends on
+    A neighbour gains `window[0, d]` each time it comes d + 1 places before the item, and
+    `window[1, d]` when it comes as far after. Its sum is then multiplied by its entry in `scales`.
+    Equal weights are ordered by a hash of the seed and both items' `keys`, so a row depends on
     nothing but its own events.
     """
     num_items = len(keys)
     tape = _join(sequences.values, sequences.offsets)
     places, bounds = _places_by_item(tape, num_items, np.min_scalar_type(max(len(tape), 2**16)))
-    room = running_total(np.minimum(np.diff(bounds) * 2 * window, min(k, num_items)))
+    room = running_total(np.minimum(np.diff(bounds) * window.size, min(k, num_items)))
     neighbours, counts = np.empty(room[-1], np.int32), np.zeros(room[-1], np.float32)
     keys = _salted(keys, np.uint64(seed))
 
     def count(rows: tuple[int, int]) -> None:
-        _count_rows(*rows, tape, places, bounds, window, keys, room, neighbours, counts)
+        _count_rows(*rows, tape, places, bounds, window, scales, keys, room, neighbours, counts)
 
-    cuts = np.searchsorted(bounds, np.arange(0, len(places), _EVENTS_PER_TASK))
+    per_task = min(_EVENTS_PER_TASK, len(places) // (2 * CORES) + 1)
+    cuts = np.searchsorted(bounds, np.arange(0, len(places), per_task))
     in_threads(count, pairwise([*np.unique(cuts).tolist(), num_items]))
     used = counts > 0
     return Ragged(neighbours, room).where(used), counts[used]
@@ -78,29 +86,33 @@ def _count_rows(
     tape: np.ndarray,
     places: np.ndarray,
     bounds: np.ndarray,
-    window: int,
+    window: np.ndarray,
+    scales: np.ndarray | None,
     keys: np.ndarray,
     room: np.ndarray,
     neighbours: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    tally = np.zeros(len(keys), np.uint32)
+    tally = np.zeros(len(keys))
     met = np.empty(len(keys) + 1, np.int32)
     best = np.empty(len(keys), np.uint64)
     for item in range(first, stop):
         num_met = 0
         for visit in range(bounds[item], bounds[item + 1]):
             prefetch(tape, places[min(visit + _LOOKAHEAD, len(places) - 1)])
-            for direction in (-1, 1):
-                for distance in range(1, window + 1):
-                    other = tape[np.int64(places[visit]) + direction * distance]
-                    if other == _GAP:
+            for side, direction in enumerate((-1, 1)):
+                for distance in range(window.shape[1]):
+                    other = tape[np.int64(places[visit]) + direction * (distance + 1)]
+                    if other == _GAP or window[side, distance] == 0:
                         break
                     prefetch(keys, other)
                     met[num_met] = other
                     num_met += tally[other] == 0
-                    tally[other] += 1
+                    tally[other] += window[side, distance]
 
+        if scales is not None:
+            for other in met[:num_met]:
+                tally[other] *= scales[other]
         row = slice(room[item], room[item + 1])
         _keep_strongest(item, met[:num_met], tally, keys, best, neighbours[row], counts[row])
 
@@ -119,7 +131,8 @@ def _keep_strongest(
     kept, half = 0, np.uint64(32)
     for other in met:
         tie_break = scramble(keys[item] * np.uint64(3) + keys[other]) >> half
-        strength = np.uint64(tally[other]) << half | tie_break
+        # The bits of positive floats sort as the floats do.
+        strength = np.uint64(np.float32(tally[other]).view(np.uint32)) << half | tie_break
         tally[other] = 0
         if other == item or (kept == len(neighbours) and strength <= best[kept - 1]):
             continue
@@ -130,4 +143,4 @@ def _keep_strongest(
             slot -= 1
         best[slot], neighbours[slot] = strength, other
     for slot in range(kept):
-        counts[slot] = best[slot] >> half
+        counts[slot] = np.uint32(best[slot] >> half).view(np.float32)

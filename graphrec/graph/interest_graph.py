@@ -66,7 +66,8 @@ class InterestGraph:
     ) -> "InterestGraph":
         if window < 1 or k < 1:
             raise GraphrecError(f"window and k must be at least 1, not {window} and {k}")
-        return cls(*strongest_neighbours(sequences, window, k, keys, seed), num_items=len(keys))
+        flat = np.ones((2, min(window, sequences.lengths.max(initial=1))))
+        return cls(*strongest_neighbours(sequences, flat, k, keys, seed), num_items=len(keys))
 
     @classmethod
     def from_scipy(cls, matrix: Any, num_items: int | None = None) -> "InterestGraph":

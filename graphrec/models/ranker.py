@@ -1,6 +1,6 @@
 """What every ranker shares."""
 
-from itertools import pairwise
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -10,18 +10,32 @@ from torch import Tensor, nn
 from graphrec.data.batch import Batch
 from graphrec.data.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN
+from graphrec.models.graph import GraphRecipe
+from graphrec.models.layers import relu_network
+from graphrec.models.recipes import ModelRecipe
+from graphrec.models.shortlisted import Shortlisted
 from graphrec.nn.embedding import ItemEmbedding
-from graphrec.settings import Settings
+from graphrec.nn.weights import restored_on
+from graphrec.recall.arrays import Arrays, under
 
+SHORTLIST = GraphRecipe()
 _CANDIDATES_PER_CALL = 4096  # keeps a prediction's tensors in cache
 
 
-class RankerRecipe(Settings):
+class RankerRecipe(ModelRecipe):
+    embedding: ClassVar[str | None] = "res-attention"
+
     hidden: tuple[PositiveInt, ...] = (200, 80)
     max_history: PositiveInt = 50
+    candidates: PositiveInt = 500
 
     def build(self, embedding: ItemEmbedding) -> "Ranker":
         raise NotImplementedError
+
+    def open(self, arrays: Arrays, device: str) -> Shortlisted:
+        ranker = restored_on(arrays["vectors"], self.build, under("weights", arrays), device)
+        first = SHORTLIST.open(under("shortlist", arrays), device)
+        return Shortlisted(ranker, arrays["vectors"], first, self.candidates)
 
 
 class Ranker(nn.Module):
@@ -67,13 +81,8 @@ class Head(nn.Module):
 
     def __init__(self, inputs: int, hidden: tuple[int, ...]) -> None:
         super().__init__()
-        widths = (inputs, *hidden)
-        self.hidden = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(widths))
-        self.output = nn.Linear(widths[-1], 1)
+        self.layers = relu_network(inputs, *hidden, 1)
 
     def forward(self, *features: Tensor) -> Tensor:
         joined = torch.cat(torch.broadcast_tensors(*features), dim=2)
-        x = joined.flatten(0, 1)
-        for layer in self.hidden:
-            x = layer(x).relu_()
-        return self.output(x).view(joined.shape[:2])
+        return self.layers(joined.flatten(0, 1)).view(joined.shape[:2])

@@ -1,9 +1,10 @@
-"""The interfaces of embedding recipes. They import no torch, which `embed` has no use for."""
+"""The interfaces of recipes. They import no torch, which `embed` and graph retrievers skip."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
@@ -13,6 +14,8 @@ from graphrec.data.interactions import Interactions
 from graphrec.errors import GraphrecError
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.graph.network import Network
+from graphrec.recall.arrays import Arrays
+from graphrec.recall.retriever import Retriever
 from graphrec.settings import Settings
 
 if TYPE_CHECKING:
@@ -23,7 +26,7 @@ DEFAULT_DIM = 32
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
-    """All that an embedding may learn from."""
+    """All that an embedding or a retriever may learn from."""
 
     log: Interactions
     config: Config
@@ -32,6 +35,26 @@ class TrainingData:
     def graph(self) -> InterestGraph:
         settings = self.config.graph
         return InterestGraph.from_log(self.log, settings.window, settings.k, seed=self.config.seed)
+
+
+class ModelRecipe(Settings):
+    """Fitting a model gives named arrays, and it answers from those alone, saved or not."""
+
+    # The model's own defaults for these groups of settings.
+    embedding: ClassVar[str | None] = None  # None if it takes no embedding
+    embedding_settings: ClassVar[Mapping[str, Any]] = {}
+    training: ClassVar[Mapping[str, Any]] = {}
+
+    validates_itself: ClassVar[bool] = False
+
+    def open(self, arrays: Arrays, device: str) -> Retriever:
+        raise NotImplementedError
+
+
+class RetrieverRecipe(ModelRecipe):
+    def count(self, data: TrainingData) -> Arrays:
+        """All the fitting that needs no training loop."""
+        raise NotImplementedError
 
 
 class EmbeddingRecipe(Settings):

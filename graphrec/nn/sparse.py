@@ -38,6 +38,17 @@ def group_sums(x: Tensor, groups: Tensor, size: int) -> Tensor:
     return weighted_sums(x, every_row, x.new_ones(len(x)), groups, size)
 
 
+def group_logsumexp(logits: Tensor, groups: Tensor, size: int) -> Tensor:
+    """out[g] = log Σ exp(logits[e]) over the entries e with groups[e] = g."""
+    peaks = logits.new_full((size,), -torch.inf).scatter_reduce_(0, groups, logits.detach(), "amax")
+    powers = (logits - peaks.gather(0, groups)).exp()
+    return powers.new_zeros(size).scatter_add(0, groups, powers).log() + peaks
+
+
+def group_softmax(logits: Tensor, groups: Tensor, size: int) -> Tensor:
+    return (logits - group_logsumexp(logits, groups, size).gather(0, groups)).exp()
+
+
 def take(x: Tensor, rows: Tensor) -> Tensor:
     """x[rows] for a matrix, with a faster gradient."""
     return _Take.apply(x, rows) if has_kernels(x) else x[rows]

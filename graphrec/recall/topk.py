@@ -2,17 +2,53 @@
 
 import numpy as np
 
-from graphrec.errors import GraphrecError
+from graphrec.data.ragged import Ragged, running_total
+from graphrec.jit import inner_kernel, kernel
 
 
-def top_k(scores: np.ndarray, k: int) -> np.ndarray:
-    """The positions of the k highest scores, best first, and of equal scores the earliest first.
+def top_k(scores: Ragged, k: int) -> Ragged:
+    """Where in `scores.values` each list's k highest are, best first, and earliest first if equal.
 
-    A score of −inf marks a position that is not eligible, so fewer than k may come back.
+    A score of −inf marks a place that is not eligible, so fewer than k may come back.
     """
-    if k < 1:
-        raise GraphrecError(f"k must be at least 1, not {k}")
-    k = min(k, len(scores))
-    threshold = np.partition(scores, -k)[-k]
-    contenders = np.flatnonzero((scores >= threshold) & (scores > -np.inf))
-    return contenders[np.argsort(-scores[contenders], kind="stable")[:k]]
+    room = running_total(np.minimum(scores.lengths, min(k, len(scores.values))))
+    places = Ragged(_select(scores.values, scores.offsets, room), room)
+    return places.where(places.values >= 0)
+
+
+@kernel
+def _select(scores: np.ndarray, offsets: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """A heap with the worst kept score at its root, so most scores cost one comparison."""
+    places, kept = np.full(room[-1], -1), np.full(room[-1], -np.inf, scores.dtype)
+    for row in range(len(offsets) - 1):
+        heap, heap_places = kept[room[row] : room[row + 1]], places[room[row] : room[row + 1]]
+        worst = -np.inf
+        for rank, score in enumerate(scores[offsets[row] : offsets[row + 1]]):
+            if score > worst:
+                _replace_root(heap, heap_places, len(heap), score, offsets[row] + rank)
+                worst = heap[0]
+        for size in range(len(heap) - 1, 0, -1):
+            score, place = heap[size], heap_places[size]
+            heap_places[size] = heap_places[0]
+            _replace_root(heap, heap_places, size, score, place)
+    return places
+
+
+@inner_kernel
+def _replace_root(
+    scores: np.ndarray, places: np.ndarray, size: int, score: float, place: int
+) -> None:
+    parent, child = 0, 1
+    while child < size:
+        other = min(child + 1, size - 1)
+        child += _is_worse(scores[other], places[other], scores[child], places[child])
+        if not _is_worse(scores[child], places[child], score, place):
+            break
+        scores[parent], places[parent] = scores[child], places[child]
+        parent, child = child, 2 * child + 1
+    scores[parent], places[parent] = score, place
+
+
+@inner_kernel
+def _is_worse(score: float, place: int, other_score: float, other_place: int) -> bool:
+    return (score < other_score) | ((score == other_score) & (place > other_place))

@@ -2,35 +2,37 @@
 
 import logging
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 from os import PathLike
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
+from scipy.special import expit
 
+from graphrec.config import ReadSettings
 from graphrec.data.examples import Examples
+from graphrec.data.interactions import COMMON_REPEAT_RATE
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.errors import GraphrecError
-from graphrec.nn.devices import pick_device
-from graphrec.nn.embedding import FrozenEmbedding
-from graphrec.recall.topk import top_k
+from graphrec.jit import in_threads
+from graphrec.models.popular import Popular
+from graphrec.recall.eligible import Eligible
+from graphrec.recall.retriever import HISTORIES_PER_BATCH
+from graphrec.recall.scored import Scored
 from graphrec.serving import store
+from graphrec.serving.explaining import explain
+from graphrec.serving.results import Reason, Recommendation
 from graphrec.serving.trained import Trained
 
 logger = logging.getLogger("graphrec")
 
-# Above this share of repeats, what a user has had before is worth recommending again.
-REPEATS_ARE_COMMON = 0.1
-_USERS_PER_TABLE = 256
+Ids = Iterable[Any]
 
-
-class Recommendation(NamedTuple):
-    item: str
-    score: float
+_ROWS_PER_TABLE = 1 << 16
 
 
 class Recommender:
@@ -40,108 +42,172 @@ class Recommender:
         self.trained = trained
         self.config, self.summary, self.graph = trained.config, trained.summary, trained.graph
         self.users, self.items = trained.log.users, trained.log.items
-        with torch.random.fork_rng(devices=[]):
-            frozen = FrozenEmbedding(torch.from_numpy(trained.vectors))
-            self.ranker = self.config.ranker_recipe().build(frozen)
-        state = self.ranker.state_dict()
-        state |= {
-            name: torch.from_numpy(weights)
-            for name, weights in trained.weights.items()
-            if not name.startswith("embedding.")
-        }
-        self.ranker.load_state_dict(state, assign=True)
-        self.ranker.to(pick_device(device))
+        self.retriever = self.config.model_recipe().open(trained.arrays, device)
 
     def __repr__(self) -> str:
-        names = f"{self.config.model.name} + {self.config.embedding.name}"
-        return f"Recommender({names}, trained on {self.trained.log})"
+        return f"Recommender({self.config.title}, trained on {self.trained.log})"
 
     @property
     def recommends_seen(self) -> bool:
         """Whether results include a user's own items by default, as they do if users repeat."""
-        return self.summary.repeat_rate > REPEATS_ARE_COMMON
+        return self.summary.repeat_rate > COMMON_REPEAT_RATE
 
-    def score(self, users: Iterable[Any], items: Iterable[Any]) -> np.ndarray:
-        """A score from 0 to 1 for each user and item in turn, given all the user's events.
+    def score(self, users: Ids, items: Ids) -> np.ndarray:
+        """A score for each user and item in turn, given all the user's events.
 
-        An unknown user has an empty history, and an unknown item the zero vector.
+        An unknown user has an empty history, and an unknown item no vector, edges or events.
         """
         rows = _encode(self.users, users, "users, scored with no history")
-        candidates = _encode(self.items, items, "items, scored with a zero vector")
+        candidates = _encode(self.items, items, "items, scored as items without events")
         if len(rows) != len(candidates):
             raise GraphrecError(f"got {len(rows)} users and {len(candidates)} items to pair up")
         sequences, known = self.trained.log.sequences, rows != UNKNOWN
         depths = sequences.lengths[rows] * known
-        logits = self.ranker.predict(Examples(sequences, rows * known, depths, candidates[:, None]))
-        return _sigmoid(logits[:, 0])
+        pairs = Examples(sequences, rows * known, depths, candidates[:, None])
+        return self._shown(self.retriever.predict(pairs)[:, 0])
 
     def recommend(
         self,
         user: Any = None,
         *,
-        history: Iterable[Any] | None = None,
+        history: Ids | None = None,
         k: int = 10,
         include_seen: bool | None = None,
+        allow: Ids | None = None,
+        block: Ids | None = None,
+        explain: bool = False,
     ) -> list[Recommendation]:
-        """The k best items for a user, or for a bare history given oldest first."""
+        """The k best items for a user, or for a bare history given oldest first.
+
+        Results come from `allow` if it is given, and never from `block`. `explain` fills in each
+        one's `because`. An unknown user or an empty history gets popular items.
+        """
         if (user is None) == (history is None):
             raise GraphrecError("give either a user or a history")
         if history is not None:
-            items = _encode(self.items, history, "items, skipped")
-            items = items[items != UNKNOWN]
+            items = _known(self.items, history, "items, skipped")
         else:
-            (row,) = _encode(self.users, [user], "users, given what suits a first visit")
-            items = self.trained.log.sequences[row] if row != UNKNOWN else np.empty(0, np.int32)
-        return self._named(*self._best(items, k, include_seen))
+            rows = _known(self.users, [user], "users, given popular items")
+            items = self.trained.log.sequences.rows(rows).values
+        histories = Ragged.from_matrix(items[None])
+        found = self._best(histories, _count(k), include_seen, self._allowed(allow, block))
+        results = self._named(found, self._shown(found.scores) if len(items) else found.scores)
+        for result, score in zip(results, found.scores.tolist(), strict=True):
+            result.popular = not len(items) or self.retriever.is_filler(score)
+        if explain and len(items):
+            for result, reasons in zip(results, self._reasons(items, found), strict=True):
+                result.because = reasons
+        return results
 
-    def recommend_all(self, k: int = 10, include_seen: bool | None = None) -> Iterator[pa.Table]:
-        """Every user's recommendations, as tables of user, item, rank and score."""
-        for first in range(0, len(self.users), _USERS_PER_TABLE):
-            users = range(first, min(first + _USERS_PER_TABLE, len(self.users)))
-            best = [self._best(self.trained.log.sequences[user], k, include_seen) for user in users]
-            items = Ragged.from_lists(items for items, _ in best)
+    def recommend_all(
+        self,
+        k: int = 10,
+        include_seen: bool | None = None,
+        *,
+        allow: Ids | None = None,
+        block: Ids | None = None,
+    ) -> Iterator[pa.Table]:
+        """Every user's results, as tables of user, item, rank, score and perhaps title."""
+        k, allowed = min(_count(k), len(self.items)), self._allowed(allow, block)
+        sequences, step = self.trained.log.sequences, max(1, _ROWS_PER_TABLE // max(k, 16))
+
+        def best(users: np.ndarray) -> Scored:
+            return self._best(sequences.rows(users), k, include_seen, allowed)
+
+        for first in range(0, len(self.users), step):
+            users = np.arange(first, min(first + step, len(self.users)))
+            batches = np.split(users, range(HISTORIES_PER_BATCH, len(users), HISTORIES_PER_BATCH))
+            found = Scored.stacked(*in_threads(best, batches, self.retriever.threads))
+            items, titles = found.items, self.trained.titles
+            columns = {
+                "user": self.users.decode(first + items.owners()),
+                "item": self.items.decode(items.values),
+                "rank": items.ranks() + 1,
+                "score": self._shown(found.scores),
+            }
             yield pa.table(
-                {
-                    "user": self.users.decode(first + items.owners()),
-                    "item": self.items.decode(items.values),
-                    "rank": items.ranks() + 1,
-                    "score": np.concatenate([scores for _, scores in best]),
-                }
+                columns | ({} if titles is None else {"title": titles.take(items.values)})
             )
 
     def similar(self, item: Any, k: int = 10) -> list[Recommendation]:
-        """The k items whose vectors have the highest cosine with this item's."""
-        (index,) = self.items.encode([item])
-        if index == UNKNOWN:
+        """The k items nearest to one: by cosine, or in a model without vectors by edge weight."""
+        index = self.items.encode([item])
+        if index[0] == UNKNOWN:
             raise GraphrecError(f"unknown item {str(item)!r}: it has no events in the model's log")
-        cosines = (self._directions @ self._directions[index]).numpy()
-        cosines[index] = -np.inf
-        nearest = top_k(cosines, k)
-        return self._named(nearest, cosines[nearest])
+        itself = Ragged.from_matrix(index[None])
+        if (vectors := self.retriever.vectors) is None:
+            near = Scored(itself, np.ones(1)).through(self._edges)
+        else:
+            cosines = (vectors @ vectors[index[0]]) / (self._norms * self._norms[index])
+            near = Scored(
+                Ragged.from_matrix(np.arange(len(vectors), dtype=np.int32)[None]), cosines
+            )
+        found = Eligible(itself).best(near, _count(k))
+        return self._named(found, found.scores)
+
+    def use_titles(self, items: Any, **options: Any) -> None:
+        """Take titles from a file or table. The options are those of `read`."""
+        from graphrec.data.titles import read_titles
+
+        titles = read_titles(items, ReadSettings.parse(options), self.items)
+        self.trained = self.trained if titles is None else replace(self.trained, titles=titles)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a new folder, or replace the model in one. Any other folder is refused."""
         store.publish(Path(folder), self.trained.write)
 
     def _best(
-        self, history: np.ndarray, k: int, include_seen: bool | None
-    ) -> tuple[np.ndarray, np.ndarray]:
-        catalogue = np.arange(len(self.items))[None]
-        only = Examples(
-            Ragged.from_lists([history]), np.array([0]), np.array([len(history)]), catalogue
-        )
-        logits = self.ranker.predict(only)[0]
-        if not (self.recommends_seen if include_seen is None else include_seen):
-            logits[history] = -np.inf
-        best = top_k(logits, k)
-        return best, _sigmoid(logits[best])
+        self, histories: Ragged, k: int, include_seen: bool | None, allowed: np.ndarray | None
+    ) -> Scored:
+        seen_too = self.recommends_seen if include_seen is None else include_seen
+        eligible, k = Eligible.after(histories, seen_too, allowed), min(k, len(self.items))
+        return self._popular.standing_in(self.retriever, histories, k, eligible)
 
-    def _named(self, items: np.ndarray, scores: np.ndarray) -> list[Recommendation]:
-        return list(map(Recommendation, self.items.decode(items).to_pylist(), scores.tolist()))
+    def _allowed(self, allow: Ids | None, block: Ids | None) -> np.ndarray | None:
+        if allow is None and block is None:
+            return None
+        allowed = np.full(len(self.items), allow is None)
+        for ids, verdict, name in ((allow, True, "allow"), (block, False, "block")):
+            if ids is not None:
+                allowed[_known(self.items, ids, f"items in the {name} list")] = verdict
+        return allowed
+
+    def _shown(self, scores: np.ndarray) -> np.ndarray:
+        """In double precision, so that confident scores stay distinct."""
+        scores = scores.astype(np.float64)
+        return expit(scores) if self.retriever.gives_logits else scores
+
+    def _named(self, found: Scored, scores: np.ndarray) -> list[Recommendation]:
+        items = found.items.values
+        results = list(map(Recommendation, self.items.decode(items).to_pylist(), scores.tolist()))
+        for result, title in zip(results, self._titles(items), strict=True):
+            result.title = title
+        return results
+
+    def _reasons(self, history: np.ndarray, found: Scored) -> Iterator[tuple[Reason, ...]]:
+        for items, shares, edges in explain(
+            self.retriever, self._edges, history, found.items.values
+        ):
+            ids, weights = self.items.decode(items).to_pylist(), [e or None for e in edges.tolist()]
+            yield tuple(map(Reason, ids, shares.tolist(), weights, self._titles(items)))
+
+    def _titles(self, items: np.ndarray) -> list[str | None]:
+        titles = self.trained.titles
+        return [None] * len(items) if titles is None else titles.take(items).to_pylist()
 
     @cached_property
-    def _directions(self) -> torch.Tensor:
-        return torch.nn.functional.normalize(torch.from_numpy(self.trained.vectors))
+    def _popular(self) -> Popular:
+        return Popular(self.trained.log.item_counts)
+
+    @cached_property
+    def _edges(self) -> Scored:
+        return self.retriever.edges or Scored(self.graph.neighbours, self.graph.weights)
+
+    @cached_property
+    def _norms(self) -> np.ndarray:
+        vectors = self.retriever.vectors
+        assert vectors is not None
+        return np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-12)
 
 
 def load(folder: str | PathLike[str], device: str = "auto") -> Recommender:
@@ -149,7 +215,18 @@ def load(folder: str | PathLike[str], device: str = "auto") -> Recommender:
     return Recommender(store.open_current(Path(folder), Trained.read), device)
 
 
-def _encode(vocabulary: Vocabulary, ids: Iterable[Any], fate: str) -> np.ndarray:
+def _count(k: int) -> int:
+    if k < 1:
+        raise GraphrecError(f"k must be at least 1, not {k}")
+    return k
+
+
+def _known(vocabulary: Vocabulary, ids: Ids, fate: str) -> np.ndarray:
+    indices = _encode(vocabulary, ids, fate)
+    return indices[indices != UNKNOWN]
+
+
+def _encode(vocabulary: Vocabulary, ids: Ids, fate: str) -> np.ndarray:
     if isinstance(ids, str):
         raise GraphrecError(f"expected a list of ids, not the single text {ids!r}")
     ids = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else list(ids)
@@ -159,8 +236,3 @@ def _encode(vocabulary: Vocabulary, ids: Iterable[Any], fate: str) -> np.ndarray
         more = ", …" * (len(strangers) > 3)
         logger.warning(f"unknown {fate}: {sample}{more} ({len(strangers):,} of {len(indices):,})")
     return indices
-
-
-def _sigmoid(logits: np.ndarray) -> np.ndarray:
-    """In double precision, so that confident scores stay distinct."""
-    return torch.from_numpy(logits).double().sigmoid().numpy()

@@ -3,9 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 from safetensors.numpy import load, save
@@ -16,31 +14,30 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.graph.interest_graph import InterestGraph
+from graphrec.recall.arrays import Arrays, pack_edges, unpack_edges
 
 
 @dataclass(frozen=True)
 class Summary:
-    """How training went. With no validation there is no AUC."""
+    """How training went. `validation` is the `metric` on the `split`, if events were held out."""
 
     epochs: float
     split: str | None
-    validation_auc: float | None
+    metric: str
+    validation: float | None
     repeat_rate: float
 
 
 @dataclass(frozen=True, eq=False)
 class Trained:
-    """`vectors` is the embedding's output, which is all that answering needs of it.
-
-    The embedding's own parameters stay in `weights`, so that training can go on.
-    """
+    """`arrays` also keeps an embedding's own parameters, so that training can go on."""
 
     config: Config
     summary: Summary
     log: Interactions
     graph: InterestGraph
-    weights: dict[str, np.ndarray]
-    vectors: np.ndarray
+    arrays: Arrays
+    titles: pa.Array | None
 
     def write(self, folder: Path) -> None:
         log, graph = self.log, self.graph
@@ -50,13 +47,14 @@ class Trained:
             "summary": asdict(self.summary),
         }
         (folder / "model.json").write_text(json.dumps(about, indent=2) + "\n")
-        for name, vocabulary in (("users", log.users), ("items", log.items)):
-            parquet.write_table(pa.table({"id": vocabulary.ids}), folder / f"{name}.parquet")
+        titles = {} if self.titles is None else {"title": self.titles}
+        parquet.write_table(pa.table({"id": log.users.ids}), folder / "users.parquet")
+        parquet.write_table(pa.table({"id": log.items.ids, **titles}), folder / "items.parquet")
+        sequences = {"values": log.sequences.values, "offsets": log.sequences.offsets}
         arrays = {
-            "histories": {**_parts(log.sequences), **log.fields},
-            "graph": {**_parts(graph.neighbours), "weights": graph.weights},
-            "weights": self.weights,
-            "vectors": {"items": self.vectors},
+            "histories": sequences | log.fields,
+            "graph": pack_edges(graph.neighbours, graph.weights),
+            "model": self.arrays,
         }
         for name, tensors in arrays.items():
             (folder / f"{name}.safetensors").write_bytes(save(tensors))
@@ -65,23 +63,19 @@ class Trained:
     def read(cls, folder: Path) -> "Trained":
         about = json.loads((folder / "model.json").read_bytes())
         users, items = (
-            Vocabulary(parquet.ParquetFile(folder / f"{name}.parquet").read()["id"])
-            for name in ("users", "items")
+            parquet.ParquetFile(folder / f"{name}.parquet").read() for name in ("users", "items")
         )
-        histories, edges, weights, vectors = (
+        histories, graph, arrays = (
             load((folder / f"{name}.safetensors").read_bytes())
-            for name in ("histories", "graph", "weights", "vectors")
+            for name in ("histories", "graph", "model")
         )
         sequences = Ragged(histories.pop("values"), histories.pop("offsets"))
+        edges = unpack_edges(graph)
         return cls(
             Config.parse(about["config"]),
             Summary(**about["summary"]),
-            Interactions(users, items, sequences, histories),
-            InterestGraph(Ragged(edges["values"], edges["offsets"]), edges["weights"], len(items)),
-            weights,
-            vectors["items"],
+            Interactions(Vocabulary(users["id"]), Vocabulary(items["id"]), sequences, histories),
+            InterestGraph(edges.items, edges.scores, len(items)),
+            arrays,
+            items["title"].combine_chunks() if "title" in items.column_names else None,
         )
-
-
-def _parts(lists: Ragged) -> dict[str, Any]:
-    return {"values": lists.values, "offsets": lists.offsets}

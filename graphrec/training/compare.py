@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import product
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -13,29 +12,38 @@ import numpy as np
 from graphrec import registry
 from graphrec.config import Choice, Config, ConfigSource, configure
 from graphrec.data.reading import as_log
-from graphrec.data.splits import HeldOut, Split, split
+from graphrec.data.splits import Split, split
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.evaluator import evaluate, popularity_auc
-from graphrec.evaluation.intervals import Gain, auc_gain
+from graphrec.evaluation.intervals import Gain, auc_gain, mean_gain
+from graphrec.evaluation.metrics import AUC
+from graphrec.evaluation.retrieval import CUTOFFS, NDCG, discounts, evaluate_placings, place
+from graphrec.models.popular import Popular
 from graphrec.settings import Settings
 from graphrec.training.runs import Run, RunCache, run
 
 logger = logging.getLogger("graphrec")
 
+DEFAULT_MODEL = "din"
 BASELINE = "plain"
 
 
 @dataclass(frozen=True)
 class Cell:
-    """One model with one embedding. Metrics are on test events; figures are means over seeds."""
+    """One model with one embedding, or with "" if it takes none. Figures are means over seeds.
+
+    `metrics` are on test events. `by_seed`, `spread`, `gain` and `validation` are in `metric`:
+    AUC for a ranker, and NDCG@10 for a retriever.
+    """
 
     model: str
     embedding: str
     metrics: dict[str, float]
-    auc_by_seed: list[float]
-    auc_spread: float | None
+    metric: str
+    by_seed: list[float]
+    spread: float | None
     gain: Gain | None
-    validation_auc: float
+    validation: float
     epochs: float
     seconds: float
 
@@ -44,7 +52,8 @@ class Cell:
 class Comparison:
     split: str
     events: dict[str, int]
-    popularity_auc: float
+    seen_items_masked: bool
+    popularity: dict[str, float]
     cells: list[Cell]
 
 
@@ -54,21 +63,23 @@ def compare(
     embeddings: Sequence[str] | None = None,
     *,
     seeds: int = 3,
+    catalogue: bool = False,
     config: ConfigSource = None,
     cache: str | PathLike[str] | None = None,
 ) -> Comparison:
     """Train every model with every embedding, stop each on validation, and score it on test.
 
-    By default the configured model is tried with `plain`, `plain-l2` and the configured
-    embedding. A setting of models or embeddings applies to those that have it. Finished runs are
-    kept in the folder `cache`, if one is given, and are not repeated.
+    By default the model is `din`; a ranker is tried with `plain`, `plain-l2` and the configured
+    embedding, and a retriever with the last alone. A setting of models or embeddings applies to
+    those that have it. Events are also ranked against the whole catalogue if `catalogue` is set
+    or any model is a retriever. Finished runs are kept in the folder `cache`, if one is given,
+    and are not repeated.
     """
-    base = configure(config)
+    base = configure({"model": DEFAULT_MODEL}, config)
     if seeds < 1:
         raise GraphrecError(f"seeds must be at least 1, not {seeds}")
-    grid = _grid(
-        base, models or [base.model.name], embeddings or [BASELINE, "plain-l2", base.embedding.name]
-    )
+    grid = _grid(base, _names(models) or [base.model.name], _names(embeddings))
+    catalogue = catalogue or any(model in registry.retrievers.names() for model, _ in grid)
     log = as_log(log, base.read)
     parts = split(log, base.split)
     if not parts.validation or not parts.test:
@@ -76,9 +87,11 @@ def compare(
             f"the {parts.kind!r} split of {log} leaves nothing to validate or test on; "
             "it takes users with three or more events, and items that they have not had"
         )
-    kept = None if cache is None else RunCache(Path(cache), log.fingerprint())
+    kept = None if cache is None else RunCache(Path(cache), f"{log.fingerprint()} {catalogue}")
     runs = {
-        names: [_run(parts, configure(cell, seed=base.seed + n), kept) for n in range(seeds)]
+        names: [
+            _run(parts, configure(cell, seed=base.seed + n), catalogue, kept) for n in range(seeds)
+        ]
         for names, cell in grid.items()
     }
     events = {
@@ -88,68 +101,100 @@ def compare(
         "test_cold_users": int(parts.test.cold_users.sum()),
         "test_cold_items": int(parts.test.cold_items.sum()),
     }
-    cells = [_cell(model, embedding, runs, parts.test) for model, embedding in grid]
-    return Comparison(parts.kind, events, popularity_auc(parts.train, parts.test), cells)
+    cells = [_cell(model, embedding, runs, parts) for model, embedding in grid]
+    masked = not parts.train.repeats_are_common
+    return Comparison(parts.kind, events, masked, _popularity(parts, catalogue), cells)
 
 
-def _grid(
-    base: Config, models: Sequence[str], embeddings: Sequence[str]
-) -> dict[tuple[str, str], Config]:
-    pairs = product(
-        _choices(base.model, models, registry.rankers.__getitem__),
-        _choices(base.embedding, embeddings, registry.embedding_recipe),
-    )
-    return {
-        (m.name, e.name): base.model_copy(update={"model": m, "embedding": e}).spelled_out()
-        for m, e in pairs
-    }
+def _names(given: Sequence[str] | None) -> list[str]:
+    return given.split(",") if isinstance(given, str) else list(map(str, given or ()))
+
+
+def _grid(base: Config, models: list[str], embeddings: list[str]) -> dict[tuple[str, str], Config]:
+    shared = base.model_dump(exclude_unset=True, exclude={"model", "embedding"})
+    grid = {}
+    for model in _choices(base.model, models, registry.model_recipe):
+        name = model["name"]
+        if (own := registry.model_recipe(name).embedding) is None:
+            grid[name, ""] = configure(shared, model=model).spelled_out()
+            continue
+        own = base.embedding.name if "name" in base.embedding.model_fields_set else own
+        usual = [own] if name in registry.retrievers.names() else [BASELINE, "plain-l2", own]
+        for embedding in _choices(base.embedding, embeddings or usual, registry.embedding_recipe):
+            config = configure(shared, model=model, embedding=embedding)
+            grid[name, embedding["name"]] = config.spelled_out()
+    return grid
 
 
 def _choices(
-    given: Choice, names: Sequence[str], recipe_of: Callable[[str], type[Settings]]
-) -> list[Choice]:
+    given: Choice, names: list[str], recipe_of: Callable[[str], type[Settings]]
+) -> list[dict[str, Any]]:
     """Each name with the settings that it has. One that none has stays in, to be reported."""
-    fields = {
-        name: recipe_of(name).model_fields.keys()
-        for name in (names.split(",") if isinstance(names, str) else map(str, names))
-    }
+    fields = {name: recipe_of(name).model_fields.keys() for name in names}
     strays = given.settings.keys() - set().union(*fields.values())
     return [
-        Choice(name=name, **{k: v for k, v in given.settings.items() if k in own or k in strays})
+        {"name": name, **{k: v for k, v in given.settings.items() if k in own or k in strays}}
         for name, own in fields.items()
     ]
 
 
-def _run(parts: Split, config: Config, kept: RunCache | None) -> Run:
-    title = f"{config.model.name} + {config.embedding.name}, seed {config.seed}"
+def _run(parts: Split, config: Config, catalogue: bool, kept: RunCache | None) -> Run:
+    title = f"{config.title}, seed {config.seed}"
     if kept and (finished := kept.get(config)):
         logger.info(f"{title}: kept from an earlier run")
         return finished
-    finished = run(parts, config)
+    finished = run(parts, config, catalogue)
     if kept:
         kept.put(config, finished)
-    logger.info(f"{title}: validation AUC {finished.validation_auc:.4f}, {finished.seconds:.0f} s")
+    figure = f"{finished.metric.upper()} {finished.validation:.4f}"
+    logger.info(f"{title}: validation {figure}, {finished.seconds:.0f} s")
     return finished
 
 
 def _cell(
-    model: str, embedding: str, runs: Mapping[tuple[str, str], list[Run]], test: HeldOut
+    model: str, embedding: str, runs: Mapping[tuple[str, str], list[Run]], parts: Split
 ) -> Cell:
     own = runs[model, embedding]
-    logits = [each.test_logits for each in own]
-    by_seed = [evaluate(test, each) for each in logits]
-    aucs = [metrics["auc"] for metrics in by_seed]
-    gain = None
-    if embedding != BASELINE and (baseline := runs.get((model, BASELINE))):
-        gain = auc_gain(test.examples, logits, [each.test_logits for each in baseline])
+    metric, by_seed = own[0].metric, [_metrics(each, parts) for each in own]
+    figures = [metrics[metric] for metrics in by_seed]
+    baseline = runs.get((model, BASELINE)) if embedding != BASELINE else None
     return Cell(
         model,
         embedding,
         metrics={name: float(np.mean([each[name] for each in by_seed])) for name in by_seed[0]},
-        auc_by_seed=aucs,
-        auc_spread=float(np.std(aucs, ddof=1)) if len(aucs) > 1 else None,
-        gain=gain,
-        validation_auc=float(np.mean([each.validation_auc for each in own])),
+        metric=metric,
+        by_seed=figures,
+        spread=float(np.std(figures, ddof=1)) if len(figures) > 1 else None,
+        gain=_gain(own, baseline, parts) if baseline else None,
+        validation=float(np.mean([each.validation for each in own])),
         epochs=float(np.mean([each.epochs for each in own])),
         seconds=float(np.mean([each.seconds for each in own])),
     )
+
+
+def _metrics(finished: Run, parts: Split) -> dict[str, float]:
+    metrics = evaluate(parts.test, finished.scores)
+    if finished.metric != AUC:
+        del metrics["log_loss"]  # a retriever's scores are not the odds against one negative
+    if finished.placings:
+        metrics |= evaluate_placings(parts.train, parts.test, finished.placings)
+    return metrics
+
+
+def _gain(ours: list[Run], base: list[Run], parts: Split) -> Gain:
+    examples = parts.test.examples
+    if ours[0].metric == NDCG:
+        ndcgs = np.array([discounts(each.placings.ranks) for each in ours + base if each.placings])
+        return mean_gain(examples.users, ndcgs[: len(ours)] - ndcgs[len(ours) :])
+    return auc_gain(examples, [each.scores for each in ours], [each.scores for each in base])
+
+
+def _popularity(parts: Split, catalogue: bool) -> dict[str, float]:
+    """The floor for any model: each item scored by its number of training events."""
+    train, test, popular = parts.train, parts.test, Popular(parts.train.item_counts)
+    metrics = {AUC: popularity_auc(train, test)}
+    if catalogue:
+        metrics |= evaluate_placings(
+            train, test, place(popular, train, test.examples, max(CUTOFFS))
+        )
+    return metrics

@@ -17,30 +17,36 @@ from safetensors.numpy import save
 from graphrec import registry
 from graphrec.config import Config
 from graphrec.data.splits import Split
+from graphrec.evaluation.retrieval import CUTOFFS, Placings, place
 from graphrec.files import checksum, replacing
+from graphrec.models.recipes import TrainingData
 from graphrec.nn.devices import pick_device
-from graphrec.training.loop import Trainer
+from graphrec.training.fitting import fitter_for
 
 logger = logging.getLogger("graphrec")
 
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    test_logits: np.ndarray
-    validation_auc: float
+    """`scores` are of each test event and its negative, and `placings` in the whole catalogue."""
+
+    scores: np.ndarray
+    placings: Placings | None
+    metric: str
+    validation: float
     epochs: float
     seconds: float
 
 
-def run(parts: Split, config: Config) -> Run:
+def run(parts: Split, config: Config, catalogue: bool) -> Run:
     started = time.perf_counter()
-    trainer = Trainer(parts.train, config)
-    peak = trainer.fit(parts.validation)
-    seconds = time.perf_counter() - started
-    assert peak.validation_auc is not None
-    return Run(
-        trainer.ranker.predict(parts.test.examples), peak.validation_auc, peak.epoch, seconds
-    )
+    fitter = fitter_for(TrainingData(parts.train, config))
+    peak = fitter.fit(parts.validation)
+    model = config.model_recipe().open(fitter.arrays(), config.device)
+    seconds, events = time.perf_counter() - started, parts.test.examples
+    placings = place(model, parts.train, events, max(CUTOFFS)) if catalogue else None
+    assert peak.validation is not None
+    return Run(model.predict(events), placings, fitter.metric, peak.validation, peak.epoch, seconds)
 
 
 @dataclass(frozen=True)
@@ -48,27 +54,30 @@ class RunCache:
     """Finished runs on one log. Other events, settings or code lead to other files."""
 
     folder: Path
-    log_fingerprint: str
+    task: str  # a digest of the log, and of what is measured
 
     def get(self, config: Config) -> Run | None:
         try:
             with safe_open(self._path(config), "numpy") as file:
-                return Run(file.get_tensor("test_logits"), **json.loads(file.metadata()["facts"]))
+                arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+                facts = json.loads(file.metadata()["facts"])
         except (OSError, SafetensorError):
             return None
+        return Run(arrays.pop("scores"), Placings(**arrays) if arrays else None, **facts)
 
     def put(self, config: Config, finished: Run) -> None:
         facts = dict(vars(finished))
-        logits = {"test_logits": facts.pop("test_logits")}
+        placings = facts.pop("placings")
+        arrays = {"scores": facts.pop("scores"), **(vars(placings) if placings else {})}
         try:
             with replacing(self._path(config)) as partial:
-                partial.write_bytes(save(logits, {"facts": json.dumps(facts)}))
+                partial.write_bytes(save(arrays, {"facts": json.dumps(facts)}))
         except OSError as error:
             logger.warning(f"this run cannot be kept for later: {error}")
 
     def _path(self, config: Config) -> Path:
-        settings = config.model_dump_json(exclude={"read", "device"})
-        key = f"{self.log_fingerprint} {settings} {pick_device(config.device).type}"
+        settings = config.model_dump_json(exclude={"read", "items", "device"})
+        key = f"{self.task} {settings} {pick_device(config.device).type}"
         key += " ".join(map(checksum, config.embedding_recipe().files())) + _code()
         return self.folder / f"{xxhash.xxh3_128_hexdigest(key.encode())}.safetensors"
 

@@ -7,14 +7,14 @@ from graphrec.config import Config, ConfigSource, configure
 from graphrec.data.interactions import Interactions
 from graphrec.data.reading import as_log
 from graphrec.data.splits import split
-from graphrec.nn.devices import pick_device
+from graphrec.data.titles import read_titles
+from graphrec.models.recipes import TrainingData
 from graphrec.serving.recommender import Recommender
 from graphrec.serving.trained import Summary, Trained
-from graphrec.training.loop import Trainer
+from graphrec.training.fitting import EPOCHS_WITHOUT_VALIDATION, fitter_for
 
 logger = logging.getLogger("graphrec")
 
-EPOCHS_WITHOUT_VALIDATION = 3.0
 MANY_NEW_ITEMS = 0.2
 
 
@@ -23,42 +23,56 @@ def train(
     model: str | None = None,
     embedding: str | None = None,
     *,
+    items: Any = None,
     seed: int | None = None,
     device: str | None = None,
     config: ConfigSource = None,
 ) -> Recommender:
-    """Pick the number of epochs on a validation split, then fit on every event.
+    """Pick the number of epochs on held-out events, then fit on every event.
 
-    `log` is `Interactions` or anything that `read` takes. `config` is a YAML file or a mapping
-    such as `{"graph.k": 16}`; the other arguments override it.
+    `log` is `Interactions` or anything that `read` takes, and `items` a file or table with their
+    titles. `config` is a YAML file or a mapping such as `{"graph.k": 16}`; the other arguments
+    override it.
     """
     settings = configure(config, model=model, embedding=embedding, seed=seed, device=device)
     settings = settings.spelled_out()
-    pick_device(settings.device)
-    log = as_log(log, settings.read)
-    summary = _plan(log, settings)
-    settings = configure(settings, {"training.epochs": summary.epochs})
-    trainer = Trainer(log, settings)
-    trainer.fit()
+    if settings.takes_embedding:
+        from graphrec.nn.devices import pick_device  # the other models need no torch
 
-    ranker = trainer.ranker
-    weights = {name: value.numpy(force=True) for name, value in ranker.state_dict().items()}
-    vectors = ranker.embedding.table().numpy(force=True)
-    trained = Trained(settings, summary, log, trainer.data.graph, weights, vectors)
+        pick_device(settings.device)
+    elif settings.embedding.name != Config().embedding.name:
+        logger.warning(f"{settings.model.name} takes no embedding")
+    log = as_log(log, settings.read)
+    titles = None if items is None else read_titles(items, settings.items, log.items)
+
+    kind, validation = None, None
+    # A model that holds events out by itself needs no split, unless one is asked for.
+    by_itself = settings.model_recipe().validates_itself or not settings.takes_embedding
+    if settings.split != "auto" if by_itself else settings.training.epochs is None:
+        kind, epochs, validation = _rehearse(log, settings)
+        settings = configure(settings, {"training.epochs": epochs or None})
+
+    data = TrainingData(log, settings)
+    fitter = fitter_for(data)
+    final = fitter.fit()
+    if validation is None and final.validation is not None:
+        kind, validation = "latest", final.validation
+    epochs = settings.training.epochs or final.epoch
+    summary = Summary(epochs, kind, fitter.metric, validation, log.repeat_rate)
+    trained = Trained(settings, summary, log, data.graph, fitter.arrays(), titles)
     return Recommender(trained, settings.device)
 
 
-def _plan(log: Interactions, config: Config) -> Summary:
-    if config.training.epochs is not None:
-        return Summary(config.training.epochs, None, None, log.repeat_rate)
+def _rehearse(log: Interactions, config: Config) -> tuple[str | None, float, float | None]:
+    """The split that was used, the best number of epochs on it, and the validation metric there."""
     parts = split(log, config.split)
     if not parts.validation:
         logger.warning("too few events to validate on; set training.epochs to choose their number")
-        return Summary(EPOCHS_WITHOUT_VALIDATION, None, None, log.repeat_rate)
+        return None, config.training.epochs or EPOCHS_WITHOUT_VALIDATION, None
     if (cold := parts.validation.cold_items.mean()) > MANY_NEW_ITEMS:
         logger.warning(
             f"{cold:.0%} of validation events are on items newer than the training events, "
             "which ids cannot rank; --split last validates on known items"
         )
-    peak = Trainer(parts.train, config).fit(parts.validation)
-    return Summary(peak.epoch, parts.kind, peak.validation_auc, log.repeat_rate)
+    peak = fitter_for(TrainingData(parts.train, config)).fit(parts.validation)
+    return parts.kind, peak.epoch, peak.validation

@@ -39,11 +39,12 @@ def test_inspect_says_what_it_took_for_what(cli):
 def test_train_takes_settings_from_a_file_and_from_flags(cli, events, quickly, log):
     Path("config.yaml").write_text("graph: {k: 3, window: 4}\nmodel: mlp\n")
     flags = ["--config", "config.yaml", "--set", "graph.k=5", "--embedding", "res-gcn", "--seed", 4]
+    quickly = [flag for flag in quickly if flag != "--set=model=din"]
     result = cli("train", events, "-o", "out", *quickly, *flags, "--json")
     model = graphrec.load("out")
     assert (model.config.model.name, model.config.embedding.name) == ("mlp", "res-gcn")
     assert (model.config.graph.window, model.graph.neighbours.lengths.max()) == (4, 5)
-    assert json.loads(result.out)["validation_auc"] == model.summary.validation_auc
+    assert json.loads(result.out)["validation"] == model.summary.validation
     assert len(model.trained.log) == len(log)
 
 
@@ -83,7 +84,7 @@ def test_compare_prints_a_table_and_keeps_its_runs(cli, events, quickly):
     command = ["compare", events, "--model", "pnn", "--embedding", "plain,res-mean", "--seeds", 2]
     first, second = cli(*command, *quickly), cli(*command, *quickly, "--json")
     res = json.loads(second.out)["cells"][1]
-    assert f"{res['metrics']['auc']:.4f} ± {res['auc_spread']:.4f}" in first.out
+    assert f"{res['metrics']['auc']:.4f} ± {res['spread']:.4f}" in first.out
     assert f"{res['gain']['mean']:+.4f} [" in first.out
     assert "popularity" in first.out
     assert (first.err.count("earlier run"), second.err.count("earlier run")) == (0, 4)

@@ -10,7 +10,8 @@ import graphrec
 from graphrec import GraphrecError
 from graphrec.config import configure
 from graphrec.data.vocabulary import Vocabulary
-from graphrec.training.loop import Trainer
+from graphrec.models.recipes import TrainingData
+from graphrec.training.fitting import fitter_for
 
 IDS = ["007", "7", "naïve", "=1+1", '"q"']
 VALUES = np.random.default_rng(0).normal(size=(5, 3)).astype(np.float32) ** 9
@@ -108,9 +109,9 @@ def test_an_id_with_a_space_needs_parquet(tmp_path):
 
 def test_a_model_starts_from_the_users_own_vectors(tmp_path, log_of, caplog):
     (tmp_path / "v.txt").write_text("other 9 9\nb 5 1\na 1 1\n")
-    config = configure({"embedding.norm": 1}, embedding=tmp_path / "v.txt", device="cpu")
-    trainer = Trainer(log_of({"u": "ab", "v": "c"}), config)
-    assert trainer.ranker.embedding.table().tolist() == [[-1, 0], [1, 0], [0, 0]]
+    config = configure({"embedding.norm": 1}, model="din", embedding=tmp_path / "v.txt")
+    trainer = fitter_for(TrainingData(log_of({"u": "ab", "v": "c"}), config))
+    assert trainer.network.embedding.table().tolist() == [[-1, 0], [1, 0], [0, 0]]
     assert "lacks 1 items" in caplog.text
     with pytest.raises(GraphrecError, match="match no item"):
-        Trainer(log_of({"u": "x", "v": "y"}), config)
+        fitter_for(TrainingData(log_of({"u": "x", "v": "y"}), config))

@@ -24,9 +24,10 @@ def build(name):
 
 def head(ranker, *features):
     x = torch.cat(features)
-    for layer in ranker.head.hidden:
+    *hidden, output = ranker.head.layers[::2]
+    for layer in hidden:
         x = torch.relu(layer(x))
-    return ranker.head.output(x)[0]
+    return output(x)[0]
 
 
 def mlp(ranker, history, q):

@@ -8,7 +8,8 @@ from torch_geometric.utils import from_networkx
 import graphrec
 from graphrec import GraphrecError
 from graphrec.config import configure
-from graphrec.training.loop import Trainer
+from graphrec.models.recipes import TrainingData
+from graphrec.training.fitting import fitter_for
 from graphrec_plugins.siamese import Siamese
 
 
@@ -142,7 +143,7 @@ def test_a_methods_missing_rows_are_left_out_and_a_wrong_count_is_named(log_of, 
 @pytest.mark.parametrize("freeze", [False, True])
 def test_a_model_moves_pretrained_vectors_unless_they_are_frozen(log, quick, freeze):
     config = configure(quick, {"embedding.freeze": freeze}, embedding="siamese", device="cpu")
-    trainer = Trainer(log, config)
-    before = trainer.ranker.embedding.table()
+    trainer = fitter_for(TrainingData(log, config))
+    before = trainer.network.embedding.table()
     trainer.fit()
-    assert torch.equal(trainer.ranker.embedding.table(), before) == freeze
+    assert torch.equal(trainer.network.embedding.table(), before) == freeze

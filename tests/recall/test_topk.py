@@ -2,10 +2,18 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
+from graphrec.data.ragged import Ragged
 from graphrec.recall.topk import top_k
 
+rows = st.lists(st.lists(st.sampled_from([-np.inf, -1.5, 0, 1, 2, 7]), max_size=30), max_size=4)
 
-@given(st.lists(st.sampled_from([-np.inf, -1.0, 0.0, 2.5]), min_size=1), st.integers(1, 12))
-def test_it_is_the_head_of_a_stable_sort_of_the_eligible(scores, k):
-    eligible = [place for place, score in enumerate(scores) if score > -np.inf]
-    assert top_k(np.array(scores), k).tolist() == sorted(eligible, key=lambda n: -scores[n])[:k]
+
+@given(rows, st.integers(1, 40))
+def test_matches_a_stable_sort_of_each_row(rows, k):
+    lengths = np.array([len(row) for row in rows], int)
+    scores = Ragged.from_lengths(np.array([x for row in rows for x in row], float), lengths)
+    found = top_k(scores, k)
+    for number, row in enumerate(rows):
+        eligible = [place for place, score in enumerate(row) if score > -np.inf]
+        expected = sorted(eligible, key=lambda place, row=row: -row[place])[:k]
+        assert (found[number] - scores.offsets[number]).tolist() == expected

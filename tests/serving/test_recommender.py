@@ -9,18 +9,19 @@ import graphrec
 from graphrec import GraphrecError
 from graphrec.config import configure
 from graphrec.data.examples import Examples
-from graphrec.training.loop import Trainer
+from graphrec.models.recipes import TrainingData
+from graphrec.training.fitting import fitter_for
 
 
 def test_scores_are_those_of_the_network_that_was_trained(log, quick):
     config = configure(quick, {"training.epochs": 1}, device="cpu")
-    trainer, users = Trainer(log, config), np.arange(20)
+    trainer, users = fitter_for(TrainingData(log, config)), np.arange(20)
     trainer.fit()
     rows = Examples(log.sequences, users, log.sequences.lengths[users], users[:, None] * 3)
     scores = graphrec.train(log, config=config).score(
         log.users.decode(users), log.items.decode(users * 3)
     )
-    np.testing.assert_allclose(scores, expit(trainer.ranker.predict(rows)[:, 0]), atol=1e-6)
+    np.testing.assert_allclose(scores, expit(trainer.network.predict(rows)[:, 0]), atol=1e-6)
 
 
 def test_recommendations_are_the_best_scored_unseen_items(model, log, histories_of):
@@ -51,7 +52,7 @@ def test_all_users_get_what_each_gets_alone(model, log):
 
 def test_similar_is_cosine(model):
     (index,) = model.items.encode(["i7"])
-    cosines = cosine_similarity(model.trained.vectors)[index]
+    cosines = cosine_similarity(model.retriever.vectors)[index]
     nearest = np.argsort(-cosines)[1:4]
     items, scores = zip(*model.similar("i7", k=3), strict=True)
     assert list(items) == model.items.decode(nearest).to_pylist()
@@ -99,3 +100,68 @@ def test_seen_items_come_back_where_users_repeat(log_of):
 def test_bad_questions(model, ask, message):
     with pytest.raises(GraphrecError, match=message):
         ask(model)
+
+
+@pytest.fixture(scope="module", params=["graph", "dssm", "pipeline", "din"])
+def each_kind(request, log):
+    return graphrec.train(log, request.param, config={"embedding.dim": 8, "training.epochs": 3})
+
+
+def test_strangers_get_popular_items_marked_as_such(each_kind, log):
+    most = log.items.decode(np.argsort(-log.item_counts, kind="stable")[:4]).to_pylist()
+    for found in (each_kind.recommend("nobody", k=4), each_kind.recommend(history=["?"], k=4)):
+        assert [(each.item, each.popular) for each in found] == [(item, True) for item in most]
+    assert each_kind.recommend("nobody", k=1, block=most[:1], explain=True)[0].item == most[1]
+    assert not each_kind.recommend("u1")[0].popular
+
+
+def test_all_users_are_filtered_as_each_is_alone(each_kind, monkeypatch):
+    monkeypatch.setattr("graphrec.serving.recommender._ROWS_PER_TABLE", 16 * 100)
+    filters = {"allow": [f"i{n}" for n in range(90)], "block": ["i1", "i2"], "include_seen": False}
+    tables = list(each_kind.recommend_all(k=4, **filters))
+    assert max(map(len, tables)) == 400
+    by_user = pa.concat_tables(tables).to_pandas().groupby("user")["item"].agg(list)
+    for user in by_user.index[::40]:
+        assert by_user[user] == [each.item for each in each_kind.recommend(user, k=4, **filters)]
+
+
+def test_an_empty_allow_list_gives_nothing(each_kind):
+    assert each_kind.recommend("u1", allow=[], explain=True) == []
+    assert sum(map(len, each_kind.recommend_all(allow=[]))) == 0
+
+
+def test_reasons_are_history_items_with_shares(each_kind):
+    history = ["i1", "i2", "i3", "i2"]
+    reasons = [each.because for each in each_kind.recommend(history=history, explain=True)]
+    assert sum(map(bool, reasons)) >= 8
+    for because in filter(None, reasons):
+        assert {reason.item for reason in because} <= {*history}
+        assert sum(reason.share for reason in because) == pytest.approx(1)
+
+
+def test_a_graphs_reasons_are_exact(log_of):
+    flat = {"name": "graph", "backward": 0, "damping": 0, "source_damping": 0, "window": 1}
+    log = log_of({1: "ax", 2: "ax", 3: "ax", 4: "bx", 5: "cy"})
+    model = graphrec.train(log, config={"model": flat})
+    x, y = model.recommend(history=["c", "a", "b"], explain=True)
+    # a, the second latest, weighs half: 3 × ½ against 1 × 1.
+    assert x.because == (("a", pytest.approx(0.6), 3, None), ("b", pytest.approx(0.4), 1, None))
+    assert y.because == (("c", 1, 1, None),)
+    assert model.similar("a") == [("x", 3)]
+
+
+def test_a_ranker_orders_a_shortlist_from_the_graph(log, quick):
+    model = graphrec.train(log, config={**quick, "model.candidates": 12, "training.epochs": 1})
+    shortlist = [each.item for each in graphrec.train(log, "graph").recommend("u3", k=12)]
+    scores = model.score(["u3"] * 12, shortlist)
+    expected = [shortlist[place] for place in np.argsort(-scores)[:5]]
+    assert [each.item for each in model.recommend("u3", k=5)] == expected
+
+
+def test_an_index_is_saved_with_its_model(log, tmp_path):
+    settings = {"embedding.dim": 8, "training.epochs": 1, "index.kind": "hnsw"}
+    model = graphrec.train(log, "dssm", config=settings)
+    model.save(tmp_path / "model")
+    loaded = graphrec.load(tmp_path / "model")
+    assert loaded.retriever.index.index.ntotal == len(log.items)
+    assert loaded.recommend("u1") == model.recommend("u1")

@@ -21,7 +21,7 @@ def test_a_model_comes_back_whole(model, folder):
     assert (loaded.config, loaded.summary) == (model.config, model.summary)
     assert loaded.trained.log.fingerprint() == model.trained.log.fingerprint()
     assert (loaded.graph.to_scipy() != model.graph.to_scipy()).nnz == 0
-    np.testing.assert_equal(loaded.trained.weights, model.trained.weights)
+    np.testing.assert_equal(loaded.trained.arrays, model.trained.arrays)
     assert {path.suffix for path in folder.glob("*/*")} == {".json", ".parquet", ".safetensors"}
 
 

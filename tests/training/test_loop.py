@@ -7,7 +7,8 @@ from graphrec import GraphrecError
 from graphrec.config import configure
 from graphrec.data.splits import split
 from graphrec.evaluation.evaluator import evaluate, popularity_auc
-from graphrec.training.loop import Trainer
+from graphrec.models.recipes import TrainingData
+from graphrec.training.fitting import fitter_for
 
 
 @pytest.fixture(scope="module")
@@ -27,24 +28,24 @@ def parts(log):
 )
 def test_models_learn_more_than_popularity(parts, quick, model, embedding, device):
     config = configure(quick, {"training.max_epochs": 12}, model=model, embedding=embedding)
-    trainer = Trainer(parts.train, configure(config, device=device))
+    trainer = fitter_for(TrainingData(parts.train, configure(config, device=device)))
     trainer.fit(parts.validation)
-    found = evaluate(parts.test, trainer.ranker.predict(parts.test.examples))["auc"]
+    found = evaluate(parts.test, trainer.network.predict(parts.test.examples))["auc"]
     assert found > popularity_auc(parts.train, parts.test) + 0.1
 
 
 def test_training_stops_after_the_peak_and_returns_to_it(parts, quick):
-    trainer = Trainer(parts.train, configure(quick, {"training.max_epochs": 200}))
+    trainer = fitter_for(TrainingData(parts.train, configure(quick, {"training.max_epochs": 200})))
     checks = []
     peak = trainer.fit(parts.validation, [lambda _, check: checks.append(check)])
-    assert peak == max(checks, key=lambda check: check.validation_auc) != checks[-1]
+    assert peak == max(checks, key=lambda check: check.validation) != checks[-1]
     assert checks[-1].epoch < 200
-    logits = trainer.ranker.predict(parts.validation.examples)
-    assert evaluate(parts.validation, logits)["auc"] == peak.validation_auc
+    logits = trainer.network.predict(parts.validation.examples)
+    assert evaluate(parts.validation, logits)["auc"] == peak.validation
 
 
 def test_an_epoch_has_every_event_once_with_fresh_negatives(log, quick):
-    trainer = Trainer(log, configure(quick))
+    trainer = fitter_for(TrainingData(log, configure(quick)))
     batches, epochs = trainer.batches(), []
     for _ in range(2):
         rows = [next(batches) for _ in range(trainer.steps_per_epoch)]
@@ -59,7 +60,7 @@ def test_an_epoch_has_every_event_once_with_fresh_negatives(log, quick):
 def test_the_seed_decides_the_model_and_the_callers_generator_is_left_alone(log, quick):
     before = torch.get_rng_state()
     first, again, other = (
-        graphrec.train(log, seed=seed, device="cpu", config=quick).trained.vectors
+        graphrec.train(log, seed=seed, device="cpu", config=quick).retriever.vectors
         for seed in (1, 1, 2)
     )
     np.testing.assert_array_equal(first, again)
@@ -69,12 +70,14 @@ def test_the_seed_decides_the_model_and_the_callers_generator_is_left_alone(log,
 
 def test_an_item_late_in_a_long_sequence_is_trained(log_of, quick):
     log = log_of({"bot": [*"ab" * 5000, "late"], "u": ["c", "late"], "v": ["late"]})
-    trainer = Trainer(log, configure(quick, {"training.epochs": 1}, embedding="plain"))
+    trainer = fitter_for(
+        TrainingData(log, configure(quick, {"training.epochs": 1}, embedding="plain"))
+    )
     late = log.items.encode(["late"])[0]
     assert (trainer.examples.candidates == late).sum() == 3
-    before = trainer.ranker.embedding.table()[late]
+    before = trainer.network.embedding.table()[late]
     trainer.fit()
-    assert not torch.equal(trainer.ranker.embedding.table()[late], before)
+    assert not torch.equal(trainer.network.embedding.table()[late], before)
 
 
 @pytest.mark.parametrize("rate", [1e3, 1e12, 1e30])
@@ -87,11 +90,11 @@ def test_a_huge_learning_rate_ends_with_a_message(log, quick, rate, epochs):
 
 def test_a_log_with_no_possible_negative_is_refused(log_of):
     with pytest.raises(GraphrecError, match="no negatives"):
-        graphrec.train(log_of({"u": "ab", "v": "ba"}))
+        graphrec.train(log_of({"u": "ab", "v": "ba"}), "din")
 
 
 def test_a_log_too_small_to_validate_still_trains(log_of, caplog):
-    model = graphrec.train(log_of({"u": "ab", "v": "c"}))
+    model = graphrec.train(log_of({"u": "ab", "v": "c"}), "din")
     assert [each.item for each in model.recommend("u")] == ["c"]
     assert "too few events" in caplog.text
 

@@ -1,0 +1,78 @@
+"""Stretches of sequences in which every event is trained to predict the next."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphrec.data.ragged import Ragged, ranges, running_total
+from graphrec.jit import kernel
+
+_EARLIER_EVENTS = 1000  # how far back before a window its user's own items are looked for
+
+
+@dataclass(frozen=True, eq=False)
+class Windows:
+    """Window i is `lengths[i]` events of sequence `users[i]`, from `starts[i]` in its values."""
+
+    sequences: Ragged
+    users: np.ndarray
+    starts: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def cut(cls, sequences: Ragged, size: int, rng: np.random.Generator) -> "Windows":
+        """Every event but a user's last, once. Long sequences are cut at random places."""
+        events = np.maximum(sequences.lengths - 1, 0)
+        shifts = rng.integers(size, size=len(events)) * (events > size)
+        counts = -((events + shifts) // -size)
+        users = np.repeat(np.arange(len(events)), counts)
+        firsts = ranges(0 * counts, counts) * size - shifts[users]
+        starts, stops = np.maximum(firsts, 0), np.minimum(firsts + size, events[users])
+        return cls(sequences, users, sequences.offsets[users] + starts, stops - starts)
+
+    def shuffled(self, batches: int, rng: np.random.Generator) -> Iterator["Windows"]:
+        """In batches with about as many events each."""
+        order = rng.permutation(len(self.users))
+        before = running_total(self.lengths[order])
+        cuts = np.unique(before[:-1] * batches // before[-1], return_index=True)[1]
+        for rows in np.split(order, cuts[1:]):
+            yield Windows(self.sequences, self.users[rows], self.starts[rows], self.lengths[rows])
+
+    def histories(self) -> Ragged:
+        return self.sequences.spans(self.starts, self.lengths)
+
+    def targets(self) -> np.ndarray:
+        return self.sequences.spans(self.starts + 1, self.lengths).values
+
+    def bias(self, negatives: np.ndarray, corrections: np.ndarray, hide_seen: bool) -> np.ndarray:
+        """[events, negatives]: the corrections, but −inf at an event's target or a seen item."""
+        since = np.maximum(self.sequences.offsets[self.users], self.starts - _EARLIER_EVENTS)
+        items = self.sequences.values
+        return _bias(items, since, self.starts, self.lengths, negatives, corrections, hide_seen)
+
+
+@kernel
+def _bias(
+    items: np.ndarray,
+    since: np.ndarray,
+    starts: np.ndarray,
+    lengths: np.ndarray,
+    negatives: np.ndarray,
+    corrections: np.ndarray,
+    hide_seen: bool,
+) -> np.ndarray:
+    bias, row = np.empty((lengths.sum(), len(negatives)), np.float32), 0
+    for window, start in enumerate(starts):
+        so_far = corrections.copy()
+        for event in range(since[window] if hide_seen else start + 1, start + lengths[window] + 1):
+            column = min(np.searchsorted(negatives, items[event]), len(negatives) - 1)
+            if negatives[column] == items[event]:
+                so_far[column] = -np.inf
+            if event > start:
+                for each in range(len(negatives)):
+                    bias[row, each] = so_far[each]
+                row += 1
+            if not hide_seen:
+                so_far[column] = corrections[column]
+    return bias

@@ -1,0 +1,105 @@
+"""Held-out events ranked against the whole catalogue."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphrec.data.examples import Examples
+from graphrec.data.interactions import Interactions
+from graphrec.data.ragged import Ragged
+from graphrec.data.splits import HeldOut
+from graphrec.data.vocabulary import UNKNOWN
+from graphrec.evaluation.metrics import mean
+from graphrec.models.popular import Popular
+from graphrec.recall.eligible import Eligible
+from graphrec.recall.retriever import HISTORIES_PER_BATCH, Retriever
+from graphrec.recall.scored import Scored
+
+CUTOFFS = (10, 20, 50)
+NDCG = "ndcg@10"
+BANDS = ("head", "middle", "tail")
+MAX_VALIDATION_EVENTS = 10_000  # a standard error near 0.002, the same at every check
+MAX_SEEN = 10_000  # so that a bot's many held-out events do not cost its whole history each
+
+
+@dataclass(frozen=True, eq=False)
+class Placings:
+    """Each event's rank from 1, and for each item the best place that it had in any list.
+
+    Both are infinite beyond the depth that was searched.
+    """
+
+    ranks: np.ndarray
+    best_places: np.ndarray
+
+
+def place(model: Retriever, train: Interactions, events: Examples, depth: int) -> Placings:
+    """Each event's own item comes after all that tie with it."""
+    popular, ranks = Popular(train.item_counts), []
+    best_places = np.full(len(train.items), np.inf, np.float32)
+    for histories, eligible, targets in requests(events, train.repeats_are_common):
+        found = popular.standing_in(model, histories, depth + 1, eligible)
+        ranks.append(ranks_in(found, targets))
+        np.minimum.at(best_places, found.items.values, np.float32(found.items.ranks() + 1))
+    every_rank = np.concatenate(ranks)
+    return Placings(np.where(every_rank <= depth, every_rank, np.inf), best_places)
+
+
+def requests(events: Examples, include_seen: bool) -> Iterator[tuple[Ragged, Eligible, np.ndarray]]:
+    """Batches of histories, what may follow them, and what did."""
+    for first in range(0, len(events), HISTORIES_PER_BATCH):
+        batch = events[first : first + HISTORIES_PER_BATCH]
+        histories = batch.histories(MAX_SEEN)
+        yield histories, Eligible.after(histories, include_seen), batch.candidates[:, 0]
+
+
+def ranks_in(found: Scored, targets: np.ndarray) -> np.ndarray:
+    """How many items of its row score at least as high as each target; infinite if it is absent."""
+    owners, bars = found.items.owners(), np.full(len(found), np.inf)
+    is_target = found.items.values == targets[owners]
+    bars[owners[is_target]] = found.scores[is_target]
+    ranks = np.bincount(owners, found.scores >= bars[owners], minlength=len(found))
+    return np.where(ranks > 0, ranks, np.inf)
+
+
+def discounts(ranks: np.ndarray, k: int = 10) -> np.ndarray:
+    """Each event's NDCG."""
+    return (ranks <= k) / np.log2(ranks + 1)
+
+
+def validation_ndcg(model: Retriever, train: Interactions, held_out: HeldOut) -> float:
+    stride = -(len(held_out) // -MAX_VALIDATION_EVENTS)
+    return float(discounts(place(model, train, held_out.examples[::stride], 10).ranks).mean())
+
+
+def evaluate_placings(train: Interactions, held_out: HeldOut, found: Placings) -> dict[str, float]:
+    """Means over events, but for recall, which is a mean over users."""
+    ranks, metrics = found.ranks, {}
+    users = np.unique(held_out.examples.users, return_inverse=True)[1]
+    for k in CUTOFFS:
+        hits = ranks <= k
+        metrics[f"hr@{k}"] = hits.mean()
+        metrics[f"recall@{k}"] = (np.bincount(users, hits) / np.bincount(users)).mean()
+        metrics[f"ndcg@{k}"] = discounts(ranks, k).mean()
+        metrics[f"mrr@{k}"] = (hits / ranks).mean()
+        metrics[f"coverage@{k}"] = (found.best_places <= k).mean()
+    targets, bands = held_out.examples.candidates[:, 0], popularity_bands(train.item_counts)
+    slices = {
+        name: (bands[targets] == band) & (targets != UNKNOWN) for band, name in enumerate(BANDS)
+    }
+    slices |= {
+        "warm": ~held_out.cold_users & ~held_out.cold_items,
+        "cold_user": held_out.cold_users,
+    }
+    for name, events in slices.items():
+        metrics[f"{name}_hr@10"] = mean(ranks[events] <= 10)
+        metrics[f"{name}_{NDCG}"] = mean(discounts(ranks[events]))
+    return {name: float(value) for name, value in metrics.items()}
+
+
+def popularity_bands(counts: np.ndarray) -> np.ndarray:
+    """Each item's place in `BANDS`, which hold about a third of the events each."""
+    events_by_count = np.bincount(counts, counts)
+    on_more_popular = (counts.sum() - np.cumsum(events_by_count))[counts]
+    return (len(BANDS) * on_more_popular // counts.sum()).astype(np.int8)

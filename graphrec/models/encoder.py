@@ -1,0 +1,153 @@
+"""What the learned retrievers share: a history becomes a vector, and items near it are returned."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from graphrec.data.ragged import Ragged, ranges
+from graphrec.data.vocabulary import UNKNOWN
+from graphrec.models.recipes import RetrieverRecipe
+from graphrec.nn import kernels
+from graphrec.nn.dropout import Dropout
+from graphrec.nn.embedding import ItemEmbedding
+from graphrec.nn.sampled_softmax import MAX_LOGIT
+from graphrec.nn.sparse import weighted_sums
+from graphrec.nn.weights import restored_on
+from graphrec.recall.arrays import Arrays, under
+from graphrec.recall.eligible import Eligible
+from graphrec.recall.index import ExactIndex, open_index
+from graphrec.recall.retriever import Retriever, Scores
+from graphrec.recall.scored import Scored
+
+Rate = Annotated[float, Field(ge=0, lt=1)]
+
+_COMPARED_EVENTS = 2
+
+
+class EncoderRecipe(RetrieverRecipe):
+    embedding: ClassVar[str | None] = "res-attention"
+    embedding_settings: ClassVar[Mapping[str, Any]] = {"dim": 128}
+    training: ClassVar[Mapping[str, Any]] = {
+        "learning_rate": 2e-3,
+        "negatives": 1024,
+        "patience": 4,
+        "averaging": 0.5,
+    }
+
+    max_history: PositiveInt = 50
+    temperature: Annotated[float, Field(ge=1 / MAX_LOGIT)] = 0.08
+    dropout: Rate = 0.2
+
+    def build(self, embedding: ItemEmbedding) -> "Encoder":
+        raise NotImplementedError
+
+    def open(self, arrays: Arrays, device: str) -> "NearestItems":
+        vectors = arrays["vectors"]
+        encoder = restored_on(vectors, self.build, under("weights", arrays), device)
+        return NearestItems(encoder, open_index(vectors, under("index", arrays)))
+
+
+@dataclass(frozen=True, eq=False)
+class Lookback:
+    """Which events each output may read: its own, and those before it in its history.
+
+    Histories lie end to end. Pair p lets output `outputs[p]` read event `events[p]`, which is
+    `ages[p]` places older than the output's own event.
+    """
+
+    own: Tensor
+    outputs: Tensor
+    events: Tensor
+    ages: Tensor
+
+    @classmethod
+    def of(cls, histories: Ragged, device: torch.device, *, last_only: bool) -> "Lookback":
+        own, depths = np.arange(len(histories.values)), histories.ranks() + 1
+        if last_only:
+            own, depths = histories.offsets[1:] - 1, histories.lengths
+        outputs, ages = np.repeat(np.arange(len(own)), depths), ranges(0 * depths, depths)
+        arrays = (own, outputs, own[outputs] - ages, ages)
+        return cls(*(torch.from_numpy(array).to(device) for array in arrays))
+
+    def __len__(self) -> int:
+        return len(self.own)
+
+    def means(self, x: Tensor) -> Tensor:
+        shares = 1 / self.outputs.bincount().to(x.dtype)[self.outputs]
+        return weighted_sums(x, self.events, shares, self.outputs, len(self))
+
+
+class Encoder(nn.Module):
+    """The user's side of a retriever; the item's side is the embedding. They meet in a cosine."""
+
+    def __init__(self, embedding: ItemEmbedding, recipe: EncoderRecipe) -> None:
+        super().__init__()
+        self.embedding, self.dropout = embedding, Dropout(recipe.dropout)
+        self.max_history, self.temperature = recipe.max_history, recipe.temperature
+
+    def encode(self, x: Tensor, histories: Ragged, wanted: Lookback) -> Tensor:
+        """The [events, dim] unit vectors of `histories` → a vector for each wanted output."""
+        raise NotImplementedError
+
+    def forward(self, x: Tensor, histories: Ragged, *, last_only: bool) -> Tensor:
+        """A unit vector after every event, or after each history. None may be empty."""
+        wanted = Lookback.of(histories, x.device, last_only=last_only)
+        return F.normalize(self.encode(self.dropout(x), histories, wanted))
+
+    def queries(self, x: Tensor, histories: Ragged) -> Tensor:
+        """[histories, interests, dim]. An item scores by the interest that is nearest to it."""
+        return self(x, histories, last_only=True)[:, None]
+
+
+class NearestItems(Retriever):
+    vectors: np.ndarray
+
+    def __init__(self, encoder: Encoder, index: ExactIndex) -> None:
+        self.encoder, self.index, self.vectors = encoder, index, index.vectors
+        self.max_history, self.device = encoder.max_history, next(encoder.parameters()).device
+
+    @torch.no_grad()
+    def scores(self, histories: Ragged) -> "_Cosines":
+        histories = histories.latest(self.max_history)
+        filled = histories.lengths > 0
+        x = torch.from_numpy(self.vectors[histories.values]).to(self.device)
+        found = self.encoder.queries(
+            x, Ragged.from_lengths(histories.values, histories.lengths[filled])
+        )
+        queries = np.zeros((found.shape[1], len(histories), found.shape[2]), np.float32)
+        queries[:, filled] = found.transpose(0, 1).numpy(force=True)
+        return _Cosines(self.index, histories, queries)
+
+
+@dataclass(frozen=True, eq=False)
+class _Cosines(Scores):
+    index: ExactIndex
+    histories: Ragged
+    queries: np.ndarray  # [interests, histories, dim]
+
+    def best(self, k: int, eligible: Eligible) -> Scored:
+        found = [self.index.search(each, k, eligible) for each in self.queries]
+        if len(found) == 1:
+            return found[0]
+        return self.best_among(Scored.joined(*found).summed().items, k)
+
+    def at(self, candidates: Ragged) -> np.ndarray:
+        return np.max([self._dots(each, candidates) for each in self.queries], axis=0)
+
+    def features(self, candidates: Ragged) -> list[np.ndarray]:
+        """The score, and the cosine with each of the latest items."""
+        latest = self.histories.latest(_COMPARED_EVENTS)
+        recent = np.zeros((_COMPARED_EVENTS, *self.queries.shape[1:]), np.float32)
+        recent[latest.ages(), latest.owners()] = self.index.vectors[latest.values]
+        return [self.at(candidates), *(self._dots(each, candidates) for each in recent)]
+
+    def _dots(self, queries: np.ndarray, candidates: Ragged) -> np.ndarray:
+        owners, items = candidates.owners().astype(np.int64), candidates.values.astype(np.int64)
+        dots = kernels.pair_dots(queries, owners, self.index.vectors, np.maximum(items, 0))
+        return dots * (items != UNKNOWN)

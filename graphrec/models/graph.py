@@ -1,0 +1,57 @@
+"""Items that tend to come soon after those in the history."""
+
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field
+
+from graphrec.graph.cooccurrence import strongest_neighbours
+from graphrec.models.recipes import TrainingData
+from graphrec.models.spreading import Recency, Share, SpreadingRecipe
+from graphrec.recall.scored import Scored
+
+Window = Annotated[int, Field(ge=1, le=1000)]
+
+
+class GraphRecipe(SpreadingRecipe):
+    """w[i, j] = Σ d ** −decay / (n[i] ** source_damping · n[j] ** damping), with n the counts.
+
+    The sum is over the times that j came d ≤ `window` places after i. The times that it came
+    before i count `backward` as much.
+    """
+
+    window: Window = 20
+    decay: Share = 0.5
+    backward: Share = 0.25
+    damping: Share = 0.1
+    source_damping: Share = 0.5
+
+    def edges(self, data: TrainingData) -> Scored:
+        log, counts = data.log, data.log.item_counts
+        window = np.outer([self.backward, 1], np.arange(1.0, self.window + 1) ** -self.decay)
+        neighbours, weights = strongest_neighbours(
+            log.sequences,
+            window,
+            self.neighbours,
+            log.items.hashes(),
+            data.config.seed,
+            scales=counts.astype(np.float64) ** -self.damping,
+        )
+        scales = counts.astype(np.float32) ** -self.source_damping
+        return Scored(neighbours, weights * np.repeat(scales, neighbours.lengths))
+
+
+class NextRecipe(GraphRecipe):
+    """Only what comes straight after: sequels, refills, the other half of a pair."""
+
+    window: Window = 2
+    backward: Share = 0
+
+
+class WideRecipe(GraphRecipe):
+    """What the same users have, in any order: taste more than sequence."""
+
+    recency: Recency = 0
+    decay: Share = 0
+    backward: Share = 1
+    damping: Share = 0.5

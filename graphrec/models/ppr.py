@@ -1,0 +1,34 @@
+"""Personalised PageRank (Haveliwala, WWW 2002), on the edges of `graph`."""
+
+from typing import Annotated
+
+from pydantic import Field, PositiveInt
+
+from graphrec.models.graph import GraphRecipe
+from graphrec.models.recipes import TrainingData
+from graphrec.recall.scored import Scored
+
+
+class PPRRecipe(GraphRecipe):
+    """score = restart · Σ (1 − restart)ᵗ · s·Pᵗ: where a walk from the history s is found.
+
+    Mass under `tolerance` is not passed on, so at most 1 / (restart · tolerance) rows of P are
+    read, however large the graph is. Mass that reaches an item with no edges is lost, which
+    scales a history's scores but does not reorder them.
+    """
+
+    neighbours: PositiveInt = 50
+    restart: Annotated[float, Field(ge=0.01, lt=1)] = 0.5
+    tolerance: Annotated[float, Field(ge=1e-9, le=0.01)] = 1e-3
+
+    def edges(self, data: TrainingData) -> Scored:
+        return super().edges(data).normalised()
+
+    def spread(self, seeds: Scored, edges: Scored) -> Scored:
+        walking, stopped = seeds, []
+        while True:
+            stopped.append(Scored(walking.items, walking.scores * self.restart))
+            walking = walking.where(walking.scores >= self.tolerance)
+            if not len(walking.scores):
+                return Scored.joined(*stopped).summed()
+            walking = Scored(walking.items, walking.scores * (1 - self.restart)).through(edges)

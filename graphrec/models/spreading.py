@@ -1,0 +1,102 @@
+"""What the graph retrievers share: a history's weight spreads along the edges of an item graph."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from graphrec.data.ragged import Ragged
+from graphrec.models.popular import Popular
+from graphrec.models.recipes import RetrieverRecipe, TrainingData
+from graphrec.recall.arrays import Arrays, pack_edges, unpack_edges
+from graphrec.recall.eligible import Eligible
+from graphrec.recall.retriever import Retriever, Scores
+from graphrec.recall.scored import Scored
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Recency = Annotated[float, Field(ge=0, le=8)]
+
+_FAINT = 1e-4  # scores below this tell a re-ranker no more than none
+
+
+class SpreadingRecipe(RetrieverRecipe):
+    """The n-th latest event weighs n ** −recency. A subclass gives `edges`."""
+
+    neighbours: PositiveInt = 100
+    recency: Recency = 1
+    max_history: PositiveInt = 20
+
+    def edges(self, data: TrainingData) -> Scored:
+        """For each item, at most `neighbours` others, with positive weights."""
+        raise NotImplementedError
+
+    def spread(self, seeds: Scored, edges: Scored) -> Scored:
+        """Must be linear in the seeds, so that a score splits into its events' shares."""
+        return seeds.through(edges)
+
+    def count(self, data: TrainingData) -> Arrays:
+        edges = self.edges(data)
+        return {**pack_edges(edges.items, edges.scores), "counts": data.log.item_counts}
+
+    def open(self, arrays: Arrays, device: str) -> Retriever:
+        return Spreading(self, unpack_edges(arrays), Popular(arrays["counts"]))
+
+
+class Spreading(Retriever):
+    edges: Scored
+    threads = None
+
+    def __init__(self, recipe: SpreadingRecipe, edges: Scored, popular: Popular) -> None:
+        self.recipe, self.edges, self.popular = recipe, edges, popular
+        self.max_history = recipe.max_history
+
+    def scores(self, histories: Ragged) -> Scores:
+        seeds = weigh_by_recency(histories.latest(self.max_history), self.recipe.recency)
+        return _Reached(self, histories, self.recipe.spread(seeds, self.edges))
+
+    def is_filler(self, score: float) -> bool:
+        return score < 0
+
+    def influences(self, history: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """Exact shares: they add up to the scores."""
+        latest = Ragged.from_lists([history]).latest(self.max_history)
+        apart = Ragged.from_matrix(latest.values[:, None])
+        seeds = replace(weigh_by_recency(latest, self.recipe.recency), items=apart)
+        candidates = np.tile(items, (len(apart), 1))
+        shares = self.recipe.spread(seeds, self.edges).at(Ragged.from_matrix(candidates))
+        return shares.reshape(candidates.shape)
+
+
+def weigh_by_recency(histories: Ragged, recency: float) -> Scored:
+    weights = (histories.ages() + 1).astype(np.float32) ** np.float32(-recency)
+    return Scored(histories, weights).normalised()
+
+
+@dataclass(frozen=True, eq=False)
+class _Reached(Scores):
+    """Items that nothing reached score below zero, in order of popularity."""
+
+    model: Spreading
+    histories: Ragged
+    reached: Scored
+
+    def best(self, k: int, eligible: Eligible) -> Scored:
+        found = eligible.best(self.reached, k)
+        if (found.items.lengths >= k).all():
+            return found
+        popular = self.model.popular.best(k, eligible)
+        popular = popular.where(found.at(popular.items) == 0)
+        return Scored.joined(found, Scored(popular.items, _below_zero(popular.scores))).best(k)
+
+    def at(self, candidates: Ragged) -> np.ndarray:
+        scores = self.reached.at(candidates)
+        return np.where(scores > 0, scores, _below_zero(self.model.popular.at(candidates)))
+
+    def features(self, candidates: Ragged) -> list[np.ndarray]:
+        from_last = weigh_by_recency(self.histories.latest(1), 0).through(self.model.edges)
+        return [np.log1p(each.at(candidates) / _FAINT) for each in (self.reached, from_last)]
+
+
+def _below_zero(counts: np.ndarray) -> np.ndarray:
+    return -1 / (1 + counts)

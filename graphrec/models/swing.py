@@ -1,0 +1,107 @@
+"""Swing (Yang et al. 2020, arXiv 2010.05525)."""
+
+import numpy as np
+from pydantic import Field, PositiveFloat, PositiveInt
+
+from graphrec.data.ragged import Ragged, running_total
+from graphrec.jit import in_threads, kernel
+from graphrec.models.recipes import TrainingData
+from graphrec.models.spreading import Recency, Share, SpreadingRecipe
+from graphrec.nn.kernels import distinct
+from graphrec.recall.scored import Scored
+
+_ITEMS_PER_TASK = 512
+
+
+class SwingRecipe(SpreadingRecipe):
+    """w[i, j] = Σ (|I(u)|·|I(v)|) ** −½ / (alpha + |I(u) ∩ I(v)|) / n[j] ** damping.
+
+    The sum is over the pairs of users u, v who both had i and j: two users who share little else
+    are strong evidence. I(u) holds a user's latest `max_items` events, and an item consults a
+    sample of `max_users`, which bounds the work on hubs and on very active users.
+    """
+
+    recency: Recency = 1.5
+    alpha: PositiveFloat = 5
+    damping: Share = 0.5
+    max_items: PositiveInt = 100
+    max_users: PositiveInt = Field(200, le=5000)
+
+    def edges(self, data: TrainingData) -> Scored:
+        log = data.log
+        shuffled = np.random.default_rng(data.config.seed).permutation(len(log.users))
+        baskets = log.sequences.latest(self.max_items).as_sets().rows(shuffled)
+        fans = Ragged.from_lengths(
+            baskets.owners()[np.argsort(baskets.values, kind="stable")],
+            np.bincount(baskets.values, minlength=len(log.items)),
+        ).latest(self.max_users)
+        scales = log.item_counts.astype(np.float32) ** -self.damping
+
+        def rows(first: int) -> Scored:
+            bounds = fans.offsets[first : first + _ITEMS_PER_TASK + 1]
+            room = running_total(baskets.lengths[fans.values[bounds[0] : bounds[-1]]])[-1]
+            items, offsets, swings = _swings(
+                first, fans.values, bounds, baskets.values, baskets.offsets, self.alpha, room
+            )
+            return Scored(Ragged(items, offsets), swings * scales[items]).best(self.neighbours)
+
+        return Scored.stacked(*in_threads(rows, range(0, len(log.items), _ITEMS_PER_TASK)))
+
+
+@kernel
+def _swings(
+    first: int,
+    fans: np.ndarray,
+    bounds: np.ndarray,
+    baskets: np.ndarray,
+    offsets: np.ndarray,
+    alpha: float,
+    room: int,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The unpruned rows of the items from `first` on, whose users lie between `bounds`."""
+    items, swings = np.empty(room, np.int32), np.empty(room, np.float32)
+    ends, size = np.zeros_like(bounds), 0
+    for row in range(len(bounds) - 1):
+        users = fans[bounds[row] : bounds[row + 1]]
+        others, sharers, starts = _sharers(users, baskets, offsets)
+        pairs = np.zeros((len(users), len(users)), np.float32)
+        for other in range(len(others)):
+            group = sharers[starts[other] : starts[other + 1]]
+            for rank, u in enumerate(group):
+                for v in group[:rank]:
+                    pairs[u, v] += 1
+        weights = (offsets[users + 1] - offsets[users]) ** -0.5
+        for u in range(len(users)):
+            for v in range(u):
+                pairs[u, v] = weights[u] * weights[v] / (alpha + pairs[u, v])
+        for other, item in enumerate(others):
+            group, swing = sharers[starts[other] : starts[other + 1]], 0.0
+            if item != first + row and len(group) > 1:
+                for rank, u in enumerate(group):
+                    for v in group[:rank]:
+                        swing += pairs[u, v]
+                items[size], swings[size] = item, swing
+                size += 1
+        ends[row + 1] = size
+    return items[:size], ends, swings[:size]
+
+
+@kernel
+def _sharers(
+    users: np.ndarray, baskets: np.ndarray, offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The items of these users, and for each the ascending places in `users` of those with it."""
+    holders = np.repeat(np.arange(len(users)), offsets[users + 1] - offsets[users])
+    held, size = np.empty(len(holders), np.int32), 0
+    for user in users:
+        for item in baskets[offsets[user] : offsets[user + 1]]:
+            held[size] = item
+            size += 1
+    others, places = distinct(held)
+    starts = np.zeros(len(others) + 1, np.int64)
+    starts[1:] = np.cumsum(np.bincount(places))
+    sharers, cursors = np.empty(len(held), np.uint32), starts.copy()
+    for event, place in enumerate(places):
+        sharers[cursors[place]] = holders[event]
+        cursors[place] += 1
+    return others, sharers, starts

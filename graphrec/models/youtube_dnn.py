@@ -1,0 +1,30 @@
+"""YouTube's candidate generator (Covington et al., RecSys 2016)."""
+
+from math import sqrt
+
+from pydantic import PositiveInt
+from torch import Tensor
+
+from graphrec.data.ragged import Ragged
+from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
+from graphrec.models.layers import relu_network
+from graphrec.nn.embedding import ItemEmbedding
+
+
+class YouTubeDNNRecipe(EncoderRecipe):
+    max_history: PositiveInt = 10
+    hidden: tuple[PositiveInt, ...] = (256,)
+
+    def build(self, embedding: ItemEmbedding) -> Encoder:
+        return YouTubeDNN(embedding, self)
+
+
+class YouTubeDNN(Encoder):
+    """user = tower(the mean of h). Order does not enter, so the history is kept short."""
+
+    def __init__(self, embedding: ItemEmbedding, recipe: YouTubeDNNRecipe) -> None:
+        super().__init__(embedding, recipe)
+        self.tower = relu_network(embedding.embedding_dim, *recipe.hidden, embedding.embedding_dim)
+
+    def encode(self, x: Tensor, histories: Ragged, wanted: Lookback) -> Tensor:
+        return self.tower(wanted.means(x) * sqrt(x.shape[1]))

@@ -1,0 +1,22 @@
+"""Dropout from random bytes: on a CPU, torch's own takes longer than the layers around it."""
+
+from math import ceil
+
+import torch
+from torch import Tensor, nn
+
+
+class Dropout(nn.Module):
+    """The rate is rounded to 256ths."""
+
+    def __init__(self, rate: float) -> None:
+        super().__init__()
+        self.dropped = min(round(256 * rate), 255)
+
+    def forward(self, x: Tensor) -> Tensor:
+        if not (self.training and self.dropped):
+            return x
+        words = torch.empty(ceil(x.numel() / 8), dtype=torch.int64, device=x.device)
+        octets = words.random_(-(2**63), None).view(torch.uint8)[: x.numel()].view_as(x)
+        kept = octets.clamp_(self.dropped - 1, self.dropped).sub_(self.dropped - 1)
+        return x * kept.to(x.dtype).mul_(256 / (256 - self.dropped))

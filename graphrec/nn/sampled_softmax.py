@@ -1,0 +1,33 @@
+"""A softmax over the catalogue, estimated from negatives that a whole batch shares."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+MAX_LOGIT = 50  # beyond this, exp needs a shift to stay inside float32
+
+
+def sampled_softmax(users: Tensor, targets: Tensor, negatives: Tensor, bias: Tensor) -> Tensor:
+    """The mean of −log(exp(u·t) / (exp(u·t) + Σ exp(u·n + bias))), with |u·n| ≤ `MAX_LOGIT`.
+
+    `bias` is [users, negatives], and is overwritten. With −log of each negative's chance to be
+    drawn in it, the sum is an unbiased estimate of the catalogue's; −inf leaves a negative out.
+    """
+    own = (users * targets).sum(1)
+    return ((own.exp() + _SumOfExponentials.apply(users, negatives, bias)).log() - own).mean()
+
+
+class _SumOfExponentials(torch.autograd.Function):
+    """Autograd would fill three more matrices of this size."""
+
+    @staticmethod
+    def forward(ctx: Any, users: Tensor, negatives: Tensor, bias: Tensor) -> Tensor:
+        powers = bias.addmm_(users, negatives.T).exp_()
+        ctx.save_for_backward(users, negatives, powers)
+        return powers.sum(1)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor, None]:
+        users, negatives, powers = ctx.saved_tensors
+        return grad[:, None] * (powers @ negatives), powers.T @ (grad[:, None] * users), None

@@ -1,0 +1,37 @@
+"""A network's weights as named arrays, and back."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import torch
+from torch import nn
+
+from graphrec.nn.devices import pick_device
+from graphrec.nn.embedding import FrozenEmbedding, ItemEmbedding
+
+Network = TypeVar("Network", bound=nn.Module)
+
+
+def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
+    return {name: value.numpy(force=True) for name, value in network.state_dict().items()}
+
+
+def restored(build: Callable[[], Network], weights: dict[str, np.ndarray], device: str) -> Network:
+    """Ready to answer."""
+    with torch.random.fork_rng(devices=[]):
+        network = build()
+    network.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()}, assign=True)
+    return network.to(pick_device(device)).eval()
+
+
+def restored_on(
+    vectors: np.ndarray,
+    build: Callable[[ItemEmbedding], Network],
+    weights: dict[str, np.ndarray],
+    device: str,
+) -> Network:
+    """With its embedding's final vectors in place of the embedding."""
+    own = {name: each for name, each in weights.items() if not name.startswith("embedding.")}
+    frozen = FrozenEmbedding(torch.from_numpy(vectors))
+    return restored(lambda: build(frozen), own | {"embedding.fixed": vectors}, device)

@@ -1,0 +1,52 @@
+"""Which items may be recommended after which history."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphrec.data.ragged import Ragged
+from graphrec.jit import kernel
+from graphrec.recall.scored import Scored
+
+_MARKS = 1 << 13
+
+
+@dataclass(frozen=True, eq=False)
+class Eligible:
+    """An item is eligible in a row unless it is in `seen[row]` or the mask `allowed` lacks it."""
+
+    seen: Ragged  # sorted sets
+    allowed: np.ndarray | None = None
+
+    @classmethod
+    def after(
+        cls, histories: Ragged, include_seen: bool, allowed: np.ndarray | None = None
+    ) -> "Eligible":
+        return cls(histories.latest(0) if include_seen else histories.as_sets(), allowed)
+
+    def rows(self, rows: np.ndarray) -> "Eligible":
+        return Eligible(self.seen.rows(rows), self.allowed)
+
+    def best(self, found: Scored, k: int) -> Scored:
+        """The k best of each row that are eligible."""
+        items, seen = found.items, self.seen
+        keep = _unseen(items.values, items.offsets, seen.values, seen.offsets)
+        if self.allowed is not None:
+            keep &= self.allowed[items.values]
+        return Scored(items, np.where(keep, found.scores, -np.inf)).best(k)
+
+
+@kernel
+def _unseen(
+    items: np.ndarray, offsets: np.ndarray, seen: np.ndarray, bounds: np.ndarray
+) -> np.ndarray:
+    """Only an item whose low bits are those of a seen one is searched for."""
+    unseen, marked_in = np.ones(len(items), np.bool_), np.full(_MARKS, -1, np.int32)
+    for row in range(len(offsets) - 1):
+        own = seen[bounds[row] : bounds[row + 1]]
+        for item in own:
+            marked_in[item & (_MARKS - 1)] = row
+        for rank, item in enumerate(items[offsets[row] : offsets[row + 1]]):
+            if marked_in[item & (_MARKS - 1)] == row:
+                unseen[offsets[row] + rank] = own[np.searchsorted(own[:-1], item)] != item
+    return unseen

@@ -1,0 +1,162 @@
+"""The items whose vectors have the largest inner product with a query."""
+
+import logging
+from math import ceil, sqrt
+from typing import Any
+
+import numpy as np
+import torch
+
+from graphrec.config import IndexSettings
+from graphrec.data.ragged import Ragged
+from graphrec.nn.kernels import pair_dots
+from graphrec.recall.arrays import Arrays
+from graphrec.recall.eligible import Eligible
+from graphrec.recall.scored import Scored
+from graphrec.recall.topk import top_k
+
+logger = logging.getLogger("graphrec")
+
+# Up to here a scan is about as quick as an index; and up to there, HNSW builds within a minute.
+MOST_FOR_EXACT, MOST_FOR_HNSW = 50_000, 200_000
+MEASURED_AT = (10, 100)
+_SCORES_PER_BLOCK = 1 << 22
+_HNSW_LINKS, _LSH_BITS_PER_DIMENSION, _IVF_SAMPLES_PER_LIST = 32, 4, 40
+
+
+class ExactIndex:
+    """Scans the catalogue in blocks, so memory is bounded."""
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        self.vectors = vectors
+
+    def search(self, queries: np.ndarray, k: int, eligible: Eligible) -> Scored:
+        items, seen, seen_by = None, eligible.seen.values, eligible.seen.owners()
+        if eligible.allowed is not None:
+            items, matters = np.flatnonzero(eligible.allowed), eligible.allowed[seen]
+            seen, seen_by = items.searchsorted(seen[matters]), seen_by[matters]
+        size, found = len(self.vectors if items is None else items), []
+        width = _SCORES_PER_BLOCK // max(len(queries), 1)
+        for first in range(0, max(size, 1), width):
+            block = slice(first, first + width)
+            vectors = self.vectors[block if items is None else items[block]]
+            scores = (torch.from_numpy(queries) @ torch.from_numpy(vectors).T).numpy()
+            inside = (first <= seen) & (seen < first + width)
+            scores[seen_by[inside], seen[inside] - first] = -np.inf
+            places = top_k(Ragged.from_matrix(scores), k)
+            columns = first + places.values % max(len(vectors), 1)
+            best = (columns if items is None else items[columns]).astype(np.int32)
+            found.append(Scored(Ragged(best, places.offsets), scores.ravel()[places.values]))
+        return found[0] if len(found) == 1 else Scored.joined(*found).best(k)
+
+    def arrays(self) -> Arrays:
+        return {}
+
+
+class FaissIndex(ExactIndex):
+    """Searches more or less widely by `effort`. Rows that a filter leaves short are scanned."""
+
+    def __init__(self, vectors: np.ndarray, index: Any, effort: int) -> None:
+        super().__init__(vectors)
+        self.index, self.effort = index, effort
+
+    def search(self, queries: np.ndarray, k: int, eligible: Eligible) -> Scored:
+        size = len(self.vectors)
+        allowed = size if eligible.allowed is None else np.count_nonzero(eligible.allowed)
+        # A filter thins out what a search of a given effort finds.
+        thinning = size / max(allowed, 1)
+        depth = ceil((k + eligible.seen.lengths.max(initial=0)) * thinning)
+        if depth * thinning > size / 4 or allowed < min(size / 2, MOST_FOR_EXACT):
+            return super().search(queries, k, eligible)
+        found = eligible.best(self._nearest(queries, depth, ceil(self.effort * thinning)), k)
+        is_short = found.items.lengths < k
+        if not len(short := np.flatnonzero(is_short)):
+            return found
+        scanned = super().search(queries[short], k, eligible.rows(short))
+        lengths = np.zeros(len(found), np.int64)
+        lengths[short] = scanned.items.lengths
+        scanned = Scored(Ragged.from_lengths(scanned.items.values, lengths), scanned.scores)
+        return Scored.joined(found.where(~is_short[found.items.owners()]), scanned)
+
+    def arrays(self) -> Arrays:
+        import faiss
+
+        return {"faiss": faiss.serialize_index(self.index), "effort": np.array([self.effort])}
+
+    def _nearest(self, queries: np.ndarray, depth: int, effort: int) -> Scored:
+        import faiss
+
+        if isinstance(self.index, faiss.IndexHNSW):
+            wide = faiss.SearchParametersHNSW(efSearch=depth + effort)
+            _, items = self.index.search(queries, depth, params=wide)
+        elif isinstance(self.index, faiss.IndexIVF):
+            wide = faiss.SearchParametersIVF(nprobe=effort)
+            _, items = self.index.search(queries, depth, params=wide)
+        else:
+            _, items = self.index.search(queries, min(depth * effort, len(self.vectors)))
+        found = Ragged.from_matrix(items).where(items.ravel() >= 0)  # faiss pads with −1
+        owners = found.owners().astype(np.int64)
+        scores = pair_dots(queries, owners, self.vectors, found.values)
+        return Scored(Ragged(found.values.astype(np.int32), found.offsets), scores)
+
+
+def build_index(
+    vectors: np.ndarray, settings: IndexSettings, queries: np.ndarray, eligible: Eligible
+) -> ExactIndex:
+    """An index that searches just widely enough to reach the wanted recall on these queries."""
+    kind, exact = settings.kind, ExactIndex(vectors)
+    if kind == "auto":
+        size = len(vectors)
+        kind = "exact" if size <= MOST_FOR_EXACT else "hnsw" if size <= MOST_FOR_HNSW else "ivf"
+    if kind == "exact":
+        return exact
+    truth = exact.search(queries, max(MEASURED_AT), eligible)
+    index = FaissIndex(vectors, _filled(kind, vectors), effort=1)
+    while True:
+        recalls = [_recalls(index.search(queries, k, eligible), truth.best(k)) for k in MEASURED_AT]
+        surely = min(each.mean() - 2 * each.std() / sqrt(len(each)) for each in recalls)
+        if surely >= settings.recall or index.effort > len(vectors):
+            break
+        index.effort = ceil(index.effort * 1.4)
+    figures = (f"{each.mean():.3f} at {k}" for k, each in zip(MEASURED_AT, recalls, strict=True))
+    logger.info(
+        f"{kind} index of {len(vectors):,} items: recall {' and '.join(figures)} "
+        f"against exact search, on {len(queries):,} queries"
+    )
+    return index
+
+
+def open_index(vectors: np.ndarray, arrays: Arrays) -> ExactIndex:
+    if not arrays:
+        return ExactIndex(vectors)
+    import faiss
+
+    return FaissIndex(vectors, faiss.deserialize_index(arrays["faiss"]), arrays["effort"].item())
+
+
+def _filled(kind: str, vectors: np.ndarray) -> Any:
+    import faiss
+
+    size, dim = vectors.shape
+    if kind == "hnsw":
+        index = faiss.IndexHNSWFlat(dim, _HNSW_LINKS, faiss.METRIC_INNER_PRODUCT)
+    elif kind == "ivf":
+        lists = max(1, min(round(4 * sqrt(size)), size // _IVF_SAMPLES_PER_LIST))
+        index = faiss.index_factory(dim, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
+        index.cp.max_points_per_centroid, index.cp.min_points_per_centroid = (
+            _IVF_SAMPLES_PER_LIST,
+            1,
+        )
+    else:
+        index = faiss.IndexLSH(dim, _LSH_BITS_PER_DIMENSION * dim)
+    index.train(vectors)
+    index.add(vectors)
+    return index
+
+
+def _recalls(found: Scored, truth: Scored) -> np.ndarray:
+    """For each row, the share of places filled by an item as good as the truth's last."""
+    owners, wanted = found.items.owners(), truth.items.lengths
+    bars = truth.scores[truth.items.offsets[1:][owners] - 1] - 1e-6
+    hits = np.bincount(owners, found.scores >= bars, minlength=len(truth))
+    return np.divide(hits, wanted, out=np.ones(len(truth)), where=wanted > 0)

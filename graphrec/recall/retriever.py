@@ -1,0 +1,76 @@
+"""How every fitted model answers."""
+
+from abc import ABC, abstractmethod
+
+import numpy as np
+
+from graphrec.data.examples import Examples
+from graphrec.data.ragged import Ragged
+from graphrec.recall.eligible import Eligible
+from graphrec.recall.scored import Scored
+
+HISTORIES_PER_BATCH = 256
+EXPLAINED_EVENTS = 50
+_PREDICTIONS_PER_BATCH = 1024
+_ROUNDING = 1e-5
+
+
+class Scores(ABC):
+    """A score for every item after each of a batch of histories, worked out only where asked."""
+
+    @abstractmethod
+    def best(self, k: int, eligible: Eligible) -> Scored:
+        """The k best eligible items in each row, or all of them if there are fewer."""
+
+    @abstractmethod
+    def at(self, candidates: Ragged) -> np.ndarray:
+        """The score of each row's candidates, which may be `UNKNOWN`."""
+
+    def features(self, candidates: Ragged) -> list[np.ndarray]:
+        """What a re-ranker should know of the candidates."""
+        return [self.at(candidates)]
+
+    def best_among(self, candidates: Ragged, k: int) -> Scored:
+        return Scored(candidates, self.at(candidates)).best(k)
+
+
+class Retriever(ABC):
+    """Reads the latest `max_history` events of a history."""
+
+    max_history: int
+    vectors: np.ndarray | None = None  # of the items
+    edges: Scored | None = None  # from each item to those that it speaks for
+    gives_logits = False
+    threads: int | None = 1  # how many batches may run side by side; None for one on each core
+
+    @abstractmethod
+    def scores(self, histories: Ragged) -> Scores:
+        """For lists of known items, oldest first. A list may be empty."""
+
+    def predict(self, examples: Examples) -> np.ndarray:
+        """The score of every candidate, in bounded memory."""
+        scores = np.empty(examples.candidates.shape, np.float32)
+        for first in range(0, len(examples), _PREDICTIONS_PER_BATCH):
+            rows = slice(first, first + _PREDICTIONS_PER_BATCH)
+            batch = examples[rows]
+            found = self.scores(batch.histories(self.max_history))
+            scores[rows] = found.at(Ragged.from_matrix(batch.candidates)).reshape(
+                batch.candidates.shape
+            )
+        return scores
+
+    def is_filler(self, score: float) -> bool:
+        """Whether a result with this score is there only for being popular."""
+        return False
+
+    def influences(self, history: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """[latest events, items]: how far each item's score falls without each event."""
+        history = history[max(0, len(history) - self.max_history) :]
+        events = range(max(0, len(history) - EXPLAINED_EVENTS), len(history))
+        variants = Ragged.from_lists([history, *(np.delete(history, event) for event in events)])
+        every = np.arange(len(variants))
+        scores = self.predict(
+            Examples(variants, every, variants.lengths, np.tile(items, (len(every), 1)))
+        )
+        falls = scores[0] - scores[1:]
+        return falls * (np.abs(falls) > _ROUNDING)

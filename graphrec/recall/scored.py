@@ -1,0 +1,123 @@
+"""Sparse rows of scored items, at a cost that the catalogue's size does not enter."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphrec.data.ragged import Ragged, interleaving
+from graphrec.jit import kernel
+from graphrec.nn.kernels import distinct
+from graphrec.recall.topk import top_k
+
+
+@dataclass(frozen=True, eq=False)
+class Scored:
+    """Lists of items with a score for each: results, weighted histories, or a graph's edges."""
+
+    items: Ragged
+    scores: np.ndarray
+
+    @classmethod
+    def joined(cls, *parts: "Scored") -> "Scored":
+        """Each row of the first part, followed by the same row of the others."""
+        order = interleaving([part.items for part in parts])
+        items = np.concatenate([part.items.values for part in parts])[order.values]
+        scores = np.concatenate([part.scores for part in parts])[order.values]
+        return cls(Ragged(items, order.offsets), scores)
+
+    @classmethod
+    def stacked(cls, *parts: "Scored") -> "Scored":
+        """The rows of the first part, and then those of the others."""
+        items = np.concatenate([part.items.values for part in parts])
+        lengths = np.concatenate([part.items.lengths for part in parts])
+        return cls(Ragged.from_lengths(items, lengths), np.concatenate([p.scores for p in parts]))
+
+    def __len__(self) -> int:
+        return len(self.items)
+
+    def where(self, keep: np.ndarray) -> "Scored":
+        return Scored(self.items.where(keep), self.scores[keep])
+
+    def best(self, k: int) -> "Scored":
+        places = top_k(Ragged(self.scores, self.items.offsets), k)
+        items = Ragged(self.items.values[places.values], places.offsets)
+        return Scored(items, self.scores[places.values])
+
+    def normalised(self) -> "Scored":
+        """With scores that sum to 1 in each row."""
+        owners = self.items.owners()
+        totals = np.bincount(owners, self.scores).astype(np.float32)
+        return Scored(self.items, self.scores / totals[owners])
+
+    def summed(self) -> "Scored":
+        """Each item once in a row, with the sum of its scores."""
+        items, offsets, scores = _summed(*self._parts)
+        return Scored(Ragged(items, offsets), scores)
+
+    def through(self, graph: "Scored") -> "Scored":
+        """The matrix product: each item passes its score on to its neighbours."""
+        items, offsets, scores = _summed(*_passed_on(*self._parts, *graph._parts))
+        return Scored(Ragged(items, offsets), scores)
+
+    def at(self, candidates: Ragged) -> np.ndarray:
+        """Each candidate's score in its row, or 0. A row's own items must be distinct."""
+        return _looked_up(*self._parts, np.asarray(candidates.values, np.int32), candidates.offsets)
+
+    @property
+    def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """In fixed types, so that each kernel is compiled once."""
+        items, scores = np.asarray(self.items.values, np.int32), np.asarray(self.scores, np.float32)
+        return items, self.items.offsets, scores
+
+
+@kernel
+def _summed(
+    items: np.ndarray, offsets: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    kept, ends, sums = np.empty_like(items), np.zeros_like(offsets), np.zeros_like(scores)
+    for row in range(len(offsets) - 1):
+        found, places = distinct(items[offsets[row] : offsets[row + 1]])
+        ends[row + 1] = ends[row] + len(found)
+        for place, item in enumerate(found):
+            kept[ends[row] + place] = item
+        for rank, place in enumerate(places):
+            sums[ends[row] + place] += scores[offsets[row] + rank]
+    return kept[: ends[-1]], ends, sums[: ends[-1]]
+
+
+@kernel
+def _passed_on(
+    items: np.ndarray,
+    offsets: np.ndarray,
+    scores: np.ndarray,
+    neighbours: np.ndarray,
+    bounds: np.ndarray,
+    weights: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    starts = np.zeros(len(items) + 1, np.int64)
+    starts[1:] = np.cumsum(bounds[items + 1] - bounds[items])
+    reached, shares = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    for place, item in enumerate(items):
+        origin, into, score = np.uint64(bounds[item]), np.uint64(starts[place]), scores[place]
+        for edge in range(np.uint64(bounds[item + 1]) - origin):
+            reached[into + edge] = neighbours[origin + edge]
+            shares[into + edge] = score * weights[origin + edge]
+    return reached, starts[offsets], shares
+
+
+@kernel
+def _looked_up(
+    items: np.ndarray,
+    offsets: np.ndarray,
+    scores: np.ndarray,
+    candidates: np.ndarray,
+    bounds: np.ndarray,
+) -> np.ndarray:
+    found = np.zeros(len(candidates), np.float32)
+    for row in range(len(offsets) - 1):
+        own = items[offsets[row] : offsets[row + 1]]
+        _, places = distinct(np.concatenate((own, candidates[bounds[row] : bounds[row + 1]])))
+        for rank, place in enumerate(places[len(own) :]):
+            if place < len(own):
+                found[bounds[row] + rank] = scores[offsets[row] + place]
+    return found

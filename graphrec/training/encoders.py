@@ -1,0 +1,78 @@
+"""Training a retriever to pick each next item out of the catalogue."""
+
+from collections.abc import Iterator
+from math import ceil
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from graphrec.data.negatives import SharedNegatives
+from graphrec.data.splits import HeldOut
+from graphrec.data.windows import Windows
+from graphrec.errors import GraphrecError
+from graphrec.evaluation.retrieval import NDCG, validation_ndcg
+from graphrec.models.encoder import Encoder, EncoderRecipe, NearestItems
+from graphrec.models.recipes import TrainingData
+from graphrec.nn.sampled_softmax import sampled_softmax
+from graphrec.nn.sparse import distinct, take
+from graphrec.nn.weights import weights_of
+from graphrec.recall.arrays import Arrays, prefixed
+from graphrec.recall.eligible import Eligible
+from graphrec.recall.index import ExactIndex, build_index
+from graphrec.training.loop import Trainer
+
+_INDEX_QUERIES = 500
+
+
+class EncoderTrainer(Trainer[Encoder]):
+    """A sampled softmax at every position of a window, in one pass."""
+
+    metric, checks_per_epoch = NDCG, 1
+
+    def __init__(self, data: TrainingData, recipe: EncoderRecipe) -> None:
+        self.data, config, log = data, data.config, data.log
+        if not (events := len(log) - len(log.users)):
+            raise GraphrecError("no user has two events, so only the model 'popular' can be fitted")
+        super().__init__(lambda: recipe.build(config.embedding_recipe().build(data)), config)
+        self.steps_per_epoch = ceil(events / self.settings.batch_size)
+        self.negatives = SharedNegatives(log.item_counts, self.settings.negatives)
+
+    def epoch(self) -> Iterator[Windows]:
+        windows = Windows.cut(self.data.log.sequences, self.network.max_history, self.rng)
+        return windows.shuffled(self.steps_per_epoch, self.rng)
+
+    def loss(self, batch: Windows) -> Tensor:
+        histories, (negatives, corrections) = batch.histories(), self.negatives.draw(self.rng)
+        # Seen items will be filtered out, so nothing is gained by learning to score them low.
+        bias = batch.bias(negatives, corrections, not self.data.log.repeats_are_common)
+        wanted = np.concatenate([histories.values, batch.targets(), negatives])
+        items, places = distinct(torch.from_numpy(wanted).to(self.device))
+        vectors = take(F.normalize(self.network.embedding(items)), places)
+        x, targets, others = vectors.split([len(bias), len(bias), len(negatives)])
+        users = self.network(x, histories, last_only=False) / self.network.temperature
+        return sampled_softmax(users, targets, others, torch.from_numpy(bias).to(self.device))
+
+    def penalty(self) -> Tensor:
+        return self.network.embedding.penalty()
+
+    def validate(self, held_out: HeldOut) -> float:
+        return validation_ndcg(self._exact(), self.data.log, held_out)
+
+    def arrays(self) -> Arrays:
+        model, log = self._exact(), self.data.log
+        users = self.rng.choice(len(log.users), min(len(log.users), _INDEX_QUERIES), replace=False)
+        histories = log.sequences.rows(users).latest(model.max_history)
+        eligible = Eligible.after(histories, log.repeats_are_common)
+        queries = model.scores(histories).queries[0]
+        index = build_index(model.vectors, self.data.config.index, queries, eligible)
+        return {
+            "vectors": model.vectors,
+            **prefixed("weights", weights_of(self.network)),
+            **prefixed("index", index.arrays()),
+        }
+
+    def _exact(self) -> NearestItems:
+        vectors = F.normalize(self.network.embedding.table()).numpy(force=True)
+        return NearestItems(self.network.eval(), ExactIndex(vectors))

@@ -1,0 +1,84 @@
+"""Fitting both stages, so that the second learns from candidates that hold no hindsight."""
+
+import logging
+from collections.abc import Callable, Mapping
+
+import numpy as np
+
+from graphrec.config import ModelChoice, configure
+from graphrec.data.interactions import Interactions
+from graphrec.data.splits import HeldOut, hold_out_latest
+from graphrec.evaluation.retrieval import NDCG, validation_ndcg
+from graphrec.models.pipeline import PipelineRecipe
+from graphrec.models.recipes import TrainingData
+from graphrec.nn.weights import weights_of
+from graphrec.recall.arrays import Arrays, prefixed
+from graphrec.training.fitting import EPOCHS_WITHOUT_VALIDATION, Check, Fitter
+from graphrec.training.reranker import CandidateLists, RerankerTrainer
+
+logger = logging.getLogger("graphrec")
+
+HELD_OUT_EVENTS = 30_000
+JUDGING_USERS = 8  # one in so many is kept from the re-ranker too, to measure the whole
+
+
+class PipelineFitter:
+    """The retrievers are fitted twice.
+
+    First without the users' latest events: those pick the number of epochs, and the re-ranker
+    learns to find them among the candidates. Then on everything, to answer.
+    """
+
+    metric = NDCG
+
+    def __init__(
+        self,
+        data: TrainingData,
+        recipe: PipelineRecipe,
+        fitter_for: Callable[[TrainingData], Fitter],
+    ) -> None:
+        self.log, self.config, self.recipe = data.log, data.config, recipe
+        self.fitter_for, self.fitted = fitter_for, Arrays()
+
+    def fit(self, validation: HeldOut | None = None) -> Check:
+        earlier, latest = hold_out_latest(self.log, HELD_OUT_EVENTS)
+        given = self.config.training.epochs or (None if latest else EPOCHS_WITHOUT_VALIDATION)
+        rehearsed, epochs = self._parts(earlier, dict.fromkeys(self.recipe.parts, given), latest)
+        reranker, peak = self._reranker(rehearsed, latest)
+        del rehearsed
+        self.fitted = self._parts(self.log, epochs, None)[0] | prefixed("reranker", reranker)
+        score = peak.validation
+        if validation is not None:
+            model = self.recipe.open(self.fitted, self.config.device)
+            score = validation_ndcg(model, self.log, validation)
+        return Check(max(each or 0 for each in epochs.values()), peak.loss, score)
+
+    def arrays(self) -> Arrays:
+        return self.fitted
+
+    def _parts(
+        self, log: Interactions, epochs: Mapping[str, float | None], validation: HeldOut | None
+    ) -> tuple[Arrays, dict[str, float | None]]:
+        arrays, peaks = {"counts": log.item_counts}, {}
+        for name, settings in self.recipe.parts.items():
+            config = self.config.model_copy(update={"model": ModelChoice(name=name, **settings)})
+            config = configure(config, {"training.epochs": epochs[name]})
+            fitter = self.fitter_for(TrainingData(log, config))
+            stops_early = validation and not epochs[name] and config.takes_embedding
+            peaks[name] = fitter.fit(validation if stops_early else None).epoch or None
+            arrays |= prefixed(f"parts.{name}", fitter.arrays())
+        return arrays, peaks
+
+    def _reranker(self, parts: Arrays, latest: HeldOut) -> tuple[Arrays, Check]:
+        stage, events = self.recipe.first_stage(parts, self.config.device), latest.examples
+        judging = np.unique(events.users, return_inverse=True)[1] % JUDGING_USERS == 1
+        repeats = self.log.repeats_are_common
+        lists = CandidateLists.of(stage, events[~judging], repeats)
+        if lists.events:
+            found = len(lists.targets) / lists.events
+            logger.info(f"The candidates held the next item after {found:.0%} of histories.")
+        trainer = RerankerTrainer(lists, self.recipe, self.config)
+        peak = trainer.fit(
+            CandidateLists.of(stage, events[judging], repeats) if judging.any() else None
+        )
+        return weights_of(trainer.network), peak

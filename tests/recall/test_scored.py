@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+import scipy.sparse
+
+from graphrec.data.ragged import Ragged
+from graphrec.recall.eligible import Eligible
+from graphrec.recall.scored import Scored
+
+
+def random_rows(rows, seed, columns=30):
+    matrix = scipy.sparse.random_array((rows, columns), density=0.1, rng=seed).tocsr()
+    return Scored(Ragged(matrix.indices, matrix.indptr.astype(int)), matrix.data), matrix.toarray()
+
+
+def dense(scored):
+    every = np.tile(np.arange(30), (len(scored), 1))
+    return scored.at(Ragged.from_matrix(every)).reshape(every.shape)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_products_and_sums_match_dense_matrices(seed):
+    (a, dense_a), (b, dense_b) = random_rows(9, seed), random_rows(9, seed + 10)
+    graph, dense_graph = random_rows(30, seed + 20)
+    np.testing.assert_allclose(dense(a.through(graph)), dense_a @ dense_graph, rtol=1e-5)
+    np.testing.assert_allclose(dense(Scored.joined(a, b).summed()), dense_a + dense_b, rtol=1e-5)
+    np.testing.assert_allclose(dense(Scored.stacked(a, b)), np.r_[dense_a, dense_b], rtol=1e-5)
+
+
+def test_only_the_seen_item_goes_among_those_with_the_same_low_bits():
+    items = np.array([5, 5 + 2**13, 5 + 2**14, 6], np.int32)
+    found = Scored(Ragged.from_matrix(np.tile(items, (2, 1))), np.arange(8.0)[::-1])
+    best = Eligible.after(Ragged.from_lists([[5 + 2**13], []]), False).best(found, 3).items
+    assert (best[0].tolist(), best[1].tolist()) == ([5, 5 + 2**14, 6], items[:3].tolist())

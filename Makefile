@@ -25,6 +25,7 @@ lint: install
 # make benchmarks DATA=folder; docs/results.md says what the folder holds.
 benchmarks: install .venv-peers/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
+	$(BIN)/pip install --quiet --no-deps recbole==1.2.1  # it pins an old Ray, which is not used
 	$(BIN)/python benchmarks/graph.py
 	$(BIN)/python benchmarks/throughput.py $(DATA)
 	$(BIN)/python benchmarks/commands.py $(DATA)
@@ -32,6 +33,10 @@ benchmarks: install .venv-peers/.installed
 	$(BIN)/python benchmarks/item2vec.py $(DATA)
 	$(BIN)/python benchmarks/node2vec.py $(DATA)
 	$(BIN)/python benchmarks/accuracy.py $(DATA)
+	$(BIN)/python benchmarks/recall.py $(DATA)
+	$(BIN)/python benchmarks/item_knn.py $(DATA)
+	$(BIN)/python benchmarks/sasrec.py $(DATA)
+	$(BIN)/python benchmarks/latency.py
 
 .venv-peers/.installed: benchmarks/node2vec_peers.txt
 	$(PYTHON) -m venv .venv-peers

@@ -6,8 +6,7 @@ setting at a time; the Res variants keep the defaults, and only the variant is c
 
 from functools import partial
 
-from harness import data_folder, describe_machine, events_of, report
-from platformdirs import user_cache_path
+from harness import compared, data_folder, describe_machine, events_of, report
 
 import graphrec
 from graphrec.training.compare import Cell
@@ -22,26 +21,18 @@ SEARCHES = {
 }
 
 
-def cell(
-    log: graphrec.Interactions, model: str, embedding: str, settings: dict, seeds: int = 3
-) -> Cell:
-    cache = user_cache_path("graphrec") / "runs"  # shared with `graphrec compare`
-    config = {"split": "last", **settings}
-    return graphrec.compare(log, model, embedding, seeds=seeds, config=config, cache=cache).cells[0]
-
-
 def tuned(log: graphrec.Interactions, model: str, embedding: str) -> Cell:
     best: dict = {}
-    trial = partial(cell, log, model, embedding, seeds=1)
+    trial = partial(compared, log, model, embedding, seeds=1)
     for changes in SEARCHES[embedding]:
         options = [best, *(best | change for change in changes)]
         best = max(options, key=lambda settings: trial(settings).validation)
     print(f"  {model} + {embedding} is tuned to {best or 'the defaults'}")
-    return cell(log, model, embedding, best)
+    return compared(log, model, embedding, best)
 
 
 def measure(name: str, log: graphrec.Interactions, model: str) -> None:
-    res = max((cell(log, model, variant, {}) for variant in RES), key=lambda c: c.validation)
+    res = max((compared(log, model, variant, {}) for variant in RES), key=lambda c: c.validation)
     ours = res.metrics["auc"]
     for baseline, target in (("plain", 0.020), ("plain-l2", 0.012)):
         theirs = tuned(log, model, baseline).metrics["auc"]

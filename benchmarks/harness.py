@@ -4,9 +4,12 @@ import argparse
 import operator
 import os
 import platform
+import subprocess
+import sys
 import time
 from collections.abc import Callable
 from pathlib import Path
+from statistics import median
 
 import numpy as np
 
@@ -21,6 +24,25 @@ def data_folder(description: str | None) -> Path:
 
 def events_of(data: Path, name: str) -> Path:
     return data / name / "events.csv.gz"
+
+
+def compared(log, model: str, embedding: str, settings: dict, seeds: int = 3):
+    """One cell of `compare`, whose finished runs are shared with the command's."""
+    from platformdirs import user_cache_path
+
+    import graphrec
+
+    cache, config = user_cache_path("graphrec") / "runs", {"split": "last", **settings}
+    return graphrec.compare(log, model, embedding, seeds=seeds, config=config, cache=cache).cells[0]
+
+
+def command_seconds(*arguments: object, repeats: int = 1) -> float:
+    """The median time of a whole `graphrec` process."""
+    command = [sys.executable, "-m", "graphrec", *map(str, arguments)]
+    return median(
+        seconds(lambda: subprocess.run(command, check=True, capture_output=True))
+        for _ in range(repeats)
+    )
 
 
 def padded_histories(examples, width: int) -> np.ndarray:

@@ -88,7 +88,7 @@ class Config(Settings):
 
     @property
     def takes_embedding(self) -> bool:
-        return registry.model_recipe(self.model.name).embedding is not None
+        return registry.model_recipe(self.model.name).takes_embedding
 
     @property
     def title(self) -> str:
@@ -104,10 +104,9 @@ class Config(Settings):
     def spelled_out(self) -> "Config":
         """Checked against the recipes, and with their defaults filled in."""
         model = self.model_recipe()
-        config = configure({"training": model.training}, configure(embedding=model.embedding), self)
-        takes = registry.embedding_recipe(config.embedding.name).model_fields
+        takes = registry.embedding_recipe(self.embedding.name).model_fields
         suited = {key: value for key, value in model.embedding_settings.items() if key in takes}
-        config = configure({"embedding": suited}, config)
+        config = configure({"training": model.training, "embedding": suited}, self)
         recipes = {"model": model, "embedding": config.embedding_recipe()}
         filled = {key: recipe.model_dump(mode="json") for key, recipe in recipes.items()}
         return configure(config.model_dump(), filled)

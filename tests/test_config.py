@@ -51,6 +51,5 @@ def test_each_model_brings_defaults_that_yield_to_the_users():
 
     assert spelled("din") == ("res-attention", 32, 1)
     assert spelled("dssm") == ("res-attention", 128, 1024)
-    assert spelled("vectors")[0] == "item2vec"
-    given = {"embedding": {"name": "res-attention", "dim": 32}, "training.negatives": 1}
-    assert spelled("vectors", **given) == ("res-attention", 32, 1)
+    assert spelled("dssm", embedding="plain") == ("plain", 128, 1024)
+    assert spelled("dssm", **{"embedding.dim": 32, "training.negatives": 1})[1:] == (32, 1)

@@ -44,7 +44,7 @@ class Ragged:
 
     @cached_property
     def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
+        return self.offsets[1:] - self.offsets[:-1]
 
     def owners(self) -> np.ndarray:
         """For each value, the list that holds it."""
@@ -82,7 +82,7 @@ class Ragged:
 def running_total(counts: np.ndarray) -> np.ndarray:
     """0, then the sum so far after each count."""
     totals = np.zeros(len(counts) + 1, np.int64)
-    np.cumsum(counts, out=totals[1:])
+    counts.cumsum(out=totals[1:])
     return totals
 
 

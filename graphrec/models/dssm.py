@@ -12,7 +12,7 @@ from graphrec.nn.sparse import weighted_sums
 
 
 class DSSMRecipe(EncoderRecipe):
-    hidden: tuple[PositiveInt, ...] = (128,)
+    hidden: tuple[PositiveInt, ...] = (256,)
 
     def build(self, embedding: ItemEmbedding) -> Encoder:
         return DSSM(embedding, self)

@@ -25,13 +25,11 @@ from graphrec.recall.index import ExactIndex, open_index
 from graphrec.recall.retriever import Retriever, Scores
 from graphrec.recall.scored import Scored
 
-Rate = Annotated[float, Field(ge=0, lt=1)]
-
-_COMPARED_EVENTS = 2
+_COMPARED_EVENTS = 10
 
 
 class EncoderRecipe(RetrieverRecipe):
-    embedding: ClassVar[str | None] = "res-attention"
+    takes_embedding: ClassVar[bool] = True
     embedding_settings: ClassVar[Mapping[str, Any]] = {"dim": 128}
     training: ClassVar[Mapping[str, Any]] = {
         "learning_rate": 2e-3,
@@ -41,8 +39,8 @@ class EncoderRecipe(RetrieverRecipe):
     }
 
     max_history: PositiveInt = 50
-    temperature: Annotated[float, Field(ge=1 / MAX_LOGIT)] = 0.08
-    dropout: Rate = 0.2
+    temperature: Annotated[float, Field(ge=1 / MAX_LOGIT)] = 0.09
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
 
     def build(self, embedding: ItemEmbedding) -> "Encoder":
         raise NotImplementedError
@@ -141,11 +139,13 @@ class _Cosines(Scores):
         return np.max([self._dots(each, candidates) for each in self.queries], axis=0)
 
     def features(self, candidates: Ragged) -> list[np.ndarray]:
-        """The score, and the cosine with each of the latest items."""
+        """The score, and cosines with the latest items: the last two, the best and the mean."""
         latest = self.histories.latest(_COMPARED_EVENTS)
         recent = np.zeros((_COMPARED_EVENTS, *self.queries.shape[1:]), np.float32)
         recent[latest.ages(), latest.owners()] = self.index.vectors[latest.values]
-        return [self.at(candidates), *(self._dots(each, candidates) for each in recent)]
+        cosines = np.stack([self._dots(each, candidates) for each in recent])
+        counts = np.repeat(latest.lengths.clip(1), candidates.lengths).astype(np.float32)
+        return [self.at(candidates), *cosines[:2], cosines.max(0), cosines.sum(0) / counts]
 
     def _dots(self, queries: np.ndarray, candidates: Ragged) -> np.ndarray:
         owners, items = candidates.owners().astype(np.int64), candidates.values.astype(np.int64)

@@ -35,7 +35,7 @@ _OWN_EVENTS = 50  # how much of a history is offered again, where users repeat
 class PipelineRecipe(RetrieverRecipe):
     """`parts` holds each retriever's settings under its name."""
 
-    embedding: ClassVar[str | None] = EncoderRecipe.embedding
+    takes_embedding: ClassVar[bool] = True
     embedding_settings: ClassVar[Mapping[str, Any]] = EncoderRecipe.embedding_settings
     training: ClassVar[Mapping[str, Any]] = EncoderRecipe.training
     validates_itself: ClassVar[bool] = True

@@ -23,7 +23,7 @@ _CANDIDATES_PER_CALL = 4096  # keeps a prediction's tensors in cache
 
 
 class RankerRecipe(ModelRecipe):
-    embedding: ClassVar[str | None] = "res-attention"
+    takes_embedding: ClassVar[bool] = True
 
     hidden: tuple[PositiveInt, ...] = (200, 80)
     max_history: PositiveInt = 50

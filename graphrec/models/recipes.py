@@ -40,12 +40,11 @@ class TrainingData:
 class ModelRecipe(Settings):
     """Fitting a model gives named arrays, and it answers from those alone, saved or not."""
 
+    takes_embedding: ClassVar[bool] = False
+    validates_itself: ClassVar[bool] = False
     # The model's own defaults for these groups of settings.
-    embedding: ClassVar[str | None] = None  # None if it takes no embedding
     embedding_settings: ClassVar[Mapping[str, Any]] = {}
     training: ClassVar[Mapping[str, Any]] = {}
-
-    validates_itself: ClassVar[bool] = False
 
     def open(self, arrays: Arrays, device: str) -> Retriever:
         raise NotImplementedError

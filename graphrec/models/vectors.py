@@ -20,7 +20,6 @@ _ROUNDS = 5
 class VectorsRecipe(EncoderRecipe):
     """Pretrained vectors are taken as they are. Any others are trained to suit the mean."""
 
-    embedding: ClassVar[str | None] = "item2vec"
     embedding_settings: ClassVar[Mapping[str, Any]] = {
         **EncoderRecipe.embedding_settings,
         "freeze": True,

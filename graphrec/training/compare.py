@@ -114,11 +114,10 @@ def _grid(base: Config, models: list[str], embeddings: list[str]) -> dict[tuple[
     shared = base.model_dump(exclude_unset=True, exclude={"model", "embedding"})
     grid = {}
     for model in _choices(base.model, models, registry.model_recipe):
-        name = model["name"]
-        if (own := registry.model_recipe(name).embedding) is None:
+        name, own = model["name"], base.embedding.name
+        if not registry.model_recipe(name).takes_embedding:
             grid[name, ""] = configure(shared, model=model).spelled_out()
             continue
-        own = base.embedding.name if "name" in base.embedding.model_fields_set else own
         usual = [own] if name in registry.retrievers.names() else [BASELINE, "plain-l2", own]
         for embedding in _choices(base.embedding, embeddings or usual, registry.embedding_recipe):
             config = configure(shared, model=model, embedding=embedding)

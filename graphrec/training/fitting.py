@@ -32,7 +32,7 @@ class Fitter(Protocol):
 
 def fitter_for(data: TrainingData) -> Fitter:
     recipe = data.config.model_recipe()
-    if isinstance(recipe, RetrieverRecipe) and recipe.embedding is None:
+    if isinstance(recipe, RetrieverRecipe) and not recipe.takes_embedding:
         return Counter(data, recipe)
 
     # Only now, since torch takes seconds to import.

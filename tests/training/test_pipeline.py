@@ -67,7 +67,7 @@ def test_the_default_model_trains_on_the_smallest_logs(log_of, histories):
 
 
 def test_single_events_have_no_next_item(log_of):
-    with pytest.raises(GraphrecError, match="no user has two events.*popular"):
+    with pytest.raises(GraphrecError, match=r"no user has two events.*popular"):
         graphrec.train(log_of({"u": "a", "v": "b"}))
 
 

@@ -1,0 +1,75 @@
+"""An epoch of `sasrec` on Beauty, against RecBole's with the same sizes and training events.
+
+RecBole's softmax is over the whole catalogue, so ours is also timed with every item as a negative.
+"""
+
+import tempfile
+from contextlib import chdir
+from pathlib import Path
+
+import numpy as np
+from harness import data_folder, describe_machine, events_of, report, seconds
+
+import graphrec
+from graphrec.config import configure
+from graphrec.data.splits import split
+from graphrec.models.recipes import TrainingData
+from graphrec.training.fitting import fitter_for
+
+DIM, LAYERS, HISTORY, BATCH, DROPOUT = 64, 2, 50, 1024, 0.1
+
+
+def our_epoch(log: graphrec.Interactions, embedding: str, negatives: int) -> float:
+    model = {"name": "sasrec", "layers": LAYERS, "max_history": HISTORY, "dropout": DROPOUT}
+    settings = {"embedding.dim": DIM, "training": {"batch_size": BATCH, "negatives": negatives}}
+    config = configure(settings, model=model, embedding=embedding, device="cpu").spelled_out()
+    trainer = fitter_for(TrainingData(split(log, "last").train, config))
+    trainer.step(next(trainer.epoch()))
+    return seconds(lambda: list(map(trainer.step, trainer.epoch())))
+
+
+def peer_epoch(log: graphrec.Interactions) -> float:
+    np.float_, np.complex_, np.unicode_ = np.float64, np.complex128, np.str_  # noqa: NPY201
+    from recbole.config import Config
+    from recbole.data import create_dataset, data_preparation
+    from recbole.model.sequential_recommender.sasrec import SASRec
+    from recbole.trainer import Trainer
+
+    sequences = log.sequences
+    rows = np.c_[sequences.owners(), sequences.values, sequences.ranks()]
+    settings = {
+        "data_path": ".",
+        "load_col": {"inter": ["user_id", "item_id", "timestamp"]},
+        "MAX_ITEM_LIST_LENGTH": HISTORY,
+        "hidden_size": DIM,
+        "inner_size": 2 * DIM,
+        "n_layers": LAYERS,
+        "n_heads": 1,
+        "hidden_dropout_prob": DROPOUT,
+        "attn_dropout_prob": 0,
+        "train_batch_size": BATCH,
+        "train_neg_sample_args": None,
+        "use_gpu": False,
+    }
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        Path("log").mkdir()
+        header = "user_id:token\titem_id:token\ttimestamp:float"
+        np.savetxt("log/log.inter", rows, "%d", "\t", header=header, comments="")
+        config = Config(SASRec, "log", config_dict=settings)
+        batches, _, _ = data_preparation(config, create_dataset(config))
+        trainer = Trainer(config, SASRec(config, batches.dataset))
+        return seconds(lambda: trainer._train_epoch(batches, 0))
+
+
+def main() -> None:
+    log = graphrec.read(events_of(data_folder(__doc__), "beauty"))
+    describe_machine()
+    peer = peer_epoch(log)
+    for embedding, negatives in (("plain", 1024), ("res-attention", 1024), ("plain", 100_000)):
+        own = our_epoch(log, embedding, negatives)
+        what = f"{embedding}, {negatives:,} draws of negatives, times as fast"
+        report(what, peer / own, "≥", 20, f"{own:.1f} s against {peer:.0f} s")
+
+
+if __name__ == "__main__":
+    main()

@@ -25,25 +25,41 @@ def test_the_python_examples_run(page, tmp_path, monkeypatch):
     assert names.keys() > {"__builtins__"}
 
 
-def test_the_listed_defaults_are_the_real_ones():
-    rows = re.findall(
-        r"^\| `(\w+\.\w+)` \| (.+?) \|", (ROOT / "docs/settings.md").read_text(), re.M
-    )
-    listed = {key: yaml.safe_load(value) for key, value in rows}
-    config = configure().spelled_out().model_dump(mode="json")
-    groups = ("model", "embedding", "graph", "training")
+@pytest.mark.parametrize(("model", "side"), [("din", 0), ("dssm", -1)])
+def test_the_listed_defaults_are_the_real_ones(model, side):
+    text = (ROOT / "docs/settings.md").read_text()
+    groups = ("embedding", "graph", "training", "model")[: 4 + side]
+    rows = re.findall(rf"^\| `((?:{'|'.join(groups)})\.\w+)` \| (.+?) \|", text, re.M)
+    listed = {key: yaml.safe_load(value.split(";")[side]) for key, value in rows}
+    config = configure(model=model).spelled_out().model_dump(mode="json")
     real = {f"{group}.{key}": config[group][key] for group in groups for key in config[group]}
     assert listed == {key: value for key, value in real.items() if not key.endswith(".name")}
 
 
+def listed_under(page, *headings):
+    parts = re.split(r"^#+ (.+)\n", (ROOT / "docs" / page).read_text(), flags=re.M)
+    sections = dict(zip(parts[1::2], parts[2::2], strict=True))
+    rows = re.findall(r"^\| `(\w+)` \| (.+?) \|", "".join(map(sections.get, headings)), re.M)
+    return {key: yaml.safe_load(value) for key, value in rows}
+
+
 @pytest.mark.parametrize("method", ["item2vec", "node2vec", "siamese"])
 def test_a_methods_listed_defaults_are_the_real_ones(method):
-    parts = re.split(r"^#+ (.+)\n", (ROOT / "docs/vectors.md").read_text(), flags=re.M)
-    sections = dict(zip(parts[1::2], parts[2::2], strict=True))
-    text = sections["In a model"] + sections["All three"] + sections[method]
-    rows = re.findall(r"^\| `(\w+)` \| (.+?) \|", text, re.M)
     real = configure(embedding=method).embedding_recipe().model_dump(exclude={"l2_count"})
-    assert {key: yaml.safe_load(value) for key, value in rows} == real
+    assert listed_under("vectors.md", "In a model", "All three", method) == real
+
+
+@pytest.mark.parametrize(
+    "headings",
+    [
+        *(("Graph retrievers", *names) for names in (["graph"], ["graph", "ppr"], ["swing"])),
+        *(("Learned retrievers", name) for name in ("dssm", "sasrec", "youtube-dnn", "vectors")),
+        ("pipeline",),
+    ],
+)
+def test_a_retrievers_listed_defaults_are_the_real_ones(headings):
+    real = configure(model=headings[-1]).model_recipe().model_dump(mode="json", exclude={"parts"})
+    assert listed_under("recall.md", *headings) == real
 
 
 def test_the_example_network_learns():

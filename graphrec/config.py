@@ -87,6 +87,10 @@ class Config(Settings):
     device: Annotated[str, Field(pattern=DEVICE_PATTERN)] = "auto"
 
     @property
+    def is_ranker(self) -> bool:
+        return self.model.name not in registry.retrievers.names()
+
+    @property
     def takes_embedding(self) -> bool:
         return registry.model_recipe(self.model.name).takes_embedding
 
@@ -113,6 +117,8 @@ class Config(Settings):
 
 
 _GROUPS = {name for name, value in Config() if isinstance(value, Settings)}
+_NAMES = {"model.name", "embedding.name"}
+_CHOICES = {*_NAMES, "model.retrievers"}  # each decides which other settings there are
 ConfigSource: TypeAlias = Config | Mapping[str, Any] | str | PathLike[str] | None
 
 
@@ -121,20 +127,40 @@ def configure(*sources: ConfigSource, **shortcuts: Any) -> Config:
 
     A source is a config, a YAML file, or a mapping with nested or dotted keys.
     """
-    tree: dict[str, Any] = {}
     given = {key: value for key, value in shortcuts.items() if value is not None}
+    values: dict[str, Any] = {}
     for source in (*sources, given):
-        for key, value in _leaves(_as_mapping(source)):
-            *groups, last = (f"{key}.name" if key in ("model", "embedding") else key).split(".")
-            if groups and groups[0] not in _GROUPS:
-                groups, last = [], key  # left whole, to be reported with a suggestion
-            branch = tree
-            for group in groups:
-                if not isinstance(branch.get(group), dict):
-                    branch[group] = {}
-                branch = branch[group]
-            branch[last] = str(value) if isinstance(value, PathLike) else value
+        later = _flat(source)
+        if any(values.get(key, later[key]) != later[key] for key in later.keys() & _CHOICES):
+            values = without_defaults(values)
+        values |= later
+    tree: dict[str, Any] = {}
+    for key, value in values.items():
+        *groups, last = key.split(".")
+        if groups and groups[0] not in _GROUPS:
+            groups, last = [], key  # left whole, to be reported with a suggestion
+        branch = tree
+        for group in groups:
+            if not isinstance(branch.get(group), dict):
+                branch[group] = {}
+            branch = branch[group]
+        branch[last] = str(value) if isinstance(value, PathLike) else value
     return Config.parse(tree)
+
+
+def without_defaults(source: ConfigSource) -> dict[str, Any]:
+    """A saved model's config spells out its defaults, which must not bind another model."""
+    values = _flat(source)
+    if not values.keys() >= {*TrainingSettings.dotted_keys("training.")}:
+        return values
+    names = {key: values[key] for key in _NAMES & values.keys()}
+    defaults = _flat(configure(names).spelled_out()).items()
+    return {key: value for key, value in values.items() if (key, value) not in defaults} | names
+
+
+def _flat(source: ConfigSource) -> dict[str, Any]:
+    leaves = _leaves(_as_mapping(source))
+    return {f"{key}.name" if f"{key}.name" in _NAMES else key: value for key, value in leaves}
 
 
 def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from graphrec import GraphrecError
@@ -53,3 +55,18 @@ def test_each_model_brings_defaults_that_yield_to_the_users():
     assert spelled("dssm") == ("res-attention", 128, 1024)
     assert spelled("dssm", embedding="plain") == ("plain", 128, 1024)
     assert spelled("dssm", **{"embedding.dim": 32, "training.negatives": 1})[1:] == (32, 1)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"model": "din"}, {"model": "graph"}, {"embedding": "plain"}, {"model.retrievers": ["swing"]}],
+)
+def test_a_saved_configs_defaults_do_not_bind_another_choice(change):
+    own = {"graph.k": 5, "training.batch_size": 77}
+    saved = json.loads(configure(own).spelled_out().model_dump_json())
+    assert configure(saved, change).spelled_out() == configure(own, change).spelled_out()
+
+
+def test_what_the_user_wrote_carries_over_to_another_choice():
+    config = configure({"model": "din", "embedding.dim": 32}, model="dssm").spelled_out()
+    assert config.embedding_recipe().dim == 32

@@ -1,5 +1,6 @@
 """Commands that ask a saved model."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -54,10 +55,16 @@ def recommend(
         bool | None,
         Option("--seen/--no-seen", help="Allow items already had. By default, if users repeat."),
     ] = None,
-    allow: Annotated[str | None, Option(help="A comma list of the only items to give.")] = None,
-    allow_file: Annotated[Path | None, Option(help="The same, with one on each line.")] = None,
-    block: Annotated[str | None, Option(help="A comma list of items never to give.")] = None,
-    block_file: Annotated[Path | None, Option(help="The same, with one on each line.")] = None,
+    allow: Annotated[
+        list[str] | None, Option(help="A comma list of the only items to give.")
+    ] = None,
+    allow_file: Annotated[
+        list[Path] | None, Option(help="The same, with one on each line.")
+    ] = None,
+    block: Annotated[list[str] | None, Option(help="A comma list of items never to give.")] = None,
+    block_file: Annotated[
+        list[Path] | None, Option(help="The same, with one on each line.")
+    ] = None,
     explain: Annotated[bool, Option("--explain", help="Name the items behind each.")] = False,
     items: options.Items = None,
     output: options.OutputFile = None,
@@ -70,13 +77,15 @@ def recommend(
         raise GraphrecError("give one of --user, --history and --all-users")
     if explain and all_users:
         raise GraphrecError("--explain takes one --user or --history")
-    for source in filter(None, (allow_file, block_file)):
+    for source in (allow_file or []) + (block_file or []):
         options.protect_input(str(source), output)
     model = _open(context, device or "auto")
     filters = {
         "allow": _listed(model, "--allow", allow, allow_file),
         "block": _listed(model, "--block", block, block_file),
     }
+    if filters["allow"] == []:
+        raise GraphrecError("the allow list is empty, so nothing could be recommended")
     if seen is None:
         verdict = "allowed (--no-seen)" if model.recommends_seen else "left out (--seen)"
         remark(
@@ -118,18 +127,22 @@ def _open(context: Context, device: str) -> "Recommender":
 
 
 def _listed(
-    model: "Recommender", flag: str, text: str | None, file: Path | None
+    model: "Recommender", flag: str, texts: list[str] | None, files: list[Path] | None
 ) -> list[str] | None:
-    """A list that names no known item is refused: a mistake in it must not let items through."""
+    """All that the flags name together. A mistake in them must not let items through."""
     from graphrec.data.item_lists import read_item_list
 
-    if text is None and file is None:
-        return None
-    ids = options.comma_list(text) + (read_item_list(file) if file else [])
-    if ids and (model.items.encode(ids) < 0).all():
-        advice = f"a file goes in {flag}-file" if text else "it takes one id on each line"
-        raise GraphrecError(f"{flag} names no item that the model knows, as {ids[0]!r}; {advice}")
-    return ids
+    ids = []
+    for source in [*(texts or ()), *(files or ())]:
+        is_file = isinstance(source, Path)
+        named = read_item_list(source) if isinstance(source, Path) else options.comma_list(source)
+        if named and (model.items.encode(named) < 0).all():
+            if is_file:
+                raise GraphrecError(f"{source}: no line is an item of the model, as {named[0]!r}")
+            if os.path.isfile(source):  # noqa: PTH113 (Path raises on a long list)
+                raise GraphrecError(f"{flag} takes ids; a file goes in {flag}-file")
+        ids += named
+    return ids if texts or files else None
 
 
 def _with_progress(tables: Iterator["pa.Table"], users: int) -> Iterator["pa.Table"]:

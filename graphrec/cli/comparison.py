@@ -52,7 +52,11 @@ def _print_catalogue(comparison: "Comparison") -> None:
     print_table(
         [*_NAMES, "NDCG", _GAIN, "HR", "recall", "MRR", "coverage", "seconds"],
         [
-            *(_row(cell, "ndcg@10", others) for cell in comparison.cells),
+            *(
+                _row(cell, "ndcg@10", others)
+                for cell in comparison.cells
+                if cell.model != "popular"
+            ),
             ["popularity", "", *_figures(floor, ["ndcg@10"]), "", *_figures(floor, others)],
         ],
     )

@@ -33,17 +33,15 @@ class Examples:
 
     @classmethod
     def for_training(cls, log: Interactions) -> "Examples":
-        return cls.of_events(log.sequences).contrastable(log.item_sets, len(log.items))
+        """Without the users who have seen every item, for whom no negative exists."""
+        events = cls.of_events(log.sequences)
+        return events[(log.item_sets.lengths < len(log.items))[events.users]]
 
     def __len__(self) -> int:
         return len(self.users)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Examples":
         return Examples(self.sequences, self.users[rows], self.depths[rows], self.candidates[rows])
-
-    def contrastable(self, seen: Ragged, num_items: int) -> "Examples":
-        """Without the users who have seen every item, for whom no negative exists."""
-        return self[(seen.lengths < num_items)[self.users]]
 
     def with_negatives(
         self, seen: Ragged, num_items: int, count: int, rng: np.random.Generator

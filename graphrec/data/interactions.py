@@ -13,6 +13,11 @@ from graphrec.data.vocabulary import Vocabulary
 COMMON_REPEAT_RATE = 0.1
 
 
+def is_common(repeat_rate: float) -> bool:
+    """Whether what a user has had before is worth recommending again."""
+    return repeat_rate > COMMON_REPEAT_RATE
+
+
 @dataclass(frozen=True)
 class Origin:
     """What a log was read from, and what was made of it."""
@@ -61,8 +66,7 @@ class Interactions:
 
     @property
     def repeats_are_common(self) -> bool:
-        """Whether what a user has had before is worth recommending again."""
-        return self.repeat_rate > COMMON_REPEAT_RATE
+        return is_common(self.repeat_rate)
 
     def where(self, keep: np.ndarray) -> "Interactions":
         """The log as if only the marked events had happened: other ids leave no trace."""

@@ -3,6 +3,7 @@
 import numpy as np
 
 from graphrec.data.ragged import Ragged
+from graphrec.data.vocabulary import UNKNOWN
 from graphrec.jit import kernel
 
 
@@ -11,11 +12,11 @@ def draw_negatives(
 ) -> np.ndarray:
     """[len(users), count] items, each uniform over those outside its user's sorted `seen` set.
 
-    Every user must have an unseen item.
+    They are `UNKNOWN` for a user who has seen every item.
     """
-    unseen = num_items - seen.lengths[users]
-    ranks = rng.integers(unseen[:, None], size=(len(users), count))
-    return _nth_unseen(seen.values, seen.offsets, users, ranks)
+    unseen = num_items - seen.lengths[users, None]
+    ranks = rng.integers(unseen.clip(1), size=(len(users), count))
+    return np.where(unseen > 0, _nth_unseen(seen.values, seen.offsets, users, ranks), UNKNOWN)
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Holding events out, so that nothing trained can depend on them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -19,7 +20,10 @@ MAX_EXAMPLES = {VALIDATION: 100_000, TEST: 1_000_000}
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Held-out events, each with one negative, in the training log's item indices."""
+    """Held-out events in the training log's item indices.
+
+    Each has one negative, which is `UNKNOWN` if its user has had every item.
+    """
 
     examples: Examples
     cold_users: np.ndarray
@@ -30,6 +34,12 @@ class HeldOut:
     @property
     def cold_items(self) -> np.ndarray:
         return self.examples.candidates[:, 0] == UNKNOWN
+
+    @cached_property
+    def pairs(self) -> "HeldOut":
+        """The events that have a negative."""
+        paired = self.examples.candidates[:, 1] != UNKNOWN
+        return HeldOut(self.examples[paired], self.cold_users[paired])
 
 
 @dataclass(frozen=True, eq=False)
@@ -96,7 +106,6 @@ def _hold_out(log: Interactions, train: Interactions, parts: np.ndarray, part: i
     sequences = Ragged(items, log.sequences.offsets).where(so_far)
     examples = Examples.of_events(sequences)[parts[so_far] == part]
     seen = examples.sequences.as_sets()
-    examples = examples.contrastable(seen, num_items)
     if len(examples) > MAX_EXAMPLES[part]:
         examples = examples[np.sort(rng.choice(len(examples), MAX_EXAMPLES[part], replace=False))]
     cold = train.users.encode(log.users.ids) == UNKNOWN

@@ -26,10 +26,13 @@ def read_titles(source: Any, settings: ReadSettings, items: Vocabulary) -> pa.Ar
     if "title" not in table.column_names:
         logger.warning("the items have no title column; --set items.columns.title=NAME names one")
         return None
-    table = table.drop_null()
+    if not len(table := table.drop_null()):
+        logger.warning("the items' title column is empty")
+        return None
     indices, firsts = np.unique(items.encode(table["item"]), return_index=True)
     if not (known := indices != UNKNOWN).any():
-        raise GraphrecError(f"none of the items with titles is in the log, as {items.ids[0]} is")
+        theirs, ours = table["item"][0].as_py(), items.ids[0].as_py()
+        raise GraphrecError(f"the titles' ids ({theirs!r}) match no item of the log ({ours!r})")
     rows = np.full(len(items), UNKNOWN)
     rows[indices[known]] = firsts[known]
     titles = table["title"].cast(pa.large_string()).combine_chunks()

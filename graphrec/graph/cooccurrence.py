@@ -20,13 +20,14 @@ def strongest_neighbours(
     keys: np.ndarray,
     seed: int,
     scales: np.ndarray | None = None,
+    loops: bool = False,
 ) -> tuple[Ragged, np.ndarray]:
     """Each item's k strongest neighbours, strongest first, and their weights.
 
     A neighbour gains `window[0, d]` each time it comes d + 1 places before the item, and
     `window[1, d]` when it comes as far after. Its sum is then multiplied by its entry in `scales`.
     Equal weights are ordered by a hash of the seed and both items' `keys`, so a row depends on
-    nothing but its own events.
+    nothing but its own events. With `loops`, an item that repeats is its own neighbour.
     """
     num_items = len(keys)
     tape = _join(sequences.values, sequences.offsets)
@@ -36,7 +37,9 @@ def strongest_neighbours(
     keys = _salted(keys, np.uint64(seed))
 
     def count(rows: tuple[int, int]) -> None:
-        _count_rows(*rows, tape, places, bounds, window, scales, keys, room, neighbours, counts)
+        _count_rows(
+            *rows, tape, places, bounds, window, scales, loops, keys, room, neighbours, counts
+        )
 
     per_task = min(_EVENTS_PER_TASK, len(places) // (2 * CORES) + 1)
     cuts = np.searchsorted(bounds, np.arange(0, len(places), per_task))
@@ -88,6 +91,7 @@ def _count_rows(
     bounds: np.ndarray,
     window: np.ndarray,
     scales: np.ndarray | None,
+    loops: bool,
     keys: np.ndarray,
     room: np.ndarray,
     neighbours: np.ndarray,
@@ -110,6 +114,7 @@ def _count_rows(
                     num_met += tally[other] == 0
                     tally[other] += window[side, distance]
 
+        tally[item] *= loops
         if scales is not None:
             for other in met[:num_met]:
                 tally[other] *= scales[other]
@@ -133,8 +138,8 @@ def _keep_strongest(
         tie_break = scramble(keys[item] * np.uint64(3) + keys[other]) >> half
         # The bits of positive floats sort as the floats do.
         strength = np.uint64(np.float32(tally[other]).view(np.uint32)) << half | tie_break
-        tally[other] = 0
-        if other == item or (kept == len(neighbours) and strength <= best[kept - 1]):
+        weight, tally[other] = tally[other], 0
+        if weight == 0 or (kept == len(neighbours) and strength <= best[kept - 1]):
             continue
         kept = min(kept + 1, len(neighbours))
         slot = kept - 1

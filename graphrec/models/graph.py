@@ -17,7 +17,7 @@ class GraphRecipe(SpreadingRecipe):
     """w[i, j] = Σ d ** −decay / (n[i] ** source_damping · n[j] ** damping), with n the counts.
 
     The sum is over the times that j came d ≤ `window` places after i. The times that it came
-    before i count `backward` as much.
+    before i count `backward` as much. Where users repeat, j may be i.
     """
 
     window: Window = 20
@@ -36,6 +36,7 @@ class GraphRecipe(SpreadingRecipe):
             log.items.hashes(),
             data.config.seed,
             scales=counts.astype(np.float64) ** -self.damping,
+            loops=log.repeats_are_common,
         )
         scales = counts.astype(np.float32) ** -self.source_damping
         return Scored(neighbours, weights * np.repeat(scales, neighbours.lengths))

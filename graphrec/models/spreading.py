@@ -1,6 +1,6 @@
 """What the graph retrievers share: a history's weight spreads along the edges of an item graph."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -52,20 +52,19 @@ class Spreading(Retriever):
         self.max_history = recipe.max_history
 
     def scores(self, histories: Ragged) -> Scores:
-        seeds = weigh_by_recency(histories.latest(self.max_history), self.recipe.recency)
-        return _Reached(self, histories, self.recipe.spread(seeds, self.edges))
+        return _Reached(self, histories, self.recipe.spread(self._seeds(histories), self.edges))
 
     def is_filler(self, score: float) -> bool:
         return score < 0
 
-    def influences(self, history: np.ndarray, items: np.ndarray) -> np.ndarray:
+    def influences(self, history: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Exact shares: they add up to the scores."""
-        latest = Ragged.from_lists([history]).latest(self.max_history)
-        apart = Ragged.from_matrix(latest.values[:, None])
-        seeds = replace(weigh_by_recency(latest, self.recipe.recency), items=apart)
-        candidates = np.tile(items, (len(apart), 1))
-        shares = self.recipe.spread(seeds, self.edges).at(Ragged.from_matrix(candidates))
-        return shares.reshape(candidates.shape)
+        seeds = self._seeds(Ragged.from_lists([history])).summed()
+        apart = self.recipe.spread(Scored.apart(seeds.items.values, seeds.scores), self.edges)
+        return seeds.items.values, apart.at_each(items)
+
+    def _seeds(self, histories: Ragged) -> Scored:
+        return weigh_by_recency(histories.latest(self.max_history), self.recipe.recency)
 
 
 def weigh_by_recency(histories: Ragged, recency: float) -> Scored:

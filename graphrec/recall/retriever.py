@@ -63,14 +63,12 @@ class Retriever(ABC):
         """Whether a result with this score is there only for being popular."""
         return False
 
-    def influences(self, history: np.ndarray, items: np.ndarray) -> np.ndarray:
-        """[latest events, items]: how far each item's score falls without each event."""
+    def influences(self, history: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The history's latest items, and [those, items]: how far a score falls without each."""
         history = history[max(0, len(history) - self.max_history) :]
-        events = range(max(0, len(history) - EXPLAINED_EVENTS), len(history))
-        variants = Ragged.from_lists([history, *(np.delete(history, event) for event in events)])
-        every = np.arange(len(variants))
-        scores = self.predict(
-            Examples(variants, every, variants.lengths, np.tile(items, (len(every), 1)))
-        )
+        sources = np.unique(history[-EXPLAINED_EVENTS:])
+        variants = Ragged.from_lists([history, *(history[history != each] for each in sources)])
+        rows, candidates = np.arange(len(variants)), np.tile(items, (len(variants), 1))
+        scores = self.predict(Examples(variants, rows, variants.lengths, candidates))
         falls = scores[0] - scores[1:]
-        return falls * (np.abs(falls) > _ROUNDING)
+        return sources, falls * (np.abs(falls) > _ROUNDING)

@@ -18,6 +18,11 @@ class Scored:
     scores: np.ndarray
 
     @classmethod
+    def apart(cls, items: np.ndarray, scores: np.ndarray | float = 1) -> "Scored":
+        """A row for each item."""
+        return cls(Ragged.from_matrix(items[:, None]), np.full(len(items), scores, np.float32))
+
+    @classmethod
     def joined(cls, *parts: "Scored") -> "Scored":
         """Each row of the first part, followed by the same row of the others."""
         order = interleaving([part.items for part in parts])
@@ -62,6 +67,11 @@ class Scored:
     def at(self, candidates: Ragged) -> np.ndarray:
         """Each candidate's score in its row, or 0. A row's own items must be distinct."""
         return _looked_up(*self._parts, np.asarray(candidates.values, np.int32), candidates.offsets)
+
+    def at_each(self, items: np.ndarray) -> np.ndarray:
+        """[rows, items]: the same items' scores in every row."""
+        every = np.tile(items, (len(self), 1))
+        return self.at(Ragged.from_matrix(every)).reshape(every.shape)
 
     @property
     def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

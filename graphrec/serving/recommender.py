@@ -14,7 +14,7 @@ from scipy.special import expit
 
 from graphrec.config import ReadSettings
 from graphrec.data.examples import Examples
-from graphrec.data.interactions import COMMON_REPEAT_RATE
+from graphrec.data.interactions import is_common
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.errors import GraphrecError
@@ -50,7 +50,7 @@ class Recommender:
     @property
     def recommends_seen(self) -> bool:
         """Whether results include a user's own items by default, as they do if users repeat."""
-        return self.summary.repeat_rate > COMMON_REPEAT_RATE
+        return is_common(self.summary.repeat_rate)
 
     def score(self, users: Ids, items: Ids) -> np.ndarray:
         """A score for each user and item in turn, given all the user's events.
@@ -136,7 +136,7 @@ class Recommender:
             raise GraphrecError(f"unknown item {str(item)!r}: it has no events in the model's log")
         itself = Ragged.from_matrix(index[None])
         if (vectors := self.retriever.vectors) is None:
-            near = Scored(itself, np.ones(1)).through(self._edges)
+            near = Scored.apart(index).through(self._edges)
         else:
             cosines = (vectors @ vectors[index[0]]) / (self._norms * self._norms[index])
             near = Scored(

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from graphrec import registry
-from graphrec.config import Choice, Config, ConfigSource, configure
+from graphrec.config import Choice, Config, ConfigSource, configure, without_defaults
 from graphrec.data.reading import as_log
 from graphrec.data.splits import Split, split
 from graphrec.errors import GraphrecError
@@ -75,17 +75,18 @@ def compare(
     or any model is a retriever. Finished runs are kept in the folder `cache`, if one is given,
     and are not repeated.
     """
-    base = configure({"model": DEFAULT_MODEL}, config)
+    base = configure({"model": DEFAULT_MODEL}, without_defaults(config))
     if seeds < 1:
         raise GraphrecError(f"seeds must be at least 1, not {seeds}")
     grid = _grid(base, _names(models) or [base.model.name], _names(embeddings))
-    catalogue = catalogue or any(model in registry.retrievers.names() for model, _ in grid)
+    catalogue = catalogue or not all(cell.is_ranker for cell in grid.values())
     log = as_log(log, base.read)
     parts = split(log, base.split)
-    if not parts.validation or not parts.test:
+    needs_negatives = any(cell.is_ranker for cell in grid.values())
+    if not all(each.pairs if needs_negatives else each for each in (parts.validation, parts.test)):
         raise GraphrecError(
             f"the {parts.kind!r} split of {log} leaves nothing to validate or test on; "
-            "it takes users with three or more events, and items that they have not had"
+            "it takes users with three events, and for a ranker items that they have not had"
         )
     kept = None if cache is None else RunCache(Path(cache), f"{log.fingerprint()} {catalogue}")
     runs = {
@@ -118,7 +119,7 @@ def _grid(base: Config, models: list[str], embeddings: list[str]) -> dict[tuple[
         if not registry.model_recipe(name).takes_embedding:
             grid[name, ""] = configure(shared, model=model).spelled_out()
             continue
-        usual = [own] if name in registry.retrievers.names() else [BASELINE, "plain-l2", own]
+        usual = [BASELINE, "plain-l2", own] if configure(model=name).is_ranker else [own]
         for embedding in _choices(base.embedding, embeddings or usual, registry.embedding_recipe):
             config = configure(shared, model=model, embedding=embedding)
             grid[name, embedding["name"]] = config.spelled_out()
@@ -172,7 +173,7 @@ def _cell(
 
 
 def _metrics(finished: Run, parts: Split) -> dict[str, float]:
-    metrics = evaluate(parts.test, finished.scores)
+    metrics = evaluate(parts.test.pairs, finished.scores)
     if finished.metric != AUC:
         del metrics["log_loss"]  # a retriever's scores are not the odds against one negative
     if finished.placings:
@@ -181,17 +182,18 @@ def _metrics(finished: Run, parts: Split) -> dict[str, float]:
 
 
 def _gain(ours: list[Run], base: list[Run], parts: Split) -> Gain:
-    examples = parts.test.examples
     if ours[0].metric == NDCG:
         ndcgs = np.array([discounts(each.placings.ranks) for each in ours + base if each.placings])
-        return mean_gain(examples.users, ndcgs[: len(ours)] - ndcgs[len(ours) :])
-    return auc_gain(examples, [each.scores for each in ours], [each.scores for each in base])
+        return mean_gain(parts.test.examples.users, ndcgs[: len(ours)] - ndcgs[len(ours) :])
+    return auc_gain(
+        parts.test.pairs.examples, [each.scores for each in ours], [each.scores for each in base]
+    )
 
 
 def _popularity(parts: Split, catalogue: bool) -> dict[str, float]:
     """The floor for any model: each item scored by its number of training events."""
     train, test, popular = parts.train, parts.test, Popular(parts.train.item_counts)
-    metrics = {AUC: popularity_auc(train, test)}
+    metrics = {AUC: popularity_auc(train, test.pairs)}
     if catalogue:
         metrics |= evaluate_placings(
             train, test, place(popular, train, test.examples, max(CUTOFFS))

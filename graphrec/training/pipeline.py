@@ -74,9 +74,11 @@ class PipelineFitter:
         judging = np.unique(events.users, return_inverse=True)[1] % JUDGING_USERS == 1
         repeats = self.log.repeats_are_common
         lists = CandidateLists.of(stage, events[~judging], repeats)
-        if lists.events:
+        if len(lists.targets):
             found = len(lists.targets) / lists.events
             logger.info(f"The candidates held the next item after {found:.0%} of histories.")
+        else:
+            logger.warning("too few events to train the re-ranker on; it blends its inputs evenly")
         trainer = RerankerTrainer(lists, self.recipe, self.config)
         peak = trainer.fit(
             CandidateLists.of(stage, events[judging], repeats) if judging.any() else None

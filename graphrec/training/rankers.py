@@ -46,8 +46,8 @@ class RankerTrainer(Trainer[Ranker]):
         return self.network.embedding.penalty()
 
     def validate(self, held_out: HeldOut) -> float:
-        logits = self.network.predict(held_out.examples)
-        return auc(held_out.examples.labels().ravel(), logits.ravel())
+        pairs = held_out.pairs.examples
+        return auc(pairs.labels().ravel(), self.network.predict(pairs).ravel())
 
     def arrays(self) -> Arrays:
         return {

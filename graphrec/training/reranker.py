@@ -37,7 +37,7 @@ class CandidateLists:
         rows, lengths, targets = [stage.read(none).features(none)], [none.lengths], [none.values]
         for histories, eligible, wanted in requests(events, include_seen):
             evidence = stage.read(histories)
-            candidates = evidence.candidates(1, eligible)
+            candidates = evidence.candidates(10, eligible)
             owners = candidates.owners()
             is_target = candidates.values == wanted[owners]
             found = np.bincount(owners, is_target, len(candidates)) > 0

@@ -43,10 +43,11 @@ def run(parts: Split, config: Config, catalogue: bool) -> Run:
     fitter = fitter_for(TrainingData(parts.train, config))
     peak = fitter.fit(parts.validation)
     model = config.model_recipe().open(fitter.arrays(), config.device)
-    seconds, events = time.perf_counter() - started, parts.test.examples
-    placings = place(model, parts.train, events, max(CUTOFFS)) if catalogue else None
+    seconds = time.perf_counter() - started
+    scores = model.predict(parts.test.pairs.examples)
+    placings = place(model, parts.train, parts.test.examples, max(CUTOFFS)) if catalogue else None
     assert peak.validation is not None
-    return Run(model.predict(events), placings, fitter.metric, peak.validation, peak.epoch, seconds)
+    return Run(scores, placings, fitter.metric, peak.validation, peak.epoch, seconds)
 
 
 @dataclass(frozen=True)

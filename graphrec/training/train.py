@@ -57,7 +57,7 @@ def train(
     final = fitter.fit()
     if validation is None and final.validation is not None:
         kind, validation = "latest", final.validation
-    epochs = settings.training.epochs or final.epoch
+    epochs = final.epoch and (settings.training.epochs or final.epoch)
     summary = Summary(epochs, kind, fitter.metric, validation, log.repeat_rate)
     trained = Trained(settings, summary, log, data.graph, fitter.arrays(), titles)
     return Recommender(trained, settings.device)
@@ -66,7 +66,8 @@ def train(
 def _rehearse(log: Interactions, config: Config) -> tuple[str | None, float, float | None]:
     """The split that was used, the best number of epochs on it, and the validation metric there."""
     parts = split(log, config.split)
-    if not parts.validation:
+    events = parts.validation.pairs if config.is_ranker else parts.validation
+    if not events or len(parts.train) == len(parts.train.users):
         logger.warning("too few events to validate on; set training.epochs to choose their number")
         return None, config.training.epochs or EPOCHS_WITHOUT_VALIDATION, None
     if (cold := parts.validation.cold_items.mean()) > MANY_NEW_ITEMS:

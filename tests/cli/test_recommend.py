@@ -73,6 +73,7 @@ def test_lists_come_from_flags_and_files(cli, films, text):
         ("--user v --block-file absent.txt", "No such file"),
         ("--user v --items films.csv -o films.csv", "is the input"),
         ("--user v --set graph.k=3", "settings are fixed"),
+        ("--user v --allow=", "allow list is empty"),
         ("--all-users --explain", "one --user or --history"),
     ],
 )
@@ -93,3 +94,8 @@ def test_compare_prints_whole_catalogue_figures(cli, events):
     text, cell = cli(*command).out, json.loads(cli(*command, "--json").out)["cells"][0]
     for name in ("ndcg@10", "hr@10", "recall@10", "mrr@10", "coverage@10", "tail_ndcg@10"):
         assert f"{cell['metrics'][name]:.4f}" in text
+
+
+def test_repeated_flags_add_up_and_a_stranger_aborts_nothing(cli, films):
+    found = rows(cli, films, "--history", "007", "--block=7", "--block=gone", "--block=8")
+    assert [row["item"] for row in found] == ["9"]

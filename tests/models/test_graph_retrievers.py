@@ -34,13 +34,15 @@ def sequences(log):
     return [log.sequences[user].tolist() for user in range(len(log.users))]
 
 
-def test_graph_matches_its_formula(small):
+@pytest.mark.parametrize("repeats", [True, False])
+def test_graph_matches_its_formula(small, repeats, monkeypatch):
+    monkeypatch.setattr("graphrec.data.interactions.COMMON_REPEAT_RATE", 0 if repeats else 1)
     settings = {"window": 3, "decay": 0.7, "backward": 0.3, "damping": 0.2, "source_damping": 0.6}
     model, counts = fitted(small, "graph", recency=2, **settings), small.item_counts
     forward = np.zeros((40, 40))
     for items in sequences(small):
         for (early, i), (late, j) in combinations(enumerate(items), 2):
-            forward[i, j] += (late - early) ** -0.7 * (late - early <= 3 and i != j)
+            forward[i, j] += (late - early) ** -0.7 * (late - early <= 3 and (repeats or i != j))
     expected = (forward + 0.3 * forward.T) / np.outer(counts**0.6, counts**0.2)
     np.testing.assert_allclose(matrix(model), expected, rtol=1e-5)
 

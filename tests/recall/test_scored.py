@@ -13,8 +13,7 @@ def random_rows(rows, seed, columns=30):
 
 
 def dense(scored):
-    every = np.tile(np.arange(30), (len(scored), 1))
-    return scored.at(Ragged.from_matrix(every)).reshape(every.shape)
+    return scored.at_each(np.arange(30))
 
 
 @pytest.mark.parametrize("seed", range(5))

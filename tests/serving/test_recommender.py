@@ -130,8 +130,8 @@ def test_an_empty_allow_list_gives_nothing(each_kind):
     assert sum(map(len, each_kind.recommend_all(allow=[]))) == 0
 
 
-def test_reasons_are_history_items_with_shares(each_kind):
-    history = ["i1", "i2", "i3", "i2"]
+@pytest.mark.parametrize("history", [["i1", "i2", "i3", "i2"], ["i1"] * 3])
+def test_reasons_are_history_items_with_shares(each_kind, history):
     reasons = [each.because for each in each_kind.recommend(history=history, explain=True)]
     assert sum(map(bool, reasons)) >= 8
     for because in filter(None, reasons):

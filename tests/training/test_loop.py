@@ -103,3 +103,7 @@ def test_a_log_too_small_to_validate_still_trains(log_of, caplog):
 def test_a_missing_gpu_is_named(log):
     with pytest.raises(GraphrecError, match="sees 0 CUDA devices"):
         graphrec.train(log, device="cuda")
+
+
+def test_a_split_that_leaves_no_next_item_is_skipped(log_of):
+    assert graphrec.train(log_of({"u": "abc", "v": "def"}), "sasrec").summary.epochs == 3

@@ -91,3 +91,19 @@ def test_a_parts_settings_are_checked_used_and_saved(log):
 def test_bad_settings(settings, message):
     with pytest.raises(GraphrecError, match=message):
         configure(settings).spelled_out()
+
+
+@pytest.mark.parametrize("name", ["pipeline", "graph"])
+def test_users_who_have_had_every_item_still_count(log_of, name):
+    rng = np.random.default_rng(0)
+    log = log_of({user: [*range(8), *rng.integers(8, size=8).repeat(5)] for user in range(60)})
+    result = graphrec.compare(log, [name], seeds=1, config=BRIEF)
+    assert result.events["test"] == 60
+    assert result.cells[0].metrics["mrr@10"] > 0.85
+    with pytest.raises(GraphrecError, match="for a ranker items that they have not had"):
+        graphrec.compare(log, ["din"])
+
+
+def test_an_untrained_reranker_is_reported(log_of, caplog):
+    graphrec.train(log_of({"u": "ab", "v": "bc"}))
+    assert "too few events to train the re-ranker" in caplog.text

@@ -37,6 +37,7 @@ benchmarks: install .venv-peers/.installed
 	$(BIN)/python benchmarks/item_knn.py $(DATA)
 	$(BIN)/python benchmarks/sasrec.py $(DATA)
 	$(BIN)/python benchmarks/latency.py
+	$(BIN)/python benchmarks/search.py $(DATA)
 
 .venv-peers/.installed: benchmarks/node2vec_peers.txt
 	$(PYTHON) -m venv .venv-peers

@@ -130,7 +130,7 @@ def configure(*sources: ConfigSource, **shortcuts: Any) -> Config:
     given = {key: value for key, value in shortcuts.items() if value is not None}
     values: dict[str, Any] = {}
     for source in (*sources, given):
-        later = _flat(source)
+        later = flat(source)
         if any(values.get(key, later[key]) != later[key] for key in later.keys() & _CHOICES):
             values = without_defaults(values)
         values |= later
@@ -150,20 +150,21 @@ def configure(*sources: ConfigSource, **shortcuts: Any) -> Config:
 
 def without_defaults(source: ConfigSource) -> dict[str, Any]:
     """A saved model's config spells out its defaults, which must not bind another model."""
-    values = _flat(source)
+    values = flat(source)
     if not values.keys() >= {*TrainingSettings.dotted_keys("training.")}:
         return values
     names = {key: values[key] for key in _NAMES & values.keys()}
-    defaults = _flat(configure(names).spelled_out()).items()
+    defaults = flat(configure(names).spelled_out()).items()
     return {key: value for key, value in values.items() if (key, value) not in defaults} | names
 
 
-def _flat(source: ConfigSource) -> dict[str, Any]:
-    leaves = _leaves(_as_mapping(source))
+def flat(source: ConfigSource) -> dict[str, Any]:
+    """By dotted keys."""
+    leaves = _leaves(as_mapping(source))
     return {f"{key}.name" if f"{key}.name" in _NAMES else key: value for key, value in leaves}
 
 
-def _as_mapping(source: ConfigSource) -> Mapping[str, Any]:
+def as_mapping(source: ConfigSource) -> Mapping[str, Any]:
     if source is None or isinstance(source, Mapping):
         return source or {}
     if isinstance(source, Config):

@@ -11,6 +11,7 @@ import graphrec
 from graphrec.cli import options
 from graphrec.cli.output import deliver, remark
 from graphrec.cli.results import deliver_results
+from graphrec.cli.tuning import spread_over
 from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
@@ -69,17 +70,20 @@ def recommend(
     items: options.Items = None,
     output: options.OutputFile = None,
     device: options.Device = "auto",
+    address: options.Address = None,
     overrides: options.Overrides = None,
     as_json: options.Json = False,
 ) -> None:
     """Recommend items for a user, a history, or every user."""
     if (user is not None) + (history is not None) + all_users != 1:
         raise GraphrecError("give one of --user, --history and --all-users")
+    if address and not all_users:
+        raise GraphrecError("--address takes --all-users")
     if explain and all_users:
         raise GraphrecError("--explain takes one --user or --history")
     for source in (allow_file or []) + (block_file or []):
         options.protect_input(str(source), output)
-    model = _open(context, device or "auto")
+    model = _open(context, "cpu" if address else device or "auto")
     filters = {
         "allow": _listed(model, "--allow", allow, allow_file),
         "block": _listed(model, "--block", block, block_file),
@@ -92,8 +96,9 @@ def recommend(
             f"{model.summary.repeat_rate:.1%} of events are repeats, so seen items are {verdict}."
         )
     if all_users:
-        tables = _with_progress(model.recommend_all(k, seen, **filters), len(model.users))
-        deliver(tables, output, as_json, few=False)
+        with spread_over(address, None, "cpu") as spread:
+            tables = model.recommend_all(k, seen, spread=spread, **filters)
+            deliver(_with_progress(tables, len(model.users)), output, as_json, few=False)
         return
     had = None if history is None else options.comma_list(history)
     best = model.recommend(user, history=had, k=k, include_seen=seen, explain=explain, **filters)

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from graphrec import __version__
-from graphrec.cli import answering, data, embedding, plugins, training
+from graphrec.cli import answering, data, embedding, plugins, training, tuning
 from graphrec.errors import GraphrecError
 
 app = typer.Typer(
@@ -23,6 +23,7 @@ for command in (
     data.inspect,
     training.compare,
     training.train,
+    tuning.tune,
     answering.score,
     answering.recommend,
     answering.similar,

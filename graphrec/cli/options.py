@@ -25,6 +25,11 @@ Seed = Annotated[int | None, Option(help="Seeds the weights, the batches and the
 Split = Annotated[
     str | None, Option(help="last, time or user. By default time, if the log has times.")
 ]
+Address = Annotated[
+    str | None,
+    Option(help="A Ray cluster: HOST:PORT, auto for the one here, or local to start one."),
+]
+Gpus = Annotated[float | None, Option(help="Such as 0.25. By default, from what the cluster has.")]
 ConfigFile = Annotated[Path | None, Option("--config", help="A YAML file of settings.")]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting, such as graph.k=16.")

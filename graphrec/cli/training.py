@@ -11,6 +11,7 @@ from graphrec.cli import options
 from graphrec.cli.comparison import print_comparison
 from graphrec.cli.data import read_aloud
 from graphrec.cli.output import print_json, print_table, remark
+from graphrec.cli.tuning import spread_over
 
 _MODELS = "pipeline, sasrec, graph, din, or another model from `graphrec plugins`."
 _EMBEDDINGS = "res-attention, plain, another name from `graphrec plugins`, or a file of vectors."
@@ -77,6 +78,8 @@ def compare(
         Path | None, Option(envvar="GRAPHREC_CACHE", help="Where finished runs are kept.")
     ] = None,
     fresh: Annotated[bool, Option("--fresh", help="Neither reuse nor keep runs.")] = False,
+    address: options.Address = None,
+    gpus_per_trial: options.Gpus = None,
     config: options.ConfigFile = None,
     overrides: options.Overrides = None,
     columns: options.Columns = None,
@@ -94,15 +97,18 @@ def compare(
     from platformdirs import user_cache_path
 
     settings = options.config_from(context.params)
-    comparison = graphrec.compare(
-        read_aloud(log, settings),
-        options.comma_list(model),
-        options.comma_list(embedding),
-        seeds=seeds,
-        catalogue=catalogue,
-        config=settings,
-        cache=None if fresh else cache or user_cache_path("graphrec") / "runs",
-    )
+    events = read_aloud(log, settings)
+    with spread_over(address, gpus_per_trial, settings.device) as spread:
+        comparison = graphrec.compare(
+            events,
+            options.comma_list(model),
+            options.comma_list(embedding),
+            seeds=seeds,
+            catalogue=catalogue,
+            config=settings,
+            cache=None if fresh else cache or user_cache_path("graphrec") / "runs",
+            spread=spread,
+        )
     print_json(asdict(comparison)) if as_json else print_comparison(comparison)
 
 

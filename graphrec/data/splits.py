@@ -51,6 +51,13 @@ class Split:
     validation: HeldOut
     test: HeldOut
 
+    def require_held_out(self, with_negatives: bool) -> None:
+        if not all(each.pairs if with_negatives else each for each in (self.validation, self.test)):
+            raise GraphrecError(
+                f"the {self.kind!r} split leaves nothing to validate or test on; "
+                "it takes users with three events, and for a ranker items that they have not had"
+            )
+
 
 def split(log: Interactions, kind: SplitKind = "auto") -> Split:
     """Split the same way, with the same negatives, for every model and seed."""

@@ -15,7 +15,9 @@ from graphrec.models.recipes import (
     EmbeddingRecipe,
     Penalised,
     Pretrained,
+    Space,
     TrainingData,
+    between,
 )
 from graphrec.nn.embedding import ItemEmbedding, PlainEmbedding
 
@@ -46,6 +48,9 @@ class Res(Penalised):
             central = name
 
         return ResPlugged
+
+    def space(self) -> Space:
+        return super().space() | {"graph.window": between(1, 8), "graph.k": between(4, 32)}
 
     def build(self, data: TrainingData) -> ItemEmbedding:
         from graphrec.nn.res_embedding import ResEmbedding  # PyG takes seconds to import

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 
 from graphrec.data.ragged import Ragged, ranges
 from graphrec.data.vocabulary import UNKNOWN
-from graphrec.models.recipes import RetrieverRecipe
+from graphrec.models.recipes import RetrieverRecipe, Space, between
 from graphrec.nn import kernels
 from graphrec.nn.dropout import Dropout
 from graphrec.nn.embedding import ItemEmbedding
@@ -41,6 +41,14 @@ class EncoderRecipe(RetrieverRecipe):
     max_history: PositiveInt = 50
     temperature: Annotated[float, Field(ge=1 / MAX_LOGIT)] = 0.09
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
+
+    def space(self) -> Space:
+        return {
+            "embedding.dim": [64, 128, 256],
+            "training.learning_rate": between(5e-4, 5e-3),
+            "model.temperature": between(0.05, 0.15),
+            "model.dropout": between(0, 0.4, log=False),
+        }
 
     def build(self, embedding: ItemEmbedding) -> "Encoder":
         raise NotImplementedError

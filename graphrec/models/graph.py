@@ -6,7 +6,7 @@ import numpy as np
 from pydantic import Field
 
 from graphrec.graph.cooccurrence import strongest_neighbours
-from graphrec.models.recipes import TrainingData
+from graphrec.models.recipes import Space, TrainingData, between
 from graphrec.models.spreading import Recency, Share, SpreadingRecipe
 from graphrec.recall.scored import Scored
 
@@ -25,6 +25,11 @@ class GraphRecipe(SpreadingRecipe):
     backward: Share = 0.25
     damping: Share = 0.1
     source_damping: Share = 0.5
+
+    def space(self) -> Space:
+        shares = ("decay", "backward", "damping", "source_damping")
+        own = {f"model.{name}": between(0, 1, log=False) for name in shares}
+        return super().space() | own | {"model.window": between(1, 50)}
 
     def edges(self, data: TrainingData) -> Scored:
         log, counts = data.log, data.log.item_counts

@@ -15,7 +15,7 @@ from graphrec.errors import GraphrecError, unknown
 from graphrec.models.encoder import EncoderRecipe
 from graphrec.models.layers import relu_network
 from graphrec.models.popular import Popular
-from graphrec.models.recipes import RetrieverRecipe
+from graphrec.models.recipes import RetrieverRecipe, Space
 from graphrec.models.spreading import weigh_by_recency
 from graphrec.nn.weights import restored
 from graphrec.recall.arrays import Arrays, under
@@ -52,6 +52,16 @@ class PipelineRecipe(RetrieverRecipe):
             raise unknown("part of the pipeline", stray, recipe.retrievers)
         parts = {name: part.model_dump(mode="json") for name, part in recipe.recipes().items()}
         return recipe.model_copy(update={"parts": parts})
+
+    def space(self) -> Space:
+        """That of its learned retrievers, or of all if it has none."""
+        recipes = self.recipes()
+        learned = {name: each for name, each in recipes.items() if each.takes_embedding}
+        return {
+            key.replace("model.", f"model.parts.{name}.", 1): spec
+            for name, recipe in (learned or recipes).items()
+            for key, spec in recipe.space().items()
+        }
 
     def recipes(self) -> dict[str, RetrieverRecipe]:
         if any(issubclass(registry.retrievers[name], PipelineRecipe) for name in self.retrievers):

@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field, PositiveInt
 
 from graphrec.models.graph import GraphRecipe
-from graphrec.models.recipes import TrainingData
+from graphrec.models.recipes import Space, TrainingData, between
 from graphrec.recall.scored import Scored
 
 
@@ -20,6 +20,9 @@ class PPRRecipe(GraphRecipe):
     neighbours: PositiveInt = 50
     restart: Annotated[float, Field(ge=0.01, lt=1)] = 0.5
     tolerance: Annotated[float, Field(ge=1e-9, le=0.01)] = 1e-3
+
+    def space(self) -> Space:
+        return super().space() | {"model.restart": between(0.15, 0.9, log=False)}
 
     def edges(self, data: TrainingData) -> Scored:
         return super().edges(data).normalised()

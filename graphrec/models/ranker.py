@@ -12,7 +12,7 @@ from graphrec.data.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.models.graph import GraphRecipe
 from graphrec.models.layers import relu_network
-from graphrec.models.recipes import ModelRecipe
+from graphrec.models.recipes import ModelRecipe, Space, between
 from graphrec.models.shortlisted import Shortlisted
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.weights import restored_on
@@ -28,6 +28,13 @@ class RankerRecipe(ModelRecipe):
     hidden: tuple[PositiveInt, ...] = (200, 80)
     max_history: PositiveInt = 50
     candidates: PositiveInt = 500
+
+    def space(self) -> Space:
+        return {
+            "embedding.dim": [16, 32, 64],
+            "training.learning_rate": between(1e-3, 1e-2),
+            "model.max_history": [10, 20, 50],
+        }
 
     def build(self, embedding: ItemEmbedding) -> "Ranker":
         raise NotImplementedError

@@ -1,10 +1,10 @@
 """The interfaces of recipes. They import no torch, which `embed` and graph retrievers skip."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
@@ -23,6 +23,9 @@ if TYPE_CHECKING:
 
 DEFAULT_DIM = 32
 
+Built = TypeVar("Built")
+Space = dict[str, Any]
+
 
 @dataclass(frozen=True, eq=False)
 class TrainingData:
@@ -30,14 +33,35 @@ class TrainingData:
 
     log: Interactions
     config: Config
+    shelf: Callable[[str, Callable[[], Any]], Any] | None = None  # builds each key's value once
 
     @cached_property
     def graph(self) -> InterestGraph:
-        settings = self.config.graph
-        return InterestGraph.from_log(self.log, settings.window, settings.k, seed=self.config.seed)
+        settings, seed = self.config.graph, self.config.seed
+        return self.once(
+            "graph",
+            lambda: InterestGraph.from_log(self.log, settings.window, settings.k, seed=seed),
+        )
+
+    def once(self, name: str, build: Callable[[], Built]) -> Built:
+        """Trials with the same events, seed and graph share what they build under one name."""
+        if self.shelf is None:
+            return build()
+        config = self.config
+        return self.shelf(f"{self.log.fingerprint()} {config.seed} {config.graph} {name}", build)
 
 
-class ModelRecipe(Settings):
+def between(low: float, high: float, *, log: bool = True) -> dict[str, Any]:
+    return {"low": low, "high": high, "log": log}
+
+
+class Recipe(Settings):
+    def space(self) -> Space:
+        """What a search tries by default: for dotted keys, a list of choices or a range."""
+        return {}
+
+
+class ModelRecipe(Recipe):
     """Fitting a model gives named arrays, and it answers from those alone, saved or not."""
 
     takes_embedding: ClassVar[bool] = False
@@ -56,7 +80,7 @@ class RetrieverRecipe(ModelRecipe):
         raise NotImplementedError
 
 
-class EmbeddingRecipe(Settings):
+class EmbeddingRecipe(Recipe):
     def build(self, data: TrainingData) -> "ItemEmbedding":
         raise NotImplementedError
 
@@ -70,6 +94,9 @@ class Penalised(EmbeddingRecipe):
 
     l2: NonNegativeFloat = 8.0
     l2_count: PositiveFloat | None = 5
+
+    def space(self) -> Space:
+        return {"embedding.l2": between(2, 64), "embedding.l2_count": between(1, 20)}
 
     def options(self, data: TrainingData) -> dict[str, Any]:
         """The keyword arguments of `ItemEmbedding`."""
@@ -107,7 +134,9 @@ class Pretrained(Penalised):
 
         from graphrec.nn.embedding import FineTunedEmbedding, FrozenEmbedding
 
-        vectors = self.checked(self.item_vectors(data), len(data.log.items))
+        own = self.model_dump_json(exclude=set(Pretrained.model_fields))
+        vectors = data.once(f"{data.config.embedding.name} {own}", lambda: self.item_vectors(data))
+        vectors = self.checked(vectors, len(data.log.items))
         vectors = vectors - np.nanmean(vectors, axis=0, dtype=np.float64).astype(np.float32)
         length = np.sqrt(np.nanmean(np.square(vectors).sum(1)))
         table = torch.from_numpy(np.nan_to_num(vectors * (self.norm / (length or 1)))).float()

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from graphrec.data.ragged import Ragged
 from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
 from graphrec.models.layers import relu_network
+from graphrec.models.recipes import Space
 from graphrec.nn.dropout import Dropout
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.sparse import group_softmax, pair_dots, take, weighted_sums
@@ -16,6 +17,9 @@ from graphrec.nn.sparse import group_softmax, pair_dots, take, weighted_sums
 
 class SASRecRecipe(EncoderRecipe):
     layers: PositiveInt = 2
+
+    def space(self) -> Space:
+        return super().space() | {"model.layers": [1, 2, 3]}
 
     def build(self, embedding: ItemEmbedding) -> Encoder:
         return SASRec(embedding, self)

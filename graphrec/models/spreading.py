@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt
 
 from graphrec.data.ragged import Ragged
 from graphrec.models.popular import Popular
-from graphrec.models.recipes import RetrieverRecipe, TrainingData
+from graphrec.models.recipes import RetrieverRecipe, Space, TrainingData, between
 from graphrec.recall.arrays import Arrays, pack_edges, unpack_edges
 from graphrec.recall.eligible import Eligible
 from graphrec.recall.retriever import Retriever, Scores
@@ -26,6 +26,9 @@ class SpreadingRecipe(RetrieverRecipe):
     neighbours: PositiveInt = 100
     recency: Recency = 1
     max_history: PositiveInt = 20
+
+    def space(self) -> Space:
+        return {"model.recency": between(0, 2.5, log=False), "model.neighbours": between(20, 400)}
 
     def edges(self, data: TrainingData) -> Scored:
         """For each item, at most `neighbours` others, with positive weights."""

@@ -5,7 +5,7 @@ from pydantic import Field, PositiveFloat, PositiveInt
 
 from graphrec.data.ragged import Ragged, running_total
 from graphrec.jit import in_threads, kernel
-from graphrec.models.recipes import TrainingData
+from graphrec.models.recipes import Space, TrainingData, between
 from graphrec.models.spreading import Recency, Share, SpreadingRecipe
 from graphrec.nn.kernels import distinct
 from graphrec.recall.scored import Scored
@@ -26,6 +26,10 @@ class SwingRecipe(SpreadingRecipe):
     damping: Share = 0.5
     max_items: PositiveInt = 100
     max_users: PositiveInt = Field(200, le=5000)
+
+    def space(self) -> Space:
+        own = {"model.alpha": between(0.5, 20), "model.damping": between(0, 1, log=False)}
+        return super().space() | own
 
     def edges(self, data: TrainingData) -> Scored:
         log = data.log

@@ -10,6 +10,7 @@ from torch.nn import functional as F
 
 from graphrec.data.ragged import Ragged
 from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
+from graphrec.models.recipes import Space, between
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.sparse import group_sums
 from graphrec.recall.topk import top_k
@@ -27,6 +28,9 @@ class VectorsRecipe(EncoderRecipe):
 
     max_history: PositiveInt = 10
     centres: PositiveInt = Field(1, le=32)
+
+    def space(self) -> Space:
+        return {"model.max_history": between(1, 50), "model.centres": between(1, 8)}
 
     def build(self, embedding: ItemEmbedding) -> Encoder:
         return Centres(embedding, self)

@@ -8,12 +8,16 @@ from torch import Tensor
 from graphrec.data.ragged import Ragged
 from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
 from graphrec.models.layers import relu_network
+from graphrec.models.recipes import Space, between
 from graphrec.nn.embedding import ItemEmbedding
 
 
 class YouTubeDNNRecipe(EncoderRecipe):
     max_history: PositiveInt = 10
     hidden: tuple[PositiveInt, ...] = (256,)
+
+    def space(self) -> Space:
+        return super().space() | {"model.max_history": between(2, 50)}
 
     def build(self, embedding: ItemEmbedding) -> Encoder:
         return YouTubeDNN(embedding, self)

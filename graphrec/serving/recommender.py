@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -27,6 +27,7 @@ from graphrec.serving import store
 from graphrec.serving.explaining import explain
 from graphrec.serving.results import Reason, Recommendation
 from graphrec.serving.trained import Trained
+from graphrec.spread import Spread, in_turn
 
 logger = logging.getLogger("graphrec")
 
@@ -39,10 +40,13 @@ class Recommender:
     """Made by `graphrec.train` or `graphrec.load`. Unknown ids are reported through `logging`."""
 
     def __init__(self, trained: Trained, device: str = "auto") -> None:
-        self.trained = trained
+        self.trained, self.device = trained, device
         self.config, self.summary, self.graph = trained.config, trained.summary, trained.graph
         self.users, self.items = trained.log.users, trained.log.items
         self.retriever = self.config.model_recipe().open(trained.arrays, device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Recommender, (self.trained, self.device)
 
     def __repr__(self) -> str:
         return f"Recommender({self.config.title}, trained on {self.trained.log})"
@@ -106,28 +110,14 @@ class Recommender:
         *,
         allow: Ids | None = None,
         block: Ids | None = None,
+        spread: Spread = in_turn,
     ) -> Iterator[pa.Table]:
         """Every user's results, as tables of user, item, rank, score and perhaps title."""
         k, allowed = min(_count(k), len(self.items)), self._allowed(allow, block)
-        sequences, step = self.trained.log.sequences, max(1, _ROWS_PER_TABLE // max(k, 16))
-
-        def best(users: np.ndarray) -> Scored:
-            return self._best(sequences.rows(users), k, include_seen, allowed)
-
-        for first in range(0, len(self.users), step):
-            users = np.arange(first, min(first + step, len(self.users)))
-            batches = np.split(users, range(HISTORIES_PER_BATCH, len(users), HISTORIES_PER_BATCH))
-            found = Scored.stacked(*in_threads(best, batches, self.retriever.threads))
-            items, titles = found.items, self.trained.titles
-            columns = {
-                "user": self.users.decode(first + items.owners()),
-                "item": self.items.decode(items.values),
-                "rank": items.ranks() + 1,
-                "score": self._shown(found.scores),
-            }
-            yield pa.table(
-                columns | ({} if titles is None else {"title": titles.take(items.values)})
-            )
+        step, count = max(1, _ROWS_PER_TABLE // max(k, 16)), len(self.users)
+        shards = [range(first, min(first + step, count)) for first in range(0, count, step)]
+        work = partial(Recommender._table, k=k, include_seen=include_seen, allowed=allowed)
+        return (table for _, table in spread(work, self, shards, ordered=True))
 
     def similar(self, item: Any, k: int = 10) -> list[Recommendation]:
         """The k items nearest to one: by cosine, or in a model without vectors by edge weight."""
@@ -155,6 +145,25 @@ class Recommender:
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a new folder, or replace the model in one. Any other folder is refused."""
         store.publish(Path(folder), self.trained.write)
+
+    def _table(
+        self, shard: range, k: int, include_seen: bool | None, allowed: np.ndarray | None
+    ) -> pa.Table:
+        def best(users: np.ndarray) -> Scored:
+            return self._best(self.trained.log.sequences.rows(users), k, include_seen, allowed)
+
+        batches = np.split(
+            np.array(shard), range(HISTORIES_PER_BATCH, len(shard), HISTORIES_PER_BATCH)
+        )
+        found = Scored.stacked(*in_threads(best, batches, self.retriever.threads))
+        items, titles = found.items, self.trained.titles
+        columns = {
+            "user": self.users.decode(shard.start + items.owners()),
+            "item": self.items.decode(items.values),
+            "rank": items.ranks() + 1,
+            "score": self._shown(found.scores),
+        }
+        return pa.table(columns | ({} if titles is None else {"title": titles.take(items.values)}))
 
     def _best(
         self, histories: Ragged, k: int, include_seen: bool | None, allowed: np.ndarray | None

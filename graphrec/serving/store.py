@@ -22,6 +22,7 @@ from graphrec.files import PARTIAL_PREFIX, checksum, flush, replacing
 
 FORMAT = 1
 POINTER, _LOCK = "graphrec.json", ".graphrec.lock"
+SEARCH = ".graphrec-search"  # where a search keeps its state, before there is a model
 _VERSION = re.compile(r"version-[0-9a-f]{16}")
 
 Loaded = TypeVar("Loaded")
@@ -108,4 +109,6 @@ def _read_pointer(folder: Path) -> dict[str, Any]:
 
 def _is_ours(entry: Path) -> bool:
     name = entry.name
-    return name == _LOCK or name.startswith(PARTIAL_PREFIX) or bool(_VERSION.fullmatch(name))
+    return (
+        name in (_LOCK, SEARCH) or name.startswith(PARTIAL_PREFIX) or bool(_VERSION.fullmatch(name))
+    )

@@ -14,12 +14,13 @@ from graphrec.config import Choice, Config, ConfigSource, configure, without_def
 from graphrec.data.reading import as_log
 from graphrec.data.splits import Split, split
 from graphrec.errors import GraphrecError
-from graphrec.evaluation.evaluator import evaluate, popularity_auc
+from graphrec.evaluation.evaluator import popularity_auc
 from graphrec.evaluation.intervals import Gain, auc_gain, mean_gain
 from graphrec.evaluation.metrics import AUC
 from graphrec.evaluation.retrieval import CUTOFFS, NDCG, discounts, evaluate_placings, place
 from graphrec.models.popular import Popular
 from graphrec.settings import Settings
+from graphrec.spread import Spread, in_turn
 from graphrec.training.runs import Run, RunCache, run
 
 logger = logging.getLogger("graphrec")
@@ -66,6 +67,7 @@ def compare(
     catalogue: bool = False,
     config: ConfigSource = None,
     cache: str | PathLike[str] | None = None,
+    spread: Spread = in_turn,
 ) -> Comparison:
     """Train every model with every embedding, stop each on validation, and score it on test.
 
@@ -82,19 +84,11 @@ def compare(
     catalogue = catalogue or not all(cell.is_ranker for cell in grid.values())
     log = as_log(log, base.read)
     parts = split(log, base.split)
-    needs_negatives = any(cell.is_ranker for cell in grid.values())
-    if not all(each.pairs if needs_negatives else each for each in (parts.validation, parts.test)):
-        raise GraphrecError(
-            f"the {parts.kind!r} split of {log} leaves nothing to validate or test on; "
-            "it takes users with three events, and for a ranker items that they have not had"
-        )
+    parts.require_held_out(with_negatives=any(cell.is_ranker for cell in grid.values()))
     kept = None if cache is None else RunCache(Path(cache), f"{log.fingerprint()} {catalogue}")
-    runs = {
-        names: [
-            _run(parts, configure(cell, seed=base.seed + n), catalogue, kept) for n in range(seeds)
-        ]
-        for names, cell in grid.items()
-    }
+    configs = [configure(cell, seed=base.seed + n) for cell in grid.values() for n in range(seeds)]
+    finished = _runs(parts, configs, catalogue, kept, spread)
+    runs = {names: finished[n * seeds : (n + 1) * seeds] for n, names in enumerate(grid)}
     events = {
         "train": len(parts.train),
         "validation": len(parts.validation),
@@ -138,24 +132,34 @@ def _choices(
     ]
 
 
-def _run(parts: Split, config: Config, catalogue: bool, kept: RunCache | None) -> Run:
-    title = f"{config.title}, seed {config.seed}"
-    if kept and (finished := kept.get(config)):
-        logger.info(f"{title}: kept from an earlier run")
-        return finished
-    finished = run(parts, config, catalogue)
-    if kept:
-        kept.put(config, finished)
-    figure = f"{finished.metric.upper()} {finished.validation:.4f}"
-    logger.info(f"{title}: validation {figure}, {finished.seconds:.0f} s")
-    return finished
+def _runs(
+    parts: Split, configs: list[Config], catalogue: bool, kept: RunCache | None, spread: Spread
+) -> list[Run]:
+    runs = {}
+    for number, config in enumerate(configs):
+        if kept and (finished := kept.get(config)):
+            logger.info(f"{config.title}, seed {config.seed}: kept from an earlier run")
+            runs[number] = finished
+    left = [(number, config) for number, config in enumerate(configs) if number not in runs]
+    for (number, config), finished in spread(_run, (parts, catalogue), left, ordered=False):
+        runs[number] = finished
+        if kept:
+            kept.put(config, finished)
+        figures = f"{finished.metric.upper()} {finished.validation:.4f}, {finished.seconds:.0f} s"
+        logger.info(f"{config.title}, seed {config.seed}: validation {figures}")
+    return [runs[number] for number in range(len(configs))]
+
+
+def _run(shared: tuple[Split, bool], task: tuple[int, Config]) -> Run:
+    (parts, catalogue), (_, config) = shared, task
+    return run(parts, config, catalogue)
 
 
 def _cell(
     model: str, embedding: str, runs: Mapping[tuple[str, str], list[Run]], parts: Split
 ) -> Cell:
     own = runs[model, embedding]
-    metric, by_seed = own[0].metric, [_metrics(each, parts) for each in own]
+    metric, by_seed = own[0].metric, [each.metrics(parts) for each in own]
     figures = [metrics[metric] for metrics in by_seed]
     baseline = runs.get((model, BASELINE)) if embedding != BASELINE else None
     return Cell(
@@ -170,15 +174,6 @@ def _cell(
         epochs=float(np.mean([each.epochs for each in own])),
         seconds=float(np.mean([each.seconds for each in own])),
     )
-
-
-def _metrics(finished: Run, parts: Split) -> dict[str, float]:
-    metrics = evaluate(parts.test.pairs, finished.scores)
-    if finished.metric != AUC:
-        del metrics["log_loss"]  # a retriever's scores are not the odds against one negative
-    if finished.placings:
-        metrics |= evaluate_placings(parts.train, parts.test, finished.placings)
-    return metrics
 
 
 def _gain(ours: list[Run], base: list[Run], parts: Split) -> Gain:

@@ -25,6 +25,8 @@ from graphrec.training.loop import Trainer
 
 _INDEX_QUERIES = 500
 
+Batch = tuple[Windows, np.ndarray, np.ndarray]  # with its negatives and their corrections
+
 
 class EncoderTrainer(Trainer[Encoder]):
     """A sampled softmax at every position of a window, in one pass."""
@@ -39,15 +41,17 @@ class EncoderTrainer(Trainer[Encoder]):
         self.steps_per_epoch = ceil(events / self.settings.batch_size)
         self.negatives = SharedNegatives(log.item_counts, self.settings.negatives)
 
-    def epoch(self) -> Iterator[Windows]:
+    def epoch(self) -> Iterator[Batch]:
         windows = Windows.cut(self.data.log.sequences, self.network.max_history, self.rng)
-        return windows.shuffled(self.steps_per_epoch, self.rng)
+        for batch in windows.shuffled(self.steps_per_epoch, self.rng):
+            yield batch, *self.negatives.draw(self.rng)
 
-    def loss(self, batch: Windows) -> Tensor:
-        histories, (negatives, corrections) = batch.histories(), self.negatives.draw(self.rng)
+    def loss(self, batch: Batch) -> Tensor:
+        windows, negatives, corrections = batch
+        histories = windows.histories()
         # Seen items will be filtered out, so nothing is gained by learning to score them low.
-        bias = batch.bias(negatives, corrections, not self.data.log.repeats_are_common)
-        wanted = np.concatenate([histories.values, batch.targets(), negatives])
+        bias = windows.bias(negatives, corrections, not self.data.log.repeats_are_common)
+        wanted = np.concatenate([histories.values, windows.targets(), negatives])
         items, places = distinct(torch.from_numpy(wanted).to(self.device))
         vectors = take(F.normalize(self.network.embedding(items)), places)
         x, targets, others = vectors.split([len(bias), len(bias), len(negatives)])

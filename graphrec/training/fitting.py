@@ -1,7 +1,8 @@
 """Every kind of model is fitted through one interface."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from graphrec.data.splits import HeldOut
 from graphrec.evaluation.retrieval import NDCG, validation_ndcg
@@ -20,11 +21,17 @@ class Check:
     validation: float | None
 
 
+Hook = Callable[[Any, Check], None]
+
+
 class Fitter(Protocol):
     metric: str
 
-    def fit(self, validation: HeldOut | None = None) -> Check:
-        """Validation events may choose where training stops, and nothing else."""
+    def fit(self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()) -> Check:
+        """Validation events may choose where training stops, and nothing else.
+
+        Hooks are called with the trainer at each of its checks.
+        """
 
     def arrays(self) -> Arrays:
         """Once it is fitted: all that the model's recipe needs to open it."""
@@ -59,7 +66,7 @@ class Counter:
     def __init__(self, data: TrainingData, recipe: RetrieverRecipe) -> None:
         self.log, self.recipe, self.counted = data.log, recipe, recipe.count(data)
 
-    def fit(self, validation: HeldOut | None = None) -> Check:
+    def fit(self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()) -> Check:
         if validation is None:
             return Check(0, 0, None)
         model = self.recipe.open(self.counted, "cpu")

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import astuple, dataclass, field
 from itertools import islice
 from math import inf
 from typing import Any, Generic, TypeVar
@@ -16,7 +17,7 @@ from graphrec.errors import GraphrecError
 from graphrec.nn.devices import pick_device
 from graphrec.nn.optim import RowAdam
 from graphrec.progress import progress_bar
-from graphrec.training.fitting import Check
+from graphrec.training.fitting import Check, Hook
 
 STEPS_PER_CHECK = (20, 2000)  # at least, at most
 DIVERGED_LOSS = 100  # guessing costs 0.69 for a click, and 14 among a million items
@@ -24,7 +25,17 @@ DIVERGED_LOSS = 100  # guessing costs 0.69 for a click, and 14 among a million i
 Network = TypeVar("Network", bound=nn.Module)
 
 
-Hook = Callable[[Any, Check], None]
+@dataclass
+class Progress:
+    """What the loop knows at a check. `average` is what the network then holds, if it averages."""
+
+    step: int = 0
+    stale: int = 0
+    best: Check | None = None
+    best_weights: list[Tensor] = field(default_factory=list)
+    average: list[Tensor] = field(default_factory=list)
+    latest: list[Tensor] = field(default_factory=list)
+    dropout_state: Tensor | None = None
 
 
 class Trainer(ABC, Generic[Network]):
@@ -37,6 +48,7 @@ class Trainer(ABC, Generic[Network]):
     def __init__(self, build: Callable[[], Network], config: Config) -> None:
         self.title, self.settings, self.seed = config.title, config.training, config.seed
         self.device, self.rng = pick_device(config.device), np.random.default_rng(config.seed)
+        self.progress = Progress()
         with self._seeded():
             self.network = build().to(self.device)
         self.parameters = [each for each in self.network.parameters() if each.requires_grad]
@@ -63,26 +75,48 @@ class Trainer(ABC, Generic[Network]):
         """
         if not self.parameters:
             return Check(0, 0, None if validation is None else self.validate(validation))
-        settings, best, best_weights, stale = self.settings, None, [], 0
+        settings, progress = self.settings, self.progress
         stop_early = settings.epochs is None and validation is not None
         with self._seeded(), progress_bar(self.title, settings.epochs) as show:
             for check in self._checks(settings.epochs or settings.max_epochs, validation, show):
+                best = progress.best
+                if not stop_early:
+                    progress.best = check
+                elif best is None or (check.validation or 0) > (best.validation or 0):
+                    progress.best, progress.stale = check, 0
+                    progress.best_weights = [each.detach().clone() for each in self.parameters]
+                else:
+                    progress.stale += 1
                 for hook in hooks:
                     hook(self, check)
-                if not stop_early:
-                    best = check
-                elif best is None or (check.validation or 0) > (best.validation or 0):
-                    best, stale = check, 0
-                    best_weights = [each.detach().clone() for each in self.parameters]
-                elif (stale := stale + 1) >= settings.patience:
-                    break
-        self._swap(best_weights)
+        self._swap(progress.best_weights or progress.average)
+        best, self.progress = progress.best, Progress()
         self.network.eval()
         with torch.no_grad():  # no step's loss has yet seen the last update
             loss = self.loss(next(self.epoch())).item()
         self._require_sound(loss if all(p.isfinite().all() for p in self.parameters) else inf)
         assert best is not None
         return best
+
+    def snapshot(self) -> dict[str, Any]:
+        """For a hook: tensors and plain values from which a new trainer goes on exactly."""
+        assert self.progress.best is not None
+        random = torch.cuda.get_rng_state(self.device) if self._on_gpu else torch.get_rng_state()
+        progress = vars(self.progress) | {
+            "best": astuple(self.progress.best),
+            "dropout_state": random,
+        }
+        return {"progress": progress, "optimiser": self.optimiser.state_dict(), "gpu": self._on_gpu}
+
+    def restore(self, snapshot: dict[str, Any]) -> None:
+        self.progress = progress = Progress(**snapshot["progress"])
+        progress.best = Check(*snapshot["progress"]["best"])
+        for weights in (progress.best_weights, progress.average, progress.latest):
+            weights[:] = [each.to(self.device) for each in weights]
+        if snapshot["gpu"] != self._on_gpu:
+            progress.dropout_state = None
+        self._swap(progress.latest)
+        self.optimiser.load_state_dict(snapshot["optimiser"])
 
     def batches(self) -> Iterator[Any]:
         while True:
@@ -102,26 +136,29 @@ class Trainer(ABC, Generic[Network]):
         """At each check, the network holds a moving average of its weights at the checks so far."""
         total = max(1, round(epochs * self.steps_per_epoch))
         interval = np.clip(self.steps_per_epoch / self.checks_per_epoch, *STEPS_PER_CHECK)
-        losses, score, status = [], None, ""
-        average: list[Tensor] = []
+        losses, score, status, progress = [], None, "", self.progress
+        # Batches that were trained on before a snapshot are drawn again, and passed over.
+        batches = islice(self.batches(), progress.step, total)
         self.network.train()
-        for step, batch in enumerate(islice(self.batches(), total), start=1):
+        while (
+            progress.stale < self.settings.patience and (batch := next(batches, None)) is not None
+        ):
             losses.append(self.step(batch))
             self._require_sound(losses[-1])
-            epoch = step / self.steps_per_epoch
+            progress.step += 1
+            epoch = progress.step / self.steps_per_epoch
             show(epoch, f"epoch {epoch:.1f}{status}")
-            if step % interval < 1 or step == total:
-                average = self._averaged(average)
-                latest = self._swap(average)
+            if progress.step % interval < 1 or progress.step == total:
+                progress.average = self._averaged(progress.average)
+                progress.latest = self._swap(progress.average)
                 self.network.eval()
                 if validation is not None:
                     score = self.validate(validation)
-                    status = f", validation {self.metric} {score:.4f}"
+                    status = f", validation {self.metric.upper()} {score:.4f}"
                 yield Check(epoch, float(np.mean(losses)), score)
-                if step < total:
-                    self._swap(latest)
-                    self.network.train()
-                    losses = []
+                self._swap(progress.latest)
+                self.network.train()
+                losses = []
 
     def _averaged(self, average: list[Tensor]) -> list[Tensor]:
         if not (kept := self.settings.averaging):
@@ -139,13 +176,22 @@ class Trainer(ABC, Generic[Network]):
     @contextmanager
     def _seeded(self) -> Iterator[None]:
         """Leaves the caller's random numbers as they were."""
-        devices = [self.device] * (self.device.type == "cuda")
-        with torch.random.fork_rng(devices=devices):
+        with torch.random.fork_rng(devices=[self.device] * self._on_gpu):
             torch.default_generator.manual_seed(self.seed)
-            for device in devices:
-                with torch.cuda.device(device):
-                    torch.cuda.manual_seed(self.seed)
+            generator = torch.default_generator
+            if self._on_gpu:
+                index = self.device.index
+                generator = torch.cuda.default_generators[
+                    torch.cuda.current_device() if index is None else index
+                ]
+                generator.manual_seed(self.seed)
+            if self.progress.dropout_state is not None:
+                generator.set_state(self.progress.dropout_state)
             yield
+
+    @property
+    def _on_gpu(self) -> bool:
+        return self.device.type == "cuda"
 
     def _require_sound(self, loss: float) -> None:
         if not loss < DIVERGED_LOSS:

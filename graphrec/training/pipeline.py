@@ -1,7 +1,8 @@
 """Fitting both stages, so that the second learns from candidates that hold no hindsight."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from graphrec.models.pipeline import PipelineRecipe
 from graphrec.models.recipes import TrainingData
 from graphrec.nn.weights import weights_of
 from graphrec.recall.arrays import Arrays, prefixed
-from graphrec.training.fitting import EPOCHS_WITHOUT_VALIDATION, Check, Fitter
+from graphrec.training.fitting import EPOCHS_WITHOUT_VALIDATION, Check, Fitter, Hook
 from graphrec.training.reranker import CandidateLists, RerankerTrainer
 
 logger = logging.getLogger("graphrec")
@@ -37,13 +38,15 @@ class PipelineFitter:
         recipe: PipelineRecipe,
         fitter_for: Callable[[TrainingData], Fitter],
     ) -> None:
-        self.log, self.config, self.recipe = data.log, data.config, recipe
+        self.data, self.log, self.config, self.recipe = data, data.log, data.config, recipe
         self.fitter_for, self.fitted = fitter_for, Arrays()
 
-    def fit(self, validation: HeldOut | None = None) -> Check:
+    def fit(self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()) -> Check:
         earlier, latest = hold_out_latest(self.log, HELD_OUT_EVENTS)
         given = self.config.training.epochs or (None if latest else EPOCHS_WITHOUT_VALIDATION)
-        rehearsed, epochs = self._parts(earlier, dict.fromkeys(self.recipe.parts, given), latest)
+        rehearsed, epochs = self._parts(
+            earlier, dict.fromkeys(self.recipe.parts, given), latest, hooks
+        )
         reranker, peak = self._reranker(rehearsed, latest)
         del rehearsed
         self.fitted = self._parts(self.log, epochs, None)[0] | prefixed("reranker", reranker)
@@ -57,15 +60,20 @@ class PipelineFitter:
         return self.fitted
 
     def _parts(
-        self, log: Interactions, epochs: Mapping[str, float | None], validation: HeldOut | None
+        self,
+        log: Interactions,
+        epochs: Mapping[str, float | None],
+        validation: HeldOut | None,
+        hooks: Sequence[Hook] = (),
     ) -> tuple[Arrays, dict[str, float | None]]:
         arrays, peaks = {"counts": log.item_counts}, {}
         for name, settings in self.recipe.parts.items():
             config = self.config.model_copy(update={"model": ModelChoice(name=name, **settings)})
             config = configure(config, {"training.epochs": epochs[name]})
-            fitter = self.fitter_for(TrainingData(log, config))
+            fitter = self.fitter_for(replace(self.data, log=log, config=config))
             stops_early = validation and not epochs[name] and config.takes_embedding
-            peaks[name] = fitter.fit(validation if stops_early else None).epoch or None
+            peak = fitter.fit(validation, hooks) if stops_early else fitter.fit()
+            peaks[name] = peak.epoch or None
             arrays |= prefixed(f"parts.{name}", fitter.arrays())
         return arrays, peaks
 

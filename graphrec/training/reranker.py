@@ -15,8 +15,8 @@ from graphrec.evaluation.retrieval import NDCG, discounts, ranks_in, requests
 from graphrec.models.pipeline import FirstStage, PipelineRecipe, Reranker
 from graphrec.nn.sparse import group_logsumexp
 from graphrec.recall.scored import Scored
-from graphrec.training.fitting import Check
-from graphrec.training.loop import Hook, Trainer
+from graphrec.training.fitting import Check, Hook
+from graphrec.training.loop import Trainer
 
 _SCHEDULE = TrainingSettings(batch_size=64, learning_rate=5e-3, epochs=10, averaging=0.6)
 _NORMALISING = 0.1

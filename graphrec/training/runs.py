@@ -17,10 +17,11 @@ from safetensors.numpy import save
 from graphrec import registry
 from graphrec.config import Config
 from graphrec.data.splits import Split
-from graphrec.evaluation.retrieval import CUTOFFS, Placings, place
+from graphrec.evaluation.evaluator import evaluate
+from graphrec.evaluation.metrics import AUC
+from graphrec.evaluation.retrieval import CUTOFFS, Placings, evaluate_placings, place
 from graphrec.files import checksum, replacing
 from graphrec.models.recipes import TrainingData
-from graphrec.nn.devices import pick_device
 from graphrec.training.fitting import fitter_for
 
 logger = logging.getLogger("graphrec")
@@ -36,6 +37,14 @@ class Run:
     validation: float
     epochs: float
     seconds: float
+
+    def metrics(self, parts: Split) -> dict[str, float]:
+        metrics = evaluate(parts.test.pairs, self.scores)
+        if self.metric != AUC:
+            del metrics["log_loss"]  # a retriever's scores are not the odds against one negative
+        if self.placings:
+            metrics |= evaluate_placings(parts.train, parts.test, self.placings)
+        return metrics
 
 
 def run(parts: Split, config: Config, catalogue: bool) -> Run:
@@ -77,8 +86,7 @@ class RunCache:
             logger.warning(f"this run cannot be kept for later: {error}")
 
     def _path(self, config: Config) -> Path:
-        settings = config.model_dump_json(exclude={"read", "items", "device"})
-        key = f"{self.task} {settings} {pick_device(config.device).type}"
+        key = f"{self.task} {config.model_dump_json(exclude={'read', 'items'})}"
         key += " ".join(map(checksum, config.embedding_recipe().files())) + _code()
         return self.folder / f"{xxhash.xxh3_128_hexdigest(key.encode())}.safetensors"
 

@@ -12,7 +12,7 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.reading import read_table
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
-from graphrec.models.recipes import Pretrained, TrainingData
+from graphrec.models.recipes import Pretrained, Space, TrainingData
 from graphrec_plugins.skipgram.corpus import Histories
 from graphrec_plugins.skipgram.sweep import NONE
 from graphrec_plugins.skipgram.trainer import Negatives, SkipGram, Window
@@ -37,6 +37,9 @@ class Item2Vec(SkipGram, Pretrained):
     conversion: float | None = None
     groups: Path | None = None
     group_negatives: Negatives = 2
+
+    def space(self) -> Space:
+        return super().space() | {"embedding.noise_exponent": [0.0, 0.5, 0.75, 1.0]}
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         log, seed, as_sets = data.log, data.config.seed, self.window is None

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt
 
 from graphrec.data.interactions import Interactions
 from graphrec.graph.network import Network, both_ways
-from graphrec.models.recipes import Pretrained, TrainingData
+from graphrec.models.recipes import Pretrained, Space, TrainingData, between
 from graphrec_plugins.skipgram.trainer import SkipGram, Window
 from graphrec_plugins.walks import Walks
 
@@ -25,6 +25,9 @@ class Node2Vec(SkipGram, Pretrained):
     length: Annotated[int, Field(ge=2, le=1_000_000)] = 80
     window: Window = 10
     graph: Literal["interest", "user-item"] = "interest"
+
+    def space(self) -> Space:
+        return super().space() | {"embedding.p": between(0.25, 4), "embedding.q": between(0.25, 4)}
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         one_way = data.graph.to_scipy() if self.graph == "interest" else _users_to_items(data.log)

@@ -6,7 +6,7 @@ import numpy as np
 
 from graphrec.data.ragged import Ragged
 from graphrec.graph.network import Network
-from graphrec.models.recipes import Pretrained, TrainingData
+from graphrec.models.recipes import Pretrained, Space, TrainingData
 from graphrec_plugins.skipgram.corpus import Histories
 from graphrec_plugins.skipgram.trainer import SkipGram, Window
 
@@ -20,6 +20,9 @@ class Siamese(SkipGram, Pretrained):
     window: Window = 5
     hierarchical: Literal[False] = False  # a tree's nodes are not items
     cbow: Literal[False] = False
+
+    def space(self) -> Space:
+        return super().space() | {"embedding.window": [2, 5, 10]}
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         return self._vectors(data.log.sequences, len(data.log.items), data.config.seed)

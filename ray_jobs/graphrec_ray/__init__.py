@@ -1,1 +1,28 @@
 """Work that graphrec spreads over Ray."""
+
+from typing import TYPE_CHECKING, Any
+
+from graphrec.errors import GraphrecError
+
+try:
+    import ray  # noqa: F401
+except ModuleNotFoundError:
+    raise GraphrecError("this needs Ray: pip install 'graphrec[tune]'") from None
+
+from graphrec_ray.cluster import connect
+from graphrec_ray.fan_out import OverRay
+
+if TYPE_CHECKING:
+    from graphrec_ray.search import tune
+    from graphrec_ray.trial import trainable
+
+__all__ = ["OverRay", "connect", "trainable", "tune"]
+
+
+def __getattr__(name: str) -> Any:
+    """On first use, since every worker imports this package and few need Tune or Optuna."""
+    from importlib import import_module
+
+    if name not in (modules := {"trainable": "trial", "tune": "search"}):
+        raise AttributeError(f"module 'graphrec_ray' has no attribute {name!r}")
+    return getattr(import_module(f"graphrec_ray.{modules[name]}"), name)

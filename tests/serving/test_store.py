@@ -90,3 +90,15 @@ def test_a_newer_format_is_neither_read_nor_replaced(model, folder):
     for use in (graphrec.load, model.save):
         with pytest.raises(GraphrecError, match="has format 99"):
             use(folder)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("name", ["din", "dssm", "sasrec", "pipeline"])
+@pytest.mark.parametrize(("trained_on", "opened_on"), [("cuda", "cpu"), ("cpu", "cuda")])
+def test_every_kind_of_model_moves_between_devices(log, tmp_path, name, trained_on, opened_on):
+    settings = {"embedding.dim": 16, "training.epochs": 3}
+    model = graphrec.train(log, name, device=trained_on, config=settings)
+    model.save(tmp_path / "model")
+    pairs = log.users.ids[:100], log.items.ids[:100]
+    moved = graphrec.load(tmp_path / "model", opened_on)
+    np.testing.assert_allclose(moved.score(*pairs), model.score(*pairs), atol=1e-4)

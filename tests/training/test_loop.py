@@ -107,3 +107,24 @@ def test_a_missing_gpu_is_named(log):
 
 def test_a_split_that_leaves_no_next_item_is_skipped(log_of):
     assert graphrec.train(log_of({"u": "abc", "v": "def"}), "sasrec").summary.epochs == 3
+
+
+@pytest.mark.parametrize("model", ["pnn", "sasrec"])
+@pytest.mark.parametrize("length", ["training.epochs", "training.max_epochs"])
+def test_a_snapshot_goes_on_exactly(parts, model, length, tmp_path):
+    settings = {"embedding.dim": 8, "training.batch_size": 64, length: 4}
+    config = configure(settings, model=model, device="cpu").spelled_out()
+    whole, saved = fitter_for(TrainingData(parts.train, config)), []
+
+    def save(trainer, check):
+        saved.append(tmp_path / str(check.epoch))
+        torch.save(trainer.snapshot(), saved[-1])
+
+    peak = whole.fit(parts.validation, [save])
+    for snapshot in (saved[1], saved[-1]):
+        resumed = fitter_for(TrainingData(parts.train, config))
+        resumed.restore(torch.load(snapshot, weights_only=True))
+        assert resumed.fit(parts.validation) == peak
+        torch.testing.assert_close(
+            resumed.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0
+        )

@@ -1,0 +1,112 @@
+"""The command that searches, and the other commands' way to a cluster."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Context, Option
+
+from graphrec.cli import options
+from graphrec.cli.data import read_aloud
+from graphrec.cli.output import print_json, print_table
+from graphrec.errors import GraphrecError
+
+if TYPE_CHECKING:
+    from graphrec.spread import Spread
+    from graphrec_ray.search import Search
+
+
+def tune(
+    context: Context,
+    log: options.Log,
+    output: Annotated[Path, Option("--output", "-o", help="A new folder, or a search to resume.")],
+    model: Annotated[str | None, Option(help="A comma list. By default pipeline.")] = None,
+    embedding: Annotated[str | None, Option(help="A comma list. By default the Res ones.")] = None,
+    space: Annotated[Path | None, Option(help="A YAML file of choices and ranges.")] = None,
+    trials: Annotated[int | None, Option(min=1, help="In all. 24 with no --minutes.")] = None,
+    minutes: Annotated[float | None, Option(help="Stop the trials after this long.")] = None,
+    cpus_per_trial: Annotated[int, Option(min=1)] = 1,
+    gpus_per_trial: options.Gpus = None,
+    address: options.Address = None,
+    resume: Annotated[bool, Option("--resume", help="Go on with the search in DIR.")] = False,
+    items: options.Items = None,
+    seed: options.Seed = None,
+    split: options.Split = None,
+    device: options.Device = None,
+    config: options.ConfigFile = None,
+    overrides: options.Overrides = None,
+    columns: options.Columns = None,
+    sep: options.Sep = None,
+    header: options.Header = None,
+    encoding: options.Encoding = None,
+    format: options.Format = None,
+    time_format: options.TimeFormat = None,
+    as_json: options.Json = False,
+) -> None:
+    """Search for the best settings with Ray Tune, and save the winning model.
+
+    What --config and --set give is held fixed.
+    """
+    import graphrec_ray
+    from graphrec.config import as_mapping
+
+    settings = options.config_from(context.params)
+    names = {
+        "model.name": options.comma_list(model),
+        "embedding.name": options.comma_list(embedding),
+    }
+    search = graphrec_ray.tune(
+        read_aloud(log, settings),
+        output,
+        space={**as_mapping(space), **{key: each for key, each in names.items() if each}},
+        trials=trials,
+        minutes=minutes,
+        cpus_per_trial=cpus_per_trial,
+        gpus_per_trial=gpus_per_trial,
+        address=address,
+        resume=resume,
+        items=items,
+        config=settings,
+    )
+    if as_json:
+        print_json({"output": str(output), **asdict(search), "config": search.config.model_dump()})
+    else:
+        _print_search(search, output)
+
+
+@contextmanager
+def spread_over(address: str | None, gpus: float | None, device: str) -> Iterator["Spread"]:
+    if address is None:
+        from graphrec.spread import in_turn
+
+        if gpus is not None:
+            raise GraphrecError("--gpus-per-trial needs --address; `local` starts Ray here")
+        yield in_turn
+        return
+    from graphrec_ray import OverRay, connect
+    from graphrec_ray.resources import Resources
+
+    with connect(address):
+        yield OverRay(Resources.settle(gpus=gpus, device=device))
+
+
+def _print_search(search: "Search", output: Path) -> None:
+    from graphrec.config import flat
+
+    winner, metric, first = search.winner, search.metric, search.trials[0].score
+    defaults = "" if first is None else f", against {first:.4f} with the defaults"
+    print(
+        f"Trial {winner.number} of {len(search.trials)} won: validation {metric.upper()} "
+        f"{winner.score:.4f}{defaults}. Test {metric.upper()} {search.test[metric]:.4f}.\n"
+    )
+    values, shares = flat(search.config), search.importances
+    keys = dict.fromkeys([*shares, *winner.settings])
+    rows = (
+        [k, str(values[k]), f"{shares[k]:.0%}" if k in shares else ""] for k in keys if k in values
+    )
+    print_table(["setting", "value", "importance"], rows)
+    print(
+        f"\nSaved {search.config.title} to {output}, with config.yaml, trials.csv and search.png."
+    )

@@ -1,0 +1,26 @@
+"""What is left to do once a config has been chosen."""
+
+from typing import Any
+
+from graphrec.config import Config
+from graphrec.data.interactions import Interactions
+from graphrec.data.splits import Split
+from graphrec.serving.trained import Trained
+from graphrec.spread import Spread
+from graphrec.training.runs import run
+from graphrec.training.train import train
+
+
+def finals(
+    log: Interactions, parts: Split, config: Config, spread: Spread
+) -> tuple[dict[str, float], Trained]:
+    """Its metrics on the test events, and the model fitted on every event."""
+    done = dict(spread(_do, (log, parts, config), ["test", "refit"], ordered=False))
+    return done["test"], done["refit"]
+
+
+def _do(shared: tuple[Interactions, Split, Config], job: str) -> Any:
+    log, parts, config = shared
+    if job == "test":
+        return run(parts, config, catalogue=not config.is_ranker).metrics(parts)
+    return train(log, config=config).trained

@@ -1,0 +1,91 @@
+"""Joining a Ray cluster, or starting one that keeps to this machine."""
+
+import logging
+import os
+import secrets
+import site
+import socket
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import ray
+from ray._private import ray_constants
+
+from graphrec.errors import GraphrecError
+
+_QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
+_PRIVATE = {
+    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, every listener then binds loopback
+    "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",  # at Ray's 15, any busy process starves the trials
+    "RAY_AUTH_MODE": "token",
+    "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one a process, as Ray keeps the first that it sees
+}
+
+
+@contextmanager
+def connect(address: str | None = None, **resources: Any) -> Iterator[None]:
+    """Join the cluster at `address`, or start a private one with `ray.init`'s `resources`.
+
+    A private cluster listens on loopback only, asks for a token, contacts nothing and reports no
+    usage. It ends with the block. If Ray is connected already, that connection is used and kept.
+    """
+    if ray.is_initialized():
+        yield
+        return
+    with ExitStack() as cleanup:
+        if address is None or address == "local":
+            _start(cleanup, resources)
+        else:
+            _join(cleanup, address)
+        yield
+
+
+@contextmanager
+def environment(values: Mapping[str, str]) -> Iterator[None]:
+    former = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values:
+            os.environ.pop(name, None)
+        os.environ.update(former)
+
+
+def _start(cleanup: ExitStack, resources: Mapping[str, Any]) -> None:
+    # A head node asks three clouds' metadata services where it runs, unless it finds this file
+    # in its home folder. So it is given a home of its own, and only workers get the user's.
+    home = Path(cleanup.enter_context(TemporaryDirectory(prefix="graphrec-ray-")))
+    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    for_head = {"HOME": str(home), "USERPROFILE": str(home), "PYTHONUSERBASE": site.getuserbase()}
+    for_workers = {name: os.environ[name] for name in for_head if name in os.environ}
+
+    cleanup.enter_context(environment(_PRIVATE))
+    # This process read the switch for loopback when it imported Ray.
+    cleanup.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
+    ray_constants.ENABLE_RAY_CLUSTER = False
+    cleanup.callback(ray.shutdown)
+    with environment(for_head):
+        runtime = {"env_vars": for_workers}
+        ray.init("local", include_dashboard=False, runtime_env=runtime, **_QUIET, **resources)
+
+
+def _join(cleanup: ExitStack, address: str) -> None:
+    if "://" in address:
+        raise GraphrecError(
+            f"--address takes auto or the head's HOST:PORT; to reach {address}, "
+            "run the command through `ray job submit` with --address auto"
+        )
+    cleanup.callback(ray.shutdown)
+    try:
+        if address != "auto":  # Ray itself would keep trying for minutes
+            host, _, port = address.rpartition(":")
+            socket.create_connection((host.strip("[]"), int(port)), timeout=5).close()
+        ray.init(address, **_QUIET)
+    except (OSError, ValueError, OverflowError, ray.exceptions.RayError) as error:
+        cause = " ".join(str(error).split())[:300]
+        raise GraphrecError(f"cannot join a Ray cluster at {address!r}: {cause}") from None

@@ -1,0 +1,82 @@
+"""Independent tasks on a cluster's workers."""
+
+import pickle
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import ray
+
+from graphrec.errors import GraphrecError
+from graphrec_ray.resources import Resources, keep_to_own_cores
+from graphrec_ray.sharing import Shared
+
+RETRIES = 2
+
+
+@dataclass(frozen=True)
+class OverRay:
+    """The `spread` of `graphrec.compare` and `recommend_all`. A lost worker's task is repeated."""
+
+    resources: Resources = field(default_factory=Resources.settle)
+
+    def __call__(
+        self, work: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any], *, ordered: bool
+    ) -> Iterator[tuple[Any, Any]]:
+        job = Shared((work, shared, tasks))
+        kind = ray.remote(_Worker).options(
+            num_cpus=self.resources.cpus,
+            num_gpus=self.resources.gpus,
+            max_restarts=RETRIES,
+            max_task_retries=RETRIES,
+        )
+        workers: list[Any] = [kind.remote() for _ in range(min(len(tasks), self.resources.slots()))]
+        try:
+            for number, result in _as_workers_come(workers, job, len(tasks), ordered):
+                yield tasks[number], pickle.loads(result)
+        except ray.exceptions.RayTaskError as error:
+            raise error.cause if isinstance(error.cause, GraphrecError) else error from None
+        except (ray.exceptions.RayActorError, ray.exceptions.OutOfMemoryError):
+            raise GraphrecError("a worker died again and again, perhaps out of memory") from None
+        finally:
+            for worker in workers if ray.is_initialized() else ():
+                ray.kill(worker)
+
+
+def _as_workers_come(
+    workers: list[Any], job: Shared, count: int, ordered: bool
+) -> Iterator[tuple[int, bytes]]:
+    """A worker gets tasks once it has started: on a busy cluster, some may never do so."""
+    starting = {worker.start.remote(): worker for worker in workers}
+    running: dict[Any, Any] = {}
+    idle: list[Any] = []
+    held, sent, given = {}, 0, 0
+    while given < count:
+        # Results that wait for an earlier one are bounded.
+        while idle and sent < min(count, given + 2 * len(workers)):
+            worker = idle.pop()
+            running[worker.do.remote(job, sent)], sent = (sent, worker), sent + 1
+        (done,), _ = ray.wait([*running, *starting])
+        result = ray.get(done)
+        if done in starting:
+            idle.append(starting.pop(done))
+            continue
+        number, worker = running.pop(done)
+        idle.append(worker)
+        held[number if ordered else given] = number, result
+        while given in held:
+            yield held.pop(given)
+            given += 1
+
+
+class _Worker:
+    def __init__(self) -> None:
+        keep_to_own_cores()
+        self.job: Shared | None = None
+
+    def start(self) -> None: ...
+
+    def do(self, job: Shared, number: int) -> bytes:
+        self.job = self.job or job  # the first one holds its value
+        work, shared, tasks = self.job.value
+        return pickle.dumps(work(shared, tasks[number]))

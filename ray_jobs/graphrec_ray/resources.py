@@ -1,0 +1,74 @@
+"""What each trial asks of the cluster."""
+
+import os
+from dataclasses import dataclass
+from math import floor, inf
+
+import ray
+
+from graphrec.errors import GraphrecError
+
+# A step at the default batch size leaves most of a GPU idle, so up to four trials share one.
+_GPU_SHARES = (0.25, 0.5, 1.0)
+
+Node = dict[str, float]
+
+
+@dataclass(frozen=True)
+class Resources:
+    cpus: int = 1
+    gpus: float = 0
+
+    @classmethod
+    def settle(cls, cpus: int = 1, gpus: float | None = None, device: str = "auto") -> "Resources":
+        """Fill in the GPUs, and refuse what no node has or can come to have."""
+        nodes = _present() + _possible()
+        with_gpus = [node for node in nodes if node.get("GPU") and node.get("CPU", 0) >= cpus]
+        if gpus is None and (device == "cpu" or not with_gpus):
+            gpus = 1 if device.startswith("cuda") else 0
+        elif gpus is None:
+            each = min(node["GPU"] / (node["CPU"] // cpus) for node in with_gpus)
+            gpus = next((share for share in _GPU_SHARES if share >= each), 1)
+        wanted = cls(cpus, gpus)
+        if cpus < 1 or not (gpus == 0 or 0.01 <= gpus <= 1 or (gpus > 1 and gpus % 1 == 0)):
+            raise GraphrecError(f"cannot ask for {wanted}: take 0, 0.01 to 1, or whole GPUs")
+        if device.startswith("cuda") and not gpus:
+            raise GraphrecError(f"the device {device} needs --gpus-per-trial above 0")
+        if not any(map(wanted.fitting_on, nodes)):
+            has = _listing(_present())
+            has += f"; its autoscaler can add {_listing(_possible())}" if _possible() else ""
+            raise GraphrecError(f"a trial needs {wanted} on one node, but the cluster has {has}")
+        return wanted
+
+    def __str__(self) -> str:
+        return f"{self.cpus:g} CPU and {self.gpus:g} GPU"
+
+    def fitting_on(self, node: Node) -> int:
+        gpus = node.get("GPU", 0)
+        by_gpu = gpus * floor(1 / self.gpus) if 0 < self.gpus < 1 else gpus // (self.gpus or 1)
+        return int(min(node.get("CPU", 0) // self.cpus, by_gpu if self.gpus else inf))
+
+    def slots(self) -> int:
+        """How many fit at once on the nodes that are up, and on one of each kind that may come."""
+        return sum(map(self.fitting_on, _present() + _possible()))
+
+
+def keep_to_own_cores() -> None:
+    """For a worker, before it imports numba or torch. Ray sets this much for OpenMP alone."""
+    os.environ.setdefault("NUMBA_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
+
+
+def _present() -> list[Node]:
+    return [node["Resources"] for node in ray.nodes() if node["Alive"]]
+
+
+def _possible() -> list[Node]:
+    """The kinds of node that the autoscaler may start. Ray has no public call for them."""
+    config = ray._private.state.state.get_cluster_config()
+    groups = config.node_group_configs if config else ()
+    return [dict(group.resources) for group in groups if group.max_count]
+
+
+def _listing(nodes: list[Node]) -> str:
+    kinds = [f"{node.get('CPU', 0):g} CPU and {node.get('GPU', 0):g} GPU" for node in nodes]
+    return ", ".join(f"{kinds.count(kind)} × ({kind})" for kind in dict.fromkeys(kinds))

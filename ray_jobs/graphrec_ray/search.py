@@ -1,0 +1,202 @@
+"""A search, from a log to a folder with the winning model."""
+
+import json
+import logging
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from os import PathLike
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+from ray import tune as ray_tune
+
+from graphrec.config import Config, ConfigSource, configure
+from graphrec.data.interactions import Interactions
+from graphrec.data.reading import as_log
+from graphrec.data.splits import Split, split
+from graphrec.data.titles import read_titles
+from graphrec.errors import GraphrecError
+from graphrec.evaluation.metrics import AUC
+from graphrec.evaluation.retrieval import NDCG
+from graphrec.files import replacing
+from graphrec.serving import store
+from graphrec.training.finals import finals
+from graphrec_ray import report
+from graphrec_ray.cluster import connect, environment
+from graphrec_ray.fan_out import RETRIES, OverRay
+from graphrec_ray.journal import Journal, Trial
+from graphrec_ray.resources import Resources
+from graphrec_ray.space import Space
+from graphrec_ray.steering import Halving, Proposer
+from graphrec_ray.trial import Trials
+
+logger = logging.getLogger("graphrec")
+
+DEFAULT_TRIALS = 24
+CONFIG, TABLE, PLOT = "config.yaml", "trials.csv", "search.png"
+
+
+@dataclass(frozen=True)
+class Search:
+    """`config` trains the winner, and `test` holds its metrics on the test events."""
+
+    metric: str
+    trials: list[Trial]
+    winner: Trial
+    config: Config
+    test: dict[str, float]
+    importances: dict[str, float]
+
+
+def tune(
+    log: Any,
+    folder: str | PathLike[str],
+    *,
+    space: ConfigSource = None,
+    trials: int | None = None,
+    minutes: float | None = None,
+    cpus_per_trial: int = 1,
+    gpus_per_trial: float | None = None,
+    address: str | None = None,
+    resume: bool = False,
+    items: Any = None,
+    config: ConfigSource = None,
+) -> Search:
+    """Search on validation events, test the winner once, and save it as fitted on every event.
+
+    What `config` sets is held fixed, and `space` overrides the models' own spaces. The search ends
+    at `trials` in all or after `minutes`; with neither, at 24 trials.
+    """
+    base, folder = configure(config), Path(folder).expanduser().resolve()
+    options = Space(base, space)
+    if (trials is not None and trials < 1) or (minutes is not None and not minutes > 0):
+        raise GraphrecError("a search needs at least one trial, and some time")
+    limit = trials or (None if minutes else DEFAULT_TRIALS)
+    _check_folder(folder, resume)
+    log = as_log(log, base.read)
+    titles = None if items is None else read_titles(items, base.items, log.items)
+    parts, first = split(log, base.split), options.config(options.defaults)
+    parts.require_held_out(with_negatives=first.is_ranker)
+
+    with connect(address):
+        resources = Resources.settle(cpus_per_trial, gpus_per_trial, base.device)
+        logger.info(f"Each trial takes {resources}, so {resources.slots()} run at once.")
+        with _journal(folder, log, options) as journal:
+            proposer = Proposer(journal, options, limit, base.seed)
+            if proposer.has_more:
+                _run_trials(
+                    parts, proposer, resources, minutes, journal.path.parent / "checkpoints"
+                )
+            winner = _winner(journal)
+            settings = _for_training(options.config(winner.settings), winner)
+            if journal.tested.get("number") != winner.number:
+                logger.info(f"Testing trial {winner.number}, and fitting it on every event.")
+                test, trained = finals(log, parts, settings, OverRay(resources))
+                store.publish(folder, replace(trained, titles=titles).write)
+                journal.tested = {"number": winner.number, "metrics": test}
+                journal.write()
+            metric, shares = AUC if first.is_ranker else NDCG, report.importances(proposer.study)
+            found = Search(
+                metric, journal.trials, winner, settings, journal.tested["metrics"], shares
+            )
+            _write_reports(found, folder)
+    return found
+
+
+def _check_folder(folder: Path, resume: bool) -> None:
+    store.check_destination(folder)
+    if (folder / store.SEARCH / "journal.json").exists():
+        if not resume:
+            raise GraphrecError(f"{folder} holds a search; pass --resume, or use another folder")
+    elif taken := next((name for name in (CONFIG, TABLE, PLOT) if (folder / name).exists()), None):
+        raise GraphrecError(f"{folder / taken} would be overwritten; use another folder")
+    elif resume:
+        logger.info(f"{folder} holds no search to resume, so one starts.")
+
+
+@contextmanager
+def _journal(folder: Path, log: Interactions, space: Space) -> Iterator[Journal]:
+    (state := folder / store.SEARCH).mkdir(parents=True, exist_ok=True)
+    # The hardware may change between runs, and the events are known by their digest.
+    unimportant = ("device", "read", "items")
+    base = {key: value for key, value in space.base.items() if key.split(".")[0] not in unimportant}
+    identity = {"log": log.fingerprint(), "config": base, "space": space.names | space.given}
+    journal = Journal(state / "journal.json", json.loads(json.dumps(identity)))
+    try:
+        lock = FileLock(state / "lock").acquire(blocking=False)
+    except Timeout:
+        raise GraphrecError(f"a search is running in {folder}") from None
+    with lock:
+        if journal.path.exists():
+            kept = Journal.read(journal.path)
+            if other := next(
+                (k for k in identity if kept.identity[k] != journal.identity[k]), None
+            ):
+                raise GraphrecError(
+                    f"the search in {folder} had another {other}; use another folder"
+                )
+            journal = kept
+        yield journal
+
+
+def _run_trials(
+    parts: Split, proposer: Proposer, resources: Resources, minutes: float | None, checkpoints: Path
+) -> None:
+    def graphrec_trial(proposal: dict[str, Any], trials: Trials) -> None:
+        trials.run_alone(Config.model_validate_json(proposal["settings"]))
+
+    sharing = ray_tune.with_parameters(graphrec_trial, trials=Trials(parts, checkpoints))
+    steering = ray_tune.TuneConfig(
+        search_alg=proposer,
+        scheduler=Halving(proposer.journal),
+        num_samples=-1,
+        time_budget_s=minutes and 60 * minutes,
+        reuse_actors=True,
+        trial_dirname_creator=lambda trial: trial.trial_id,
+    )
+    switches = {
+        "RAY_AIR_NEW_OUTPUT": "0",  # it would print to stdout, whatever the verbosity
+        "TUNE_DISABLE_SIGINT_HANDLER": "1",
+        "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
+        "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a failed trial reports no score
+        # Each trial that waits was proposed without the latest results, so few do.
+        "TUNE_MAX_PENDING_TRIALS_PG": str(1 + resources.slots() // 4),
+    }
+    logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the journal has each failure
+    with TemporaryDirectory(prefix="graphrec-tune-") as scratch, environment(switches):
+        retries = ray_tune.FailureConfig(max_failures=RETRIES)
+        ray_tune.Tuner(
+            ray_tune.with_resources(sharing, {"cpu": resources.cpus, "gpu": resources.gpus}),
+            tune_config=steering,
+            run_config=ray_tune.RunConfig(storage_path=scratch, failure_config=retries, verbose=0),
+        ).fit()
+    if not any(trial.state == "running" for trial in proposer.journal.trials):
+        shutil.rmtree(checkpoints)
+    proposer.journal.write()
+
+
+def _winner(journal: Journal) -> Trial:
+    if winner := journal.winner:
+        return winner
+    if failed := next((trial for trial in journal.trials if trial.error), None):
+        raise GraphrecError(f"no trial gave a score; trial {failed.number} failed: {failed.error}")
+    raise GraphrecError("no trial gave a score in the time; pass --resume with more --minutes")
+
+
+def _for_training(config: Config, winner: Trial) -> Config:
+    """So that `train` needs no rehearsal: the epochs are known, or the model finds its own."""
+    if config.model_recipe().validates_itself or not config.takes_embedding:
+        return configure(config, split="auto").spelled_out()
+    return configure(config, {"training.epochs": winner.peak_epoch or 1}).spelled_out()
+
+
+def _write_reports(search: Search, folder: Path) -> None:
+    with replacing(folder / CONFIG) as partial:
+        partial.write_text(yaml.safe_dump(search.config.model_dump(mode="json"), sort_keys=False))
+    report.write_table(search.trials, folder / TABLE)
+    report.write_plot(search.trials, search.importances, search.metric, folder / PLOT)

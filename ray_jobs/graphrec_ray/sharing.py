@@ -1,0 +1,72 @@
+"""What workers share, so that nothing is read or built twice."""
+
+import pickle
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cached_property
+from typing import Any
+
+import ray
+from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
+
+LEASE_SECONDS = 10.0
+
+
+class Shared:
+    """A value in the object store. Its reader gets a copy, as Ray's own views are read-only."""
+
+    def __init__(self, value: Any) -> None:
+        self.reference = ray.put(pickle.dumps(value))
+
+    @cached_property
+    def value(self) -> Any:
+        return pickle.loads(ray.get(self.reference))
+
+
+class Shelf:
+    """Called with a key and a way to build its value, it builds once for the whole cluster.
+
+    Whoever asks first builds, with their own resources. If they die, their lease runs out.
+    """
+
+    def __init__(self) -> None:
+        here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
+        self.keeper: Any = (
+            ray.remote(_Keeper).options(num_cpus=0, scheduling_strategy=here).remote()
+        )
+
+    def __call__(self, key: str, build: Callable[[], Any]) -> Any:
+        while (found := ray.get(self.keeper.claim.remote(key, LEASE_SECONDS))) is False:
+            time.sleep(0.05)
+        if found is not True:
+            return pickle.loads(found)
+        with ThreadPoolExecutor(1) as thread:
+            building = thread.submit(build)
+            while wait([building], LEASE_SECONDS / 5).not_done:
+                self.keeper.lease.remote(key, LEASE_SECONDS)
+        if building.exception():
+            self.keeper.lease.remote(key, 0)
+        else:
+            ray.get(self.keeper.put.remote(key, pickle.dumps(building.result())))
+        return building.result()
+
+
+class _Keeper:
+    def __init__(self) -> None:
+        self.built: dict[str, Any] = {}
+        self.leases: dict[str, float] = {}
+
+    def claim(self, key: str, seconds: float) -> bytes | bool:
+        """The value; or else whether it is the caller's to build."""
+        if key in self.built:
+            return ray.get(self.built[key])
+        if is_free := self.leases.get(key, 0) <= time.monotonic():
+            self.lease(key, seconds)
+        return is_free
+
+    def lease(self, key: str, seconds: float) -> None:
+        self.leases[key] = time.monotonic() + seconds
+
+    def put(self, key: str, value: bytes) -> None:
+        self.built[key] = ray.put(value)  # the store spills to disk, and this process would not

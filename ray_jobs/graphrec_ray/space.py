@@ -1,0 +1,169 @@
+"""The settings that a search may try."""
+
+import json
+from collections.abc import Callable, Iterator, Mapping
+from itertools import product
+from typing import Any
+
+from optuna.distributions import (
+    BaseDistribution,
+    CategoricalDistribution,
+    FloatDistribution,
+    IntDistribution,
+)
+
+from graphrec import registry
+from graphrec.config import Config, ConfigSource, as_mapping, configure, flat, without_defaults
+from graphrec.errors import GraphrecError
+
+MODEL, EMBEDDING = "model.name", "embedding.name"
+CENTRAL_LAYERS = ["res-attention", "res-gcn", "res-mean"]
+_FIXED_GROUPS = ("read", "items", "split", "device")  # they decide the events, or the hardware
+
+Values = dict[str, Any]
+Pick = Callable[[str, BaseDistribution], Any]
+
+
+class Space:
+    """The models' and embeddings' own spaces, less what `base` sets, and overridden by `given`.
+
+    A key has a list of choices, a range `{low, high, log}`, or one value. A setting of models or
+    embeddings applies to those that have it.
+    """
+
+    def __init__(self, base: Config, given: ConfigSource = None) -> None:
+        self.base, self.given = without_defaults(base), dict(_specs(as_mapping(given)))
+        if fixed := next((k for k in self.given if k.split(".")[0] in _FIXED_GROUPS), None):
+            raise GraphrecError(f"{fixed} cannot be searched; give it with --set")
+        embeddings = [self.base[EMBEDDING]] if EMBEDDING in self.base else CENTRAL_LAYERS
+        self.names = {
+            MODEL: self.given.pop(MODEL, [base.model.name]),
+            EMBEDDING: self.given.pop(EMBEDDING, embeddings),
+        }
+        if not all(isinstance(names, list) and names for names in self.names.values()):
+            raise GraphrecError("model and embedding each take a list of names")
+        self._check()
+
+    @property
+    def defaults(self) -> Values:
+        """The first trial: the first model and embedding, with only the space's single values."""
+        names = {key: names[0] for key, names in self.names.items()}
+        single = {key: spec[0] for key, spec in self.given.items() if _is_single(spec)}
+        return names | _applying(single, names)
+
+    def config(self, values: Values) -> Config:
+        return configure(_applying(self.base, values) | values)
+
+    def draw(self, pick: Pick) -> Values:
+        names = {MODEL: _picked(pick, MODEL, self.names[MODEL])}
+        several = registry.model_recipe(names[MODEL]).takes_embedding
+        names[EMBEDDING] = _picked(pick, EMBEDDING, self.names[EMBEDDING][: None if several else 1])
+        specs, usual = self._specs(names), flat(self.config(names).spelled_out())
+        return names | {key: _picked(pick, key, specs[key], usual.get(key)) for key in specs}
+
+    def locate(self, values: Values) -> tuple[Values, dict[str, BaseDistribution]]:
+        """In Optuna's terms. A value outside the space, as a default may be, is left out."""
+        params: Values = {}
+        distributions: dict[str, BaseDistribution] = {}
+        known = flat(self.config(values).spelled_out().model_dump(mode="json")) | values
+
+        def note(name: str, distribution: BaseDistribution) -> Any:
+            value = known.get(key_of(name))
+            if isinstance(distribution, CategoricalDistribution):
+                is_inside = (value := json.dumps(value)) in distribution.choices
+            else:
+                assert isinstance(distribution, FloatDistribution | IntDistribution)
+                is_inside = value is not None and distribution.low <= value <= distribution.high
+            if is_inside:
+                params[name], distributions[name] = value, distribution
+            return value
+
+        self.draw(note)
+        return params, distributions
+
+    def _specs(self, names: Values) -> Values:
+        config = self.config(names).spelled_out()
+        own = dict(config.embedding_recipe().space()) if config.takes_embedding else {}
+        own |= config.model_recipe().space()
+        own = {key: spec for key, spec in own.items() if key not in self.base}
+        if "model.retrievers" in self.given:  # the parts differ from trial to trial
+            own = {key: spec for key, spec in own.items() if not key.startswith("model.parts.")}
+        return _applying(own | self.given, names)
+
+    def _check(self) -> None:
+        """Every choice and every range's ends, before any trial starts."""
+        pairs = [dict(zip(self.names, pair, strict=True)) for pair in product(*self.names.values())]
+        if len({configure(names).is_ranker for names in pairs}) > 1:
+            raise GraphrecError(
+                "rankers are judged by AUC and retrievers by NDCG; search them apart"
+            )
+        for values in (self.base, self.given):
+            used = {key for names in pairs for key in _applying(values, names)}
+            for key in values.keys() - used - self.names.keys():
+                configure(pairs[0], {key: None}).spelled_out()  # names the nearest key
+        for names in pairs:
+            for key, spec in self._specs(names).items():
+                for value in spec if isinstance(spec, list) else (spec["low"], spec["high"]):
+                    self.config(names | {key: value}).spelled_out()
+
+
+def key_of(name: str) -> str:
+    """Optuna's name for a setting holds its spec too, since that may differ between models."""
+    return name.partition(" ")[0]
+
+
+def _specs(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    for name, spec in values.items():
+        key = f"{prefix}{name}"
+        if isinstance(spec, Mapping) and not spec.keys() & {"low", "high"}:
+            yield from _specs(spec, f"{key}.")
+        elif isinstance(spec, Mapping):
+            yield key, _range(key, spec)
+        elif choices := list(spec) if isinstance(spec, list | tuple) else [spec]:
+            yield f"{key}.name" if key in ("model", "embedding") else key, choices
+        else:
+            raise GraphrecError(f"{key} has an empty list of choices")
+
+
+def _range(key: str, spec: Mapping[str, Any]) -> Values:
+    try:
+        low, high = float(spec["low"]), float(spec["high"])  # YAML reads 1e-3 as text
+        FloatDistribution(low, high, log=bool(spec.get("log")))
+        is_sound = spec.keys() <= {"low", "high", "log"}
+    except (KeyError, TypeError, ValueError):
+        is_sound = False
+    if not is_sound:
+        raise GraphrecError(f"{key}: a range is {{low: 1, high: 8}}, with log: true only above 0")
+    return {"low": low, "high": high, "log": bool(spec.get("log"))}
+
+
+def _applying(values: Values, names: Values) -> Values:
+    fields = {
+        "model": registry.model_recipe(names[MODEL]).model_fields,
+        "embedding": registry.embedding_recipe(names[EMBEDDING]).model_fields,
+    }
+    parts = {key: key.split(".") for key in values}
+    return {
+        key: values[key]
+        for key, (group, *rest) in parts.items()
+        if group not in fields or rest[0] in fields[group]
+    }
+
+
+def _is_single(spec: Any) -> bool:
+    return isinstance(spec, list) and len(spec) == 1
+
+
+def _picked(pick: Pick, key: str, spec: Any, usual: Any = None) -> Any:
+    if _is_single(spec):
+        return spec[0]
+    name = f"{key} {json.dumps(spec)}"
+    if isinstance(spec, list):
+        return json.loads(pick(name, CategoricalDistribution(list(map(json.dumps, spec)))))
+    low, high, log = spec["low"], spec["high"], spec.get("log", False)
+    if isinstance(usual, int) or (
+        usual is None and min(low, high) >= 1 and low % 1 == high % 1 == 0
+    ):
+        return pick(name, IntDistribution(int(low), int(high), log=log))
+    value = pick(name, FloatDistribution(low, high, log=log))
+    return value and min(max(float(f"{value:.3g}"), low), high)

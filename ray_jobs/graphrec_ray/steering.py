@@ -1,0 +1,147 @@
+"""Which trial starts next, and which stops: Optuna and ASHA, fed from the journal."""
+
+import logging
+from dataclasses import fields
+from types import SimpleNamespace
+from typing import Any
+
+import optuna
+from optuna.distributions import CategoricalDistribution, IntDistribution
+from ray.tune.schedulers import ASHAScheduler
+from ray.tune.search import Searcher
+
+from graphrec.errors import GraphrecError
+from graphrec_ray.journal import Journal, Trial
+from graphrec_ray.space import Pick, Space, Values
+
+logger = logging.getLogger("graphrec")
+
+RANDOM_TRIALS = 8
+_DRAWS = 100  # if as many give nothing new, the space is used up
+_REPORTED = {each.name for each in fields(Trial)}
+
+
+class Proposer(Searcher):
+    """First the trials that an interruption cut short, then the defaults, then Optuna's.
+
+    Tune's own record is written only now and then, so a killed driver would lose trials by it.
+    """
+
+    def __init__(self, journal: Journal, space: Space, limit: int | None, seed: int) -> None:
+        super().__init__("score", "max")
+        self.journal, self.space, self.limit = journal, space, limit
+        self.waiting = [trial for trial in journal.trials if trial.state == "running"]
+        self.running: dict[str, Trial] = {}
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        self.seed = (seed + len(journal.trials)) % 2**32
+        sampler = optuna.samplers.TPESampler(n_startup_trials=RANDOM_TRIALS, seed=self.seed)
+        self.study = optuna.create_study(direction="maximize", sampler=sampler)
+        for trial in journal.trials:
+            self._learn_from(trial)
+
+    @property
+    def has_more(self) -> bool:
+        return bool(self.waiting) or self.limit is None or len(self.journal.trials) < self.limit
+
+    def suggest(self, trial_id: str) -> Any:
+        if self.waiting:
+            trial = self.waiting.pop(0)
+        elif self.has_more and (settings := self._new_settings()):
+            self.journal.trials.append(trial := Trial(len(self.journal.trials), settings))
+            self.journal.write()
+        else:
+            return Searcher.FINISHED
+        self.running[trial_id] = trial
+        return {
+            "number": trial.number,
+            "settings": self.space.config(trial.settings).model_dump_json(exclude_unset=True),
+        }
+
+    def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
+        trial = self.running[trial_id]
+        vars(trial).update({name: result[name] for name in _REPORTED & result.keys()})
+        if "score" in result:
+            trial.curve.append([result["epoch"], result["score"]])
+            trial.score = None if result["interim"] else result["score"]
+
+    def on_trial_complete(self, trial_id: str, result: Any = None, error: bool = False) -> None:
+        if result:
+            self.on_trial_result(trial_id, result)
+        trial = self.running.pop(trial_id)
+        if error:
+            trial.error = "its worker died again and again, perhaps out of memory"
+        if trial.error:
+            trial.state, trial.score = "failed", None
+        else:
+            trial.state = "finished" if result and result["finished"] else "stopped"
+        self.journal.write()
+        self._learn_from(trial)
+        figure = "" if trial.score is None else f", validation {trial.score:.4f}"
+        story = trial.error or f"after {trial.epoch:.3g} epochs and {trial.seconds:.0f} s{figure}"
+        logger.info(f"trial {trial.number} {trial.state}: {story}")
+
+    def save(self, checkpoint_path: str) -> None:
+        """The journal is its state."""
+
+    def _new_settings(self) -> Values | None:
+        if not self.journal.trials:
+            return self.space.defaults
+        tried = [self._spelled(trial.settings) for trial in self.journal.trials]
+        at_random = optuna.create_study(sampler=optuna.samplers.RandomSampler(self.seed))
+        for study in (self.study, *[at_random] * _DRAWS):
+            settings = self.space.draw(_picker(asked := study.ask()))
+            study.tell(asked, state=optuna.trial.TrialState.FAIL)  # its result comes by add_trial
+            if self._spelled(settings) not in tried:
+                return settings
+        return None
+
+    def _spelled(self, settings: Values) -> object:
+        try:
+            return self.space.config(settings).spelled_out()
+        except GraphrecError:  # settings that do not go together fail in their trial
+            return settings
+
+    def _learn_from(self, trial: Trial) -> None:
+        """A stopped trial counts by its peak."""
+        if trial.state in ("finished", "stopped") and trial.curve:
+            params, distributions = self.space.locate(trial.settings)
+            outcome = {
+                "params": params,
+                "distributions": distributions,
+                "value": trial.curve[-1][1],
+            }
+            self.study.add_trial(optuna.trial.create_trial(**outcome))  # type: ignore[arg-type]
+
+
+class Halving(ASHAScheduler):
+    """After 1, 3, 9, … epochs, only the best third of the trials so far go on.
+
+    The defaults always run to their end, so that the winner is never worse than they are.
+    """
+
+    def __init__(self, journal: Journal) -> None:
+        super().__init__("epoch", "score", "max", 1000, 1, 3, stop_last_trials=False)
+        unused: Any = None
+        for trial in journal.trials:
+            if trial.state != "running":
+                past: Any = SimpleNamespace(trial_id=f"past {trial.number}")
+                self.on_trial_add(unused, past)
+                for epoch, score in trial.curve:
+                    super().on_trial_result(unused, past, {"epoch": epoch, "score": score})
+
+    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
+        verdict = super().on_trial_result(tune_controller, trial, result)
+        return self.CONTINUE if trial.config["number"] == 0 else verdict
+
+    def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
+        """A pipeline's last score is on another scale than its checks, and must set no bar."""
+
+
+def _picker(trial: optuna.Trial) -> Pick:
+    def pick(name: str, among: Any) -> Any:
+        if isinstance(among, CategoricalDistribution):
+            return trial.suggest_categorical(name, among.choices)
+        suggest = trial.suggest_int if isinstance(among, IntDistribution) else trial.suggest_float
+        return suggest(name, among.low, among.high, log=among.log)
+
+    return pick

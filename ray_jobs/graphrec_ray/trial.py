@@ -1,0 +1,130 @@
+"""One trial: the training loop, reporting to Tune at each check."""
+
+import os
+import time
+from collections.abc import Callable
+from os import PathLike
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import ray
+import xxhash
+from ray import tune
+
+from graphrec.config import Config, ConfigSource, configure
+from graphrec.errors import GraphrecError
+from graphrec.files import replacing
+from graphrec_ray.resources import keep_to_own_cores
+from graphrec_ray.sharing import Shared, Shelf
+
+if TYPE_CHECKING:
+    from graphrec.data.splits import Split
+    from graphrec.training.fitting import Check
+
+CHECKPOINT_SECONDS = 30.0
+
+
+def trainable(
+    log: Any, config: ConfigSource = None, *, checkpoints: str | PathLike[str] | None = None
+) -> Callable[..., None]:
+    """A trainable for `ray.tune.Tuner`, whose search space is any settings by their dotted keys.
+
+    It reports `score`, the best validation figure so far, and `epoch`. The log is read and split
+    here, and its test events are sent nowhere. Workers that see the folder `checkpoints` keep
+    their progress in it.
+    """
+    from graphrec.data.reading import as_log
+    from graphrec.data.splits import split
+
+    base = configure(config)
+    trials = Trials(split(as_log(log, base.read), base.split), checkpoints)
+
+    def graphrec_trial(settings: dict[str, Any], trials: Trials) -> None:
+        trials.run(configure(base, settings))
+
+    return tune.with_parameters(graphrec_trial, trials=trials)
+
+
+class Trials:
+    """What all trials of a search share."""
+
+    def __init__(self, parts: "Split", checkpoints: str | PathLike[str] | None) -> None:
+        self.events, self.shelf = Shared((parts.train, parts.validation)), Shelf()
+        self.log_digest, self.checkpoint_seconds = parts.train.fingerprint(), CHECKPOINT_SECONDS
+        self.checkpoints = None if checkpoints is None else Path(checkpoints).expanduser().resolve()
+        if self.checkpoints:
+            self.checkpoints.mkdir(parents=True, exist_ok=True)
+
+    def run(self, config: Config) -> None:
+        keep_to_own_cores()
+        from graphrec.models.recipes import TrainingData
+        from graphrec.training.fitting import fitter_for
+
+        config, (log, validation) = config.spelled_out(), self.events.value
+        if not validation:
+            raise GraphrecError("too few events to validate on")
+        reporter = _Reporter(config, self.checkpoint_of(config), self.checkpoint_seconds)
+        fitter = fitter_for(TrainingData(log, config, self.shelf))
+        reporter.restore(fitter)
+        reporter.finish(fitter.fit(validation, [reporter]))
+
+    def run_alone(self, config: Config) -> None:
+        """A failure that would only happen again is reported, and spares the worker."""
+        try:
+            self.run(config)
+        except Exception as error:
+            if isinstance(error, ray.exceptions.RayError):
+                raise
+            kind = "" if isinstance(error, GraphrecError) else f"{type(error).__name__}: "
+            tune.report({"error": " ".join(f"{kind}{error}".split())[:300], "done": True})
+
+    def checkpoint_of(self, config: Config) -> Path | None:
+        if not (self.checkpoints and self.checkpoints.is_dir()):
+            return None
+        key = f"{self.log_digest} {config.model_dump_json()}"
+        return self.checkpoints / f"{xxhash.xxh3_64_hexdigest(key.encode())}.pt"
+
+
+class _Reporter:
+    """The loop's hook."""
+
+    def __init__(self, config: Config, checkpoint: Path | None, period: float) -> None:
+        # A pipeline's checks are those of its learned retrievers, on events of their own.
+        self.is_interim = config.model_recipe().validates_itself
+        self.checkpoint, self.period = None if self.is_interim else checkpoint, period
+        self.started = self.saved = time.time()
+        self.waited = self.epoch = self.resumed_at = 0.0
+
+    def restore(self, trainer: Any) -> None:
+        if self.checkpoint and self.checkpoint.exists():
+            import torch
+
+            trainer.restore(torch.load(self.checkpoint, map_location="cpu", weights_only=True))
+            self.resumed_at = trainer.progress.step / trainer.steps_per_epoch
+
+    def __call__(self, trainer: Any, check: "Check") -> None:
+        if self.checkpoint and time.time() - self.saved >= self.period:
+            import torch
+
+            with replacing(self.checkpoint) as partial:
+                torch.save(trainer.snapshot(), partial)
+            self.saved = time.time()
+        self.epoch = max(self.epoch, check.epoch)
+        self._report(trainer.progress.best, interim=self.is_interim, done=False)
+
+    def finish(self, peak: "Check") -> None:
+        if self.checkpoint:
+            self.checkpoint.unlink(missing_ok=True)
+        self._report(peak, interim=False, done=True)
+
+    def _report(self, peak: "Check", *, interim: bool, done: bool) -> None:
+        now = time.time()
+        figures = {"score": peak.validation, "epoch": self.epoch, "peak_epoch": peak.epoch}
+        place = {
+            "worker": f"{ray.get_runtime_context().get_node_id()[:8]}/{os.getpid()}",
+            "gpus": os.environ.get("CUDA_VISIBLE_DEVICES", ""),
+        }
+        times = {"started": self.started, "ended": now, "seconds": now - self.started - self.waited}
+        state = {"interim": interim, "resumed_at": self.resumed_at, "finished": done, "done": done}
+        tune.report(figures | place | times | state)
+        self.waited += time.time() - now

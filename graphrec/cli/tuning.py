@@ -50,9 +50,9 @@ def tune(
     What --config and --set give is held fixed.
     """
     import graphrec_ray
-    from graphrec.config import as_mapping
+    from graphrec.config import as_mapping, without_defaults
 
-    settings = options.config_from(context.params)
+    settings = options.config_from(context.params | {"config": without_defaults(config)})
     names = {
         "model.name": options.comma_list(model),
         "embedding.name": options.comma_list(embedding),
@@ -95,12 +95,14 @@ def spread_over(address: str | None, gpus: float | None, device: str) -> Iterato
 def _print_search(search: "Search", output: Path) -> None:
     from graphrec.config import flat
 
-    winner, metric, first = search.winner, search.metric, search.trials[0].score
-    defaults = "" if first is None else f", against {first:.4f} with the defaults"
+    winner, metric, first = search.winner, search.metric, search.trials[0]
+    defaults = f", against {first.score:.4f} with the defaults" if first.state == "finished" else ""
     print(
-        f"Trial {winner.number} of {len(search.trials)} won: validation {metric.upper()} "
-        f"{winner.score:.4f}{defaults}. Test {metric.upper()} {search.test[metric]:.4f}.\n"
+        f"Trial {winner.number} won: validation {metric.upper()} {winner.score:.4f}{defaults}. "
+        f"Test {metric.upper()} {search.test[metric]:.4f}."
     )
+    cut = sum(trial.state == "unfinished" for trial in search.trials)
+    print(f"Time ran out with {cut} trials unfinished; --resume goes on.\n" if cut else "")
     values, shares = flat(search.config), search.importances
     keys = dict.fromkeys([*shares, *winner.settings])
     rows = (

@@ -85,7 +85,8 @@ def compare(
     log = as_log(log, base.read)
     parts = split(log, base.split)
     parts.require_held_out(with_negatives=any(cell.is_ranker for cell in grid.values()))
-    kept = None if cache is None else RunCache(Path(cache), f"{log.fingerprint()} {catalogue}")
+    task = f"{log.fingerprint()} {catalogue} {spread is in_turn}"  # workers may have other devices
+    kept = None if cache is None else RunCache(Path(cache), task)
     configs = [configure(cell, seed=base.seed + n) for cell in grid.values() for n in range(seeds)]
     finished = _runs(parts, configs, catalogue, kept, spread)
     runs = {names: finished[n * seeds : (n + 1) * seeds] for n, names in enumerate(grid)}

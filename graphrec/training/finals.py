@@ -12,11 +12,13 @@ from graphrec.training.train import train
 
 
 def finals(
-    log: Interactions, parts: Split, config: Config, spread: Spread
-) -> tuple[dict[str, float], Trained]:
-    """Its metrics on the test events, and the model fitted on every event."""
-    done = dict(spread(_do, (log, parts, config), ["test", "refit"], ordered=False))
-    return done["test"], done["refit"]
+    log: Interactions, parts: Split | None, config: Config, spread: Spread
+) -> tuple[dict[str, float] | None, Trained]:
+    """Its metrics on the test events, if a split is given, and the model fitted on every event."""
+    done = dict(
+        spread(_do, (log, parts, config), ["refit", "test"][: 2 if parts else 1], ordered=False)
+    )
+    return done.get("test"), done["refit"]
 
 
 def _do(shared: tuple[Interactions, Split, Config], job: str) -> Any:

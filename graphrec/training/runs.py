@@ -86,7 +86,11 @@ class RunCache:
             logger.warning(f"this run cannot be kept for later: {error}")
 
     def _path(self, config: Config) -> Path:
-        key = f"{self.task} {config.model_dump_json(exclude={'read', 'items'})}"
+        key = f"{self.task} {config.model_dump_json(exclude={'read', 'items', 'device'})}"
+        if config.takes_embedding:
+            from graphrec.nn.devices import pick_device  # the other models need no torch
+
+            key += pick_device("auto").type if config.device == "auto" else config.device
         key += " ".join(map(checksum, config.embedding_recipe().files())) + _code()
         return self.folder / f"{xxhash.xxh3_128_hexdigest(key.encode())}.safetensors"
 

@@ -3,12 +3,13 @@
 import pickle
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import ray
 
 from graphrec.errors import GraphrecError
-from graphrec_ray.resources import Resources, keep_to_own_cores
+from graphrec_ray.resources import Resources, prepare_worker
 from graphrec_ray.sharing import Shared
 
 RETRIES = 2
@@ -30,7 +31,9 @@ class OverRay:
             max_restarts=RETRIES,
             max_task_retries=RETRIES,
         )
-        workers: list[Any] = [kind.remote() for _ in range(min(len(tasks), self.resources.slots()))]
+        workers: list[Any] = [
+            kind.remote(Path.cwd()) for _ in range(min(len(tasks), self.resources.slots()))
+        ]
         try:
             for number, result in _as_workers_come(workers, job, len(tasks), ordered):
                 yield tasks[number], pickle.loads(result)
@@ -70,8 +73,8 @@ def _as_workers_come(
 
 
 class _Worker:
-    def __init__(self) -> None:
-        keep_to_own_cores()
+    def __init__(self, folder: Path) -> None:
+        prepare_worker(folder)
         self.job: Shared | None = None
 
     def start(self) -> None: ...

@@ -14,7 +14,7 @@ class Trial:
 
     number: int
     settings: dict[str, Any]
-    state: Literal["running", "finished", "stopped", "failed"] = "running"
+    state: Literal["unfinished", "finished", "stopped", "failed"] = "unfinished"
     score: float | None = None
     peak_epoch: float = 0
     epoch: float = 0
@@ -35,7 +35,7 @@ class Journal:
     path: Path
     identity: dict[str, Any]
     trials: list[Trial] = field(default_factory=list)
-    tested: dict[str, Any] = field(default_factory=dict)  # the winner's number, and its metrics
+    tested: dict[str, Any] = field(default_factory=dict)  # the winner's config, and its metrics
 
     @classmethod
     def read(cls, path: Path) -> "Journal":

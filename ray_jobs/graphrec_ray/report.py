@@ -47,7 +47,7 @@ def write_plot(trials: list[Trial], shares: dict[str, float], metric: str, path:
     figure = Figure(figsize=(11, 4), layout="constrained")
     progress, settings = figure.subplots(1, 2, width_ratios=(3, 2))
     scores = np.array([trial.score for trial in trials], float)
-    for state, marker in (("finished", "o"), ("stopped", "x")):
+    for state, marker in (("finished", "o"), ("stopped", "x"), ("unfinished", "+")):
         numbers = [trial.number for trial in trials if trial.state == state]
         progress.plot(numbers, scores[numbers], marker, label=state)
     progress.plot(np.fmax.accumulate(scores), drawstyle="steps-post", label="best so far")

@@ -3,6 +3,7 @@
 import os
 from dataclasses import dataclass
 from math import floor, inf
+from pathlib import Path
 
 import ray
 
@@ -22,6 +23,8 @@ class Resources:
     @classmethod
     def settle(cls, cpus: int = 1, gpus: float | None = None, device: str = "auto") -> "Resources":
         """Fill in the GPUs, and refuse what no node has or can come to have."""
+        if device.startswith("cuda:"):
+            raise GraphrecError("Ray picks each trial's GPU; limit them with CUDA_VISIBLE_DEVICES")
         nodes = _present() + _possible()
         with_gpus = [node for node in nodes if node.get("GPU") and node.get("CPU", 0) >= cpus]
         if gpus is None and (device == "cpu" or not with_gpus):
@@ -53,9 +56,12 @@ class Resources:
         return sum(map(self.fitting_on, _present() + _possible()))
 
 
-def keep_to_own_cores() -> None:
-    """For a worker, before it imports numba or torch. Ray sets this much for OpenMP alone."""
+def prepare_worker(folder: Path) -> None:
+    """Before a worker imports numba. `folder` is the driver's, which relative paths start from."""
+    # Ray limits the threads of OpenMP alone.
     os.environ.setdefault("NUMBA_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
+    if folder.is_dir():
+        os.chdir(folder)
 
 
 def _present() -> list[Node]:

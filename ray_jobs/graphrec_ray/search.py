@@ -94,12 +94,13 @@ def tune(
                 )
             winner = _winner(journal)
             settings = _for_training(options.config(winner.settings), winner)
-            if journal.tested.get("number") != winner.number:
-                logger.info(f"Testing trial {winner.number}, and fitting it on every event.")
-                test, trained = finals(log, parts, settings, OverRay(resources))
-                store.publish(folder, replace(trained, titles=titles).write)
-                journal.tested = {"number": winner.number, "metrics": test}
-                journal.write()
+            logger.info(f"Trial {winner.number} is fitted on every event.")
+            key = settings.model_dump_json(exclude={"device", "read", "items"})
+            is_tested = journal.tested.get("config") == key
+            test, trained = finals(log, None if is_tested else parts, settings, OverRay(resources))
+            store.publish(folder, replace(trained, titles=titles).write)
+            journal.tested = {"config": key, "metrics": test or journal.tested["metrics"]}
+            journal.write()
             metric, shares = AUC if first.is_ranker else NDCG, report.importances(proposer.study)
             found = Search(
                 metric, journal.trials, winner, settings, journal.tested["metrics"], shares
@@ -175,7 +176,7 @@ def _run_trials(
             tune_config=steering,
             run_config=ray_tune.RunConfig(storage_path=scratch, failure_config=retries, verbose=0),
         ).fit()
-    if not any(trial.state == "running" for trial in proposer.journal.trials):
+    if not any(trial.state == "unfinished" for trial in proposer.journal.trials):
         shutil.rmtree(checkpoints)
     proposer.journal.write()
 

@@ -1,6 +1,7 @@
 """The settings that a search may try."""
 
 import json
+import logging
 from collections.abc import Callable, Iterator, Mapping
 from itertools import product
 from typing import Any
@@ -16,8 +17,11 @@ from graphrec import registry
 from graphrec.config import Config, ConfigSource, as_mapping, configure, flat, without_defaults
 from graphrec.errors import GraphrecError
 
+logger = logging.getLogger("graphrec")
+
 MODEL, EMBEDDING = "model.name", "embedding.name"
 CENTRAL_LAYERS = ["res-attention", "res-gcn", "res-mean"]
+_EPOCHS = "training.epochs"
 _FIXED_GROUPS = ("read", "items", "split", "device")  # they decide the events, or the hardware
 
 Values = dict[str, Any]
@@ -33,8 +37,13 @@ class Space:
 
     def __init__(self, base: Config, given: ConfigSource = None) -> None:
         self.base, self.given = without_defaults(base), dict(_specs(as_mapping(given)))
-        if fixed := next((k for k in self.given if k.split(".")[0] in _FIXED_GROUPS), None):
-            raise GraphrecError(f"{fixed} cannot be searched; give it with --set")
+        if self.base.pop(_EPOCHS, None):
+            logger.warning(f"a search picks {_EPOCHS} itself; training.max_epochs limits it")
+        for key in self.given.keys() - {MODEL, EMBEDDING}:
+            if key.split(".")[0] in _FIXED_GROUPS or key == _EPOCHS:
+                raise GraphrecError(f"{key} cannot be searched")
+            if key in self.base:
+                raise GraphrecError(f"{key} is both set and in the space; leave it out of one")
         embeddings = [self.base[EMBEDDING]] if EMBEDDING in self.base else CENTRAL_LAYERS
         self.names = {
             MODEL: self.given.pop(MODEL, [base.model.name]),
@@ -115,12 +124,13 @@ def key_of(name: str) -> str:
 def _specs(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
     for name, spec in values.items():
         key = f"{prefix}{name}"
-        if isinstance(spec, Mapping) and not spec.keys() & {"low", "high"}:
+        whole = f"{key}.name" if key in ("model", "embedding") else key
+        if isinstance(spec, Mapping) and not spec.keys() & {"low", "high", "min", "max"}:
             yield from _specs(spec, f"{key}.")
         elif isinstance(spec, Mapping):
-            yield key, _range(key, spec)
+            yield whole, _range(key, spec)
         elif choices := list(spec) if isinstance(spec, list | tuple) else [spec]:
-            yield f"{key}.name" if key in ("model", "embedding") else key, choices
+            yield whole, choices
         else:
             raise GraphrecError(f"{key} has an empty list of choices")
 

@@ -30,7 +30,7 @@ class Proposer(Searcher):
     def __init__(self, journal: Journal, space: Space, limit: int | None, seed: int) -> None:
         super().__init__("score", "max")
         self.journal, self.space, self.limit = journal, space, limit
-        self.waiting = [trial for trial in journal.trials if trial.state == "running"]
+        self.waiting = [trial for trial in journal.trials if trial.state == "unfinished"]
         self.running: dict[str, Trial] = {}
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         self.seed = (seed + len(journal.trials)) % 2**32
@@ -102,28 +102,26 @@ class Proposer(Searcher):
             return settings
 
     def _learn_from(self, trial: Trial) -> None:
-        """A stopped trial counts by its peak."""
-        if trial.state in ("finished", "stopped") and trial.curve:
-            params, distributions = self.space.locate(trial.settings)
-            outcome = {
-                "params": params,
-                "distributions": distributions,
-                "value": trial.curve[-1][1],
-            }
-            self.study.add_trial(optuna.trial.create_trial(**outcome))  # type: ignore[arg-type]
+        """A stopped trial counts by its peak, or if it has no score as the worst so far."""
+        scores = [each.score for each in self.journal.trials if each.score is not None]
+        if trial.state in ("finished", "stopped") and scores:
+            value = min(scores) if trial.score is None else trial.score
+            params, among = self.space.locate(trial.settings)
+            outcome = optuna.trial.create_trial(params=params, distributions=among, value=value)
+            self.study.add_trial(outcome)
 
 
 class Halving(ASHAScheduler):
     """After 1, 3, 9, … epochs, only the best third of the trials so far go on.
 
-    The defaults always run to their end, so that the winner is never worse than they are.
+    It never stops the defaults, so that the winner is never worse than they are.
     """
 
     def __init__(self, journal: Journal) -> None:
         super().__init__("epoch", "score", "max", 1000, 1, 3, stop_last_trials=False)
         unused: Any = None
         for trial in journal.trials:
-            if trial.state != "running":
+            if trial.state != "unfinished":
                 past: Any = SimpleNamespace(trial_id=f"past {trial.number}")
                 self.on_trial_add(unused, past)
                 for epoch, score in trial.curve:

@@ -14,7 +14,7 @@ from ray import tune
 from graphrec.config import Config, ConfigSource, configure
 from graphrec.errors import GraphrecError
 from graphrec.files import replacing
-from graphrec_ray.resources import keep_to_own_cores
+from graphrec_ray.resources import prepare_worker
 from graphrec_ray.sharing import Shared, Shelf
 
 if TYPE_CHECKING:
@@ -50,13 +50,14 @@ class Trials:
 
     def __init__(self, parts: "Split", checkpoints: str | PathLike[str] | None) -> None:
         self.events, self.shelf = Shared((parts.train, parts.validation)), Shelf()
+        self.folder = Path.cwd()
         self.log_digest, self.checkpoint_seconds = parts.train.fingerprint(), CHECKPOINT_SECONDS
         self.checkpoints = None if checkpoints is None else Path(checkpoints).expanduser().resolve()
         if self.checkpoints:
             self.checkpoints.mkdir(parents=True, exist_ok=True)
 
     def run(self, config: Config) -> None:
-        keep_to_own_cores()
+        prepare_worker(self.folder)
         from graphrec.models.recipes import TrainingData
         from graphrec.training.fitting import fitter_for
 

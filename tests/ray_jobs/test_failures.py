@@ -42,7 +42,7 @@ def test_a_search_survives_losing_a_node(log, tmp_path, monkeypatch, wait_for):
         "model": "pnn",
         "embedding": "plain",
         "training.batch_size": 64,
-        "training.epochs": 10,
+        "training.max_epochs": 10,
     }
     impatient = {"health_check_initial_delay_ms": 0, "health_check_period_ms": 500}
     with connect(num_cpus=1, _system_config=impatient), ThreadPoolExecutor(1) as thread:

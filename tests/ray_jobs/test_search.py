@@ -78,6 +78,16 @@ def test_trials_share_a_gpu_if_they_fit_and_each_sees_its_own(log, tmp_path, sha
     assert len({trial.gpus for trial in trials}) == seen
 
 
+def test_a_relative_path_works_inside_trials(log, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = (
+        f"{item} {place % 7} {place % 3}\n" for place, item in enumerate(log.items.ids.to_pylist())
+    )
+    Path("items.txt").write_text(f"{len(log.items)} 2\n" + "".join(rows))
+    search = tune(log, "model", trials=2, config={"model": "vectors", "embedding": "items.txt"})
+    assert [trial.state for trial in search.trials] == ["finished"] * 2
+
+
 def test_a_search_ends_on_time(log, tmp_path):
     search = tune(log, tmp_path, minutes=0.15, config={"model": "graph"})
     ended = [trial for trial in search.trials if trial.score]

@@ -107,11 +107,15 @@ def test_the_example_spaces_work(propose, file):
         ({"graph.k": {"low": 9, "high": 2}}, "a range is"),
         ({"graph.k": {"low": 1, "hi": 2}}, "a range is"),
         ({"split": ["last", "user"]}, "cannot be searched"),
+        ({"training.epochs": [1, 2]}, "cannot be searched"),
+        ({"seed": [1, 2]}, "both set and in the space"),
+        ({"model": {"low": 1, "high": 2}}, "a list of names"),
+        ({"graph.k": {"min": 1, "max": 2}}, "a range is"),
     ],
 )
 def test_a_bad_space_is_named(given, message):
     with pytest.raises(GraphrecError, match=message):
-        Space(configure(model="din"), given)
+        Space(configure(model="din", seed=3), given)
 
 
 def test_halving_remembers_earlier_trials_and_spares_the_defaults(tmp_path):

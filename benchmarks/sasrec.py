@@ -64,9 +64,10 @@ def peer_epoch(log: graphrec.Interactions) -> float:
 def main() -> None:
     log = graphrec.read(events_of(data_folder(__doc__), "beauty"))
     describe_machine()
-    peer = peer_epoch(log)
-    for embedding, negatives in (("plain", 1024), ("res-attention", 1024), ("plain", 100_000)):
-        own = our_epoch(log, embedding, negatives)
+    # Ours come first: after RecBole in the same process they took twice as long.
+    cases = (("plain", 1024), ("res-attention", 1024), ("plain", 100_000))
+    ours, peer = [our_epoch(log, *case) for case in cases], peer_epoch(log)
+    for (embedding, negatives), own in zip(cases, ours, strict=True):
         what = f"{embedding}, {negatives:,} draws of negatives, times as fast"
         report(what, peer / own, "≥", 20, f"{own:.1f} s against {peer:.0f} s")
 

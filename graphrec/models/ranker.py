@@ -12,7 +12,7 @@ from graphrec.data.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.models.graph import GraphRecipe
 from graphrec.models.layers import relu_network
-from graphrec.models.recipes import ModelRecipe, Space, between
+from graphrec.models.recipes import ModelRecipe, Space
 from graphrec.models.shortlisted import Shortlisted
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.weights import restored_on
@@ -30,11 +30,8 @@ class RankerRecipe(ModelRecipe):
     candidates: PositiveInt = 500
 
     def space(self) -> Space:
-        return {
-            "embedding.dim": [16, 32, 64],
-            "training.learning_rate": between(1e-3, 1e-2),
-            "model.max_history": [10, 20, 50],
-        }
+        # Not the learning rate: it moves the peak little, yet decides who leads at early checks.
+        return {"embedding.dim": [16, 32, 64], "model.max_history": [10, 20, 50]}
 
     def build(self, embedding: ItemEmbedding) -> "Ranker":
         raise NotImplementedError

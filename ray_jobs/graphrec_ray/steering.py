@@ -112,14 +112,17 @@ class Proposer(Searcher):
 
 
 class Halving(ASHAScheduler):
-    """After 1, 3, 9, … epochs, only the best third of the trials so far go on.
+    """After ½, 2, 8, … epochs, only the best quarter of the trials so far go on.
 
-    It never stops the defaults, so that the winner is never worse than they are.
+    One that has stalled behind the leader stops too. The defaults are never stopped, so that the
+    winner is no worse than they are.
     """
 
     def __init__(self, journal: Journal) -> None:
-        super().__init__("epoch", "score", "max", 1000, 1, 3, stop_last_trials=False)
+        first_rung: Any = 0.5  # Ray declares an int, and takes any number
+        super().__init__("epoch", "score", "max", 1000, first_rung, 4, stop_last_trials=False)
         unused: Any = None
+        self.lead = max((score for each in journal.trials for _, score in each.curve), default=0.0)
         for trial in journal.trials:
             if trial.state != "unfinished":
                 past: Any = SimpleNamespace(trial_id=f"past {trial.number}")
@@ -129,6 +132,9 @@ class Halving(ASHAScheduler):
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         verdict = super().on_trial_result(tune_controller, trial, result)
+        self.lead = max(self.lead, result.get("score", 0))
+        if result.get("stalled") and result["score"] < self.lead:
+            verdict = self.STOP
         return self.CONTINUE if trial.config["number"] == 0 else verdict
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:

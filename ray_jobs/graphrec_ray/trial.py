@@ -111,14 +111,17 @@ class _Reporter:
                 torch.save(trainer.snapshot(), partial)
             self.saved = time.time()
         self.epoch = max(self.epoch, check.epoch)
-        self._report(trainer.progress.best, interim=self.is_interim, done=False)
+        stalled = not self.is_interim and 2 * trainer.progress.stale >= trainer.settings.patience
+        self._report(
+            trainer.progress.best, interim=self.is_interim, stalled=stalled, finished=False
+        )
 
     def finish(self, peak: "Check") -> None:
         if self.checkpoint:
             self.checkpoint.unlink(missing_ok=True)
-        self._report(peak, interim=False, done=True)
+        self._report(peak, interim=False, finished=True, done=True)
 
-    def _report(self, peak: "Check", *, interim: bool, done: bool) -> None:
+    def _report(self, peak: "Check", **state: bool) -> None:
         now = time.time()
         figures = {"score": peak.validation, "epoch": self.epoch, "peak_epoch": peak.epoch}
         place = {
@@ -126,6 +129,5 @@ class _Reporter:
             "gpus": os.environ.get("CUDA_VISIBLE_DEVICES", ""),
         }
         times = {"started": self.started, "ended": now, "seconds": now - self.started - self.waited}
-        state = {"interim": interim, "resumed_at": self.resumed_at, "finished": done, "done": done}
-        tune.report(figures | place | times | state)
+        tune.report(figures | place | times | state | {"resumed_at": self.resumed_at})
         self.waited += time.time() - now

@@ -119,12 +119,13 @@ def test_a_bad_space_is_named(given, message):
 
 
 def test_halving_remembers_earlier_trials_and_spares_the_defaults(tmp_path):
-    past = [Trial(n, {}, "finished", curve=[(1, 0.7)]) for n in range(3)]
+    past = [Trial(n, {}, "finished", curve=[[1, 0.7]]) for n in range(3)]
     halving = Halving(Journal(tmp_path, {}, past))
 
-    def verdict(number, score):
+    def verdict(number, score, **state):
         trial = SimpleNamespace(trial_id=str(number), config={"number": number})
         halving.on_trial_add(None, trial)
-        return halving.on_trial_result(None, trial, {"epoch": 1, "score": score})
+        return halving.on_trial_result(None, trial, {"epoch": 1, "score": score, **state})
 
     assert [verdict(4, 0.6), verdict(0, 0.6), verdict(5, 0.8)] == ["STOP", "CONTINUE", "CONTINUE"]
+    assert [verdict(6, 0.79, stalled=True), verdict(7, 0.9, stalled=True)] == ["STOP", "CONTINUE"]

@@ -1,3 +1,5 @@
+import signal
+
 import pandas as pd
 import pytest
 import torch
@@ -7,6 +9,8 @@ import graphrec
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
+# A shell has background jobs ignore Ctrl-C, and the tests that send it would never end.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_runtest_setup(item):

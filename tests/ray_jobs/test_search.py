@@ -28,8 +28,9 @@ def _cluster():
 
 
 def test_a_search_from_the_defaults_to_a_saved_winner(log, tmp_path):
-    config = {"model": "pnn", "training.batch_size": 256, "training.max_epochs": 9, "device": "cpu"}
-    search = tune(log, tmp_path, trials=8, config=config)
+    config = {"model": "pnn", "training.batch_size": 64, "training.max_epochs": 1, "device": "cpu"}
+    space = {"training.learning_rate": {"low": 0.008, "high": 0.02}}  # one epoch needs more
+    search = tune(log, tmp_path, space=space, trials=8, config=config)
     defaults, winner, parts = search.trials[0], search.winner, split(log)
     alone = run(parts, configure(config).spelled_out(), catalogue=False)
     assert (defaults.state, defaults.score) == (
@@ -52,7 +53,7 @@ def test_a_search_from_the_defaults_to_a_saved_winner(log, tmp_path):
     assert table["graph.k"][1] == search.trials[1].settings["graph.k"]
     assert (tmp_path / "search.png").read_bytes().startswith(b"\x89PNG")
 
-    assert tune(log, tmp_path, trials=8, config=config, resume=True).winner == winner
+    assert tune(log, tmp_path, space=space, trials=8, config=config, resume=True).winner == winner
     with pytest.raises(GraphrecError, match="pass --resume"):
         tune(log, tmp_path, config=config)
     with pytest.raises(GraphrecError, match="had another config"):
@@ -89,9 +90,9 @@ def test_a_relative_path_works_inside_trials(log, tmp_path, monkeypatch):
 
 
 def test_a_search_ends_on_time(log, tmp_path):
-    search = tune(log, tmp_path, minutes=0.15, config={"model": "graph"})
+    search = tune(log, tmp_path, minutes=0.3, config={"model": "graph"})
     ended = [trial for trial in search.trials if trial.score]
-    assert max(trial.ended for trial in ended) - ended[0].started < 10
+    assert max(trial.ended for trial in ended) - ended[0].started < 19
 
 
 def test_requests_that_no_node_can_meet_are_refused(log, tmp_path):

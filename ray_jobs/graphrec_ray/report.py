@@ -1,6 +1,7 @@
 """A search's table and plot."""
 
 import json
+import warnings
 from collections import Counter
 from pathlib import Path
 
@@ -36,9 +37,9 @@ def importances(study: optuna.Study) -> dict[str, float]:
     done = study.get_trials(states=[optuna.trial.TrialState.COMPLETE])
     if len(done) >= MIN_TRIALS_FOR_IMPORTANCE and any(each.params for each in done):
         evaluator = optuna.importance.PedAnovaImportanceEvaluator(target_quantile=0.25)
-        for name, share in optuna.importance.get_param_importances(
-            study, evaluator=evaluator
-        ).items():
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # of few trials
+            by_name = optuna.importance.get_param_importances(study, evaluator=evaluator)
+        for name, share in by_name.items():
             shares[key_of(name)] += share  # type: ignore[assignment]
     return dict(shares.most_common())
 

@@ -15,7 +15,7 @@ from scipy.special import expit
 from graphrec.config import ReadSettings
 from graphrec.data.examples import Examples
 from graphrec.data.interactions import is_common
-from graphrec.data.ragged import Ragged
+from graphrec.data.ragged import Ragged, ranges, running_total
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.errors import GraphrecError
 from graphrec.jit import in_threads
@@ -34,6 +34,7 @@ logger = logging.getLogger("graphrec")
 Ids = Iterable[Any]
 
 _ROWS_PER_TABLE = 1 << 16
+_PAIRS_PER_ROW = 64
 
 
 class Recommender:
@@ -65,10 +66,12 @@ class Recommender:
         candidates = _encode(self.items, items, "items, scored as items without events")
         if len(rows) != len(candidates):
             raise GraphrecError(f"got {len(rows)} users and {len(candidates)} items to pair up")
+        rows, places = _side_by_side(rows)
+        grid = np.full((len(rows), places[1].max(initial=0) + 1), UNKNOWN)
+        grid[places] = candidates
         sequences, known = self.trained.log.sequences, rows != UNKNOWN
-        depths = sequences.lengths[rows] * known
-        pairs = Examples(sequences, rows * known, depths, candidates[:, None])
-        return self._shown(self.retriever.predict(pairs)[:, 0])
+        pairs = Examples(sequences, rows * known, sequences.lengths[rows] * known, grid)
+        return self._shown(self.retriever.predict(pairs)[places])
 
     def recommend(
         self,
@@ -222,6 +225,18 @@ class Recommender:
 def load(folder: str | PathLike[str], device: str = "auto") -> Recommender:
     """Open a saved model. A damaged folder or a newer format raises `GraphrecError`."""
     return Recommender(store.open_current(Path(folder), Trained.read), device)
+
+
+def _side_by_side(users: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]:
+    """Lay pairs in a grid whose rows share the work on a history: their users, and each place."""
+    _, groups, counts = np.unique(users, return_inverse=True, return_counts=True)
+    width = min(len(users) // max(len(counts), 1), _PAIRS_PER_ROW) or 1
+    ranks = np.empty(len(users), np.int64)
+    ranks[np.argsort(groups, kind="stable")] = ranges(0 * counts, counts)
+    first_rows = running_total(-(counts // -width))
+    rows, owners = first_rows[groups] + ranks // width, np.empty(first_rows[-1], users.dtype)
+    owners[rows] = users
+    return owners, (rows, ranks % width)
 
 
 def _count(k: int) -> int:

@@ -165,3 +165,12 @@ def test_an_index_is_saved_with_its_model(log, tmp_path):
     loaded = graphrec.load(tmp_path / "model")
     assert loaded.retriever.index.index.ntotal == len(log.items)
     assert loaded.recommend("u1") == model.recommend("u1")
+
+
+def test_pairs_that_share_a_user_score_as_each_does_alone(each_kind):
+    rng = np.random.default_rng(0)
+    users = rng.choice(["u1", "u2", "u3", "nobody"], 40, p=[0.7, 0.2, 0.05, 0.05])
+    items = [f"i{n}" for n in rng.integers(220, size=40)]
+    alone = [each_kind.score([user], [item])[0] for user, item in zip(users, items, strict=True)]
+    np.testing.assert_allclose(each_kind.score(users, items), alone, rtol=1e-4, atol=1e-6)
+    assert each_kind.score([], []).shape == (0,)

@@ -18,7 +18,7 @@ from graphrec.data.ragged import Ragged
 from graphrec.data.simulator import Simulator
 from graphrec.data.splits import split
 from graphrec.data.vocabulary import UNKNOWN
-from graphrec.evaluation.evaluator import evaluate, popularity_auc
+from graphrec.evaluation.evaluator import popularity_auc
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.models.recipes import TrainingData
 from graphrec.nn.embedding import ItemEmbedding
@@ -103,7 +103,7 @@ def _check_end_to_end(config: Config) -> Recommender:
         "settings must survive a round trip through JSON",
     )
     parts = split(_log(), "last")
-    auc = evaluate(parts.test, run(parts, config, catalogue=False).scores)["auc"]
+    auc = run(parts, config, catalogue=False).metrics(parts)["auc"]
     floor = popularity_auc(parts.train, parts.test) + 0.05
     _require(auc > floor, f"it must learn more than popularity: AUC {auc:.3f} is under {floor:.3f}")
 

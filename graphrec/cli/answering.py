@@ -139,10 +139,9 @@ def _listed(
 
     ids = []
     for source in [*(texts or ()), *(files or ())]:
-        is_file = isinstance(source, Path)
         named = read_item_list(source) if isinstance(source, Path) else options.comma_list(source)
         if named and (model.items.encode(named) < 0).all():
-            if is_file:
+            if isinstance(source, Path):
                 raise GraphrecError(f"{source}: no line is an item of the model, as {named[0]!r}")
             if os.path.isfile(source):  # noqa: PTH113 (Path raises on a long list)
                 raise GraphrecError(f"{flag} takes ids; a file goes in {flag}-file")

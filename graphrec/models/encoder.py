@@ -144,18 +144,20 @@ class _Cosines(Scores):
         return self.best_among(Scored.joined(*found).summed().items, k)
 
     def at(self, candidates: Ragged) -> np.ndarray:
-        return np.max([self._dots(each, candidates) for each in self.queries], axis=0)
+        return self._dots(self.queries, candidates).max(0)
 
     def features(self, candidates: Ragged) -> list[np.ndarray]:
         """The score, and cosines with the latest items: the last two, the best and the mean."""
         latest = self.histories.latest(_COMPARED_EVENTS)
         recent = np.zeros((_COMPARED_EVENTS, *self.queries.shape[1:]), np.float32)
         recent[latest.ages(), latest.owners()] = self.index.vectors[latest.values]
-        cosines = np.stack([self._dots(each, candidates) for each in recent])
+        cosines = self._dots(recent, candidates)
         counts = np.repeat(latest.lengths.clip(1), candidates.lengths).astype(np.float32)
         return [self.at(candidates), *cosines[:2], cosines.max(0), cosines.sum(0) / counts]
 
     def _dots(self, queries: np.ndarray, candidates: Ragged) -> np.ndarray:
+        """[n, histories, dim] → [n, candidates]."""
         owners, items = candidates.owners().astype(np.int64), candidates.values.astype(np.int64)
-        dots = kernels.pair_dots(queries, owners, self.index.vectors, np.maximum(items, 0))
+        vectors, rows = self.index.vectors, np.maximum(items, 0)
+        dots = np.stack([kernels.pair_dots(each, owners, vectors, rows) for each in queries])
         return dots * (items != UNKNOWN)

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from graphrec.data.ragged import Ragged, running_total
+from graphrec.data.ragged import Ragged
 from graphrec.jit import in_threads, kernel
 from graphrec.models.recipes import Space, TrainingData, between
 from graphrec.models.spreading import Recency, Share, SpreadingRecipe
@@ -43,7 +43,7 @@ class SwingRecipe(SpreadingRecipe):
 
         def rows(first: int) -> Scored:
             bounds = fans.offsets[first : first + _ITEMS_PER_TASK + 1]
-            room = running_total(baskets.lengths[fans.values[bounds[0] : bounds[-1]]])[-1]
+            room = baskets.lengths[fans.values[bounds[0] : bounds[-1]]].sum()
             items, offsets, swings = _swings(
                 first, fans.values, bounds, baskets.values, baskets.offsets, self.alpha, room
             )

@@ -17,7 +17,7 @@ from graphrec.recall.topk import top_k
 
 logger = logging.getLogger("graphrec")
 
-# Up to here a scan is about as quick as an index; and up to there, HNSW builds within a minute.
+# Rules of thumb: a scan loses nothing, and HNSW grows slow to build.
 MOST_FOR_EXACT, MOST_FOR_HNSW = 50_000, 200_000
 MEASURED_AT = (10, 100)
 _SCORES_PER_BLOCK = 1 << 22

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from graphrec.config import Config, TrainingSettings
 from graphrec.data.examples import Examples
-from graphrec.data.ragged import Ragged, running_total
+from graphrec.data.ragged import Ragged
 from graphrec.evaluation.retrieval import NDCG, discounts, ranks_in, requests
 from graphrec.models.pipeline import FirstStage, PipelineRecipe, Reranker
 from graphrec.nn.sparse import group_logsumexp
@@ -44,7 +44,7 @@ class CandidateLists:
             rows.append(evidence.features(candidates.where(found[owners])))
             lengths.append(candidates.lengths[found])
             targets.append(candidates.ranks()[is_target])
-        features = Ragged(np.concatenate(rows), running_total(np.concatenate(lengths)))
+        features = Ragged.from_lengths(np.concatenate(rows), np.concatenate(lengths))
         return cls(features, np.concatenate(targets), len(events))
 
 

@@ -47,7 +47,7 @@ class Histories:
 
     def chunk(self, number: int, rng: np.random.Generator) -> Chunk:
         rows = self._rows_by_chunk[number]
-        chosen = self.sequences.spans(self.sequences.offsets[rows], self.sequences.lengths[rows])
+        chosen = self.sequences.rows(rows)
         items, offsets = chosen.values.astype(np.int32, copy=False), chosen.offsets
         if self.shuffled:
             _shuffle_each(items, offsets, rng)

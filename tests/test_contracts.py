@@ -47,6 +47,7 @@ def test_a_ranker_that_ignores_the_history_is_caught(monkeypatch):
 
 
 def test_a_layer_that_ignores_the_neighbours_is_caught(monkeypatch):
+    monkeypatch.setattr("graphrec.nn.res_embedding._FUSED", ())
     monkeypatch.setattr(MeanCentral, "forward", lambda self, x, *edges: torch.tanh(x[1]))
     with pytest.raises(AssertionError, match="must depend on its neighbours"):
         testing.check_central_layer("mean")

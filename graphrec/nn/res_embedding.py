@@ -5,9 +5,13 @@ from torch_geometric import EdgeIndex
 
 from graphrec import registry
 from graphrec.graph.interest_graph import InterestGraph
-from graphrec.nn.central import CentralLayer
+from graphrec.nn.central import AttentionCentral, CentralLayer, GCNCentral, MeanCentral
 from graphrec.nn.embedding import ItemEmbedding
+from graphrec.nn.fused import plus_centres
 from graphrec.nn.neighbourhood import Adjacency
+from graphrec.nn.sparse import has_kernels
+
+_FUSED = (MeanCentral, GCNCentral, AttentionCentral)
 
 
 class ResEmbedding(ItemEmbedding):
@@ -56,6 +60,9 @@ class ResEmbedding(ItemEmbedding):
 
     def vectors(self, items: Tensor) -> Tensor:
         residual = self.rows(self.residual, items)
+        if type(self.central) in _FUSED and has_kernels(self.basis):
+            attends = isinstance(self.central, AttentionCentral)
+            return plus_centres(residual, self.basis, items, self.adjacency, attends, self.sparse)
         nodes, edge_index, edge_weight = self.adjacency(items)
         basis = self.rows(self.basis, nodes)
         x = (basis, basis[: len(items)])

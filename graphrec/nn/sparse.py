@@ -54,10 +54,26 @@ def take(x: Tensor, rows: Tensor) -> Tensor:
     return _Take.apply(x, rows) if has_kernels(x) else x[rows]
 
 
+def weighted_squares(x: Tensor, weights: Tensor) -> Tensor:
+    """Σ weights[e] · ‖x[e]‖², with the weights as constants."""
+    if has_kernels(x, weights):
+        return _WeightedSquares.apply(x, weights)
+    return (x.square().sum(1) * weights).sum()
+
+
+def without(indices: Tensor, padding: int) -> tuple[Tensor, Tensor]:
+    """The other indices, and their positions."""
+    if has_kernels() and indices.is_cpu:
+        positions = torch.from_numpy(np.flatnonzero(as_array(indices) != padding))
+    else:
+        positions = (indices != padding).nonzero()[:, 0]
+    return indices.index_select(0, positions), positions
+
+
 def distinct(indices: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct values in order of first appearance, and each index's place among them."""
     if has_kernels() and indices.is_cpu:
-        values, places = kernels.distinct(_array(indices))
+        values, places = kernels.distinct(as_array(indices))
         return torch.from_numpy(values), torch.from_numpy(places)
     ascending, inverse = indices.unique(return_inverse=True)
     positions = torch.arange(len(indices), device=indices.device)
@@ -74,7 +90,7 @@ def has_kernels(*floats: Tensor) -> bool:
     return eager and all(x.is_cpu and x.dtype == torch.float32 for x in floats)
 
 
-def _array(tensor: Tensor) -> np.ndarray:
+def as_array(tensor: Tensor) -> np.ndarray:
     return tensor.detach().contiguous().numpy()
 
 
@@ -85,7 +101,7 @@ class _WeightedSums(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(x, sources, weights, targets)
         out = zero_table(size, x.shape[1])
-        kernels.add_weighted(out, *map(_array, (targets, x, sources, weights)))
+        kernels.add_weighted(out, *map(as_array, (targets, x, sources, weights)))
         return torch.from_numpy(out)
 
     @staticmethod
@@ -101,7 +117,7 @@ class _PairDots(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor) -> Tensor:
         ctx.save_for_backward(a, a_rows, b, b_rows)
-        return torch.from_numpy(kernels.pair_dots(*map(_array, (a, a_rows, b, b_rows))))
+        return torch.from_numpy(kernels.pair_dots(*map(as_array, (a, a_rows, b, b_rows))))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -110,12 +126,27 @@ class _PairDots(torch.autograd.Function):
         return a_grad, None, weighted_sums(a, a_rows, grad, b_rows, len(b)), None
 
 
+class _WeightedSquares(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weights: Tensor) -> Tensor:
+        ctx.save_for_backward(x, weights)
+        rows = np.arange(len(x))
+        norms = kernels.pair_dots(as_array(x), rows, as_array(x), rows)
+        return torch.from_numpy(norms).dot(weights)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        x, weights = ctx.saved_tensors
+        rows = torch.arange(len(x))
+        return weighted_sums(x, rows, weights * (2 * grad), rows, len(x)), None
+
+
 class _Take(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, x: Tensor, rows: Tensor) -> Tensor:
         ctx.save_for_backward(rows)
         ctx.size = len(x)
-        return x.index_select(0, rows)
+        return torch.from_numpy(kernels.take(as_array(x), as_array(rows)))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:

@@ -9,7 +9,7 @@ from torch_geometric.nn import GATConv, SAGEConv, SimpleConv, TransformerConv
 from graphrec import GraphrecError, InterestGraph, ResEmbedding
 
 CENTRALS = ["mean", "gcn", "attention"]
-ITEMS, DIM = 30, 5
+ITEMS, DIM = 30, 19  # one block of lanes, and three columns over
 
 
 @pytest.fixture(scope="module")

@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test lint benchmarks
+.PHONY: install demo test test-hosts lint benchmarks
 
 install: .venv/.installed
 
@@ -16,6 +16,14 @@ demo: install
 test: install
 	$(BIN)/pytest
 
+test-hosts: .venv/.hosts
+	$(BIN)/pytest tests/hosts
+
+.venv/.hosts: .venv/.installed
+	$(BIN)/pip install --quiet --no-warn-conflicts --constraint constraints.txt --editable '.[hosts]'
+	$(BIN)/pip install --quiet --no-deps recbole==1.2.1
+	touch $@
+
 lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -23,9 +31,8 @@ lint: install
 	$(BIN)/lint-imports
 
 # make benchmarks DATA=folder; docs/results.md says what the folder holds.
-benchmarks: install .venv-peers/.installed
+benchmarks: .venv/.hosts .venv-peers/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
-	$(BIN)/pip install --quiet --no-deps recbole==1.2.1  # it pins an old Ray, which is not used
 	$(BIN)/python benchmarks/graph.py
 	$(BIN)/python benchmarks/throughput.py $(DATA)
 	$(BIN)/python benchmarks/commands.py $(DATA)
@@ -38,6 +45,7 @@ benchmarks: install .venv-peers/.installed
 	$(BIN)/python benchmarks/sasrec.py $(DATA)
 	$(BIN)/python benchmarks/latency.py
 	$(BIN)/python benchmarks/search.py $(DATA)
+	$(BIN)/python benchmarks/hosts.py $(DATA)
 
 .venv-peers/.installed: benchmarks/node2vec_peers.txt
 	$(PYTHON) -m venv .venv-peers

@@ -5,9 +5,8 @@ RecBole's softmax is over the whole catalogue, so ours is also timed with every 
 
 import tempfile
 from contextlib import chdir
-from pathlib import Path
 
-import numpy as np
+from ctr_hosts import recbole_run
 from harness import data_folder, describe_machine, events_of, report, seconds
 
 import graphrec
@@ -29,18 +28,7 @@ def our_epoch(log: graphrec.Interactions, embedding: str, negatives: int) -> flo
 
 
 def peer_epoch(log: graphrec.Interactions) -> float:
-    np.float_, np.complex_, np.unicode_ = np.float64, np.complex128, np.str_  # noqa: NPY201
-    from recbole.config import Config
-    from recbole.data import create_dataset, data_preparation
-    from recbole.model.sequential_recommender.sasrec import SASRec
-    from recbole.trainer import Trainer
-
-    sequences = log.sequences
-    rows = np.c_[sequences.owners(), sequences.values, sequences.ranks()]
     settings = {
-        "data_path": ".",
-        "load_col": {"inter": ["user_id", "item_id", "timestamp"]},
-        "MAX_ITEM_LIST_LENGTH": HISTORY,
         "hidden_size": DIM,
         "inner_size": 2 * DIM,
         "n_layers": LAYERS,
@@ -49,15 +37,9 @@ def peer_epoch(log: graphrec.Interactions) -> float:
         "attn_dropout_prob": 0,
         "train_batch_size": BATCH,
         "train_neg_sample_args": None,
-        "use_gpu": False,
     }
     with tempfile.TemporaryDirectory() as folder, chdir(folder):
-        Path("log").mkdir()
-        header = "user_id:token\titem_id:token\ttimestamp:float"
-        np.savetxt("log/log.inter", rows, "%d", "\t", header=header, comments="")
-        config = Config(SASRec, "log", config_dict=settings)
-        batches, _, _ = data_preparation(config, create_dataset(config))
-        trainer = Trainer(config, SASRec(config, batches.dataset))
+        trainer, batches, *_ = recbole_run(log, "SASRec", None, 0, HISTORY, settings)
         return seconds(lambda: trainer._train_epoch(batches, 0))
 
 

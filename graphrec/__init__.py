@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from graphrec.data.vectors import Vectors, read_vectors
     from graphrec.graph.interest_graph import InterestGraph
     from graphrec.graph.network import Network, read_edges
+    from graphrec.nn.attach import attach, freeze
     from graphrec.nn.optim import RowAdam
     from graphrec.nn.res_embedding import ResEmbedding
     from graphrec.serving.recommender import Recommender, load
@@ -30,8 +31,10 @@ __all__ = [
     "RowAdam",
     "Simulator",
     "Vectors",
+    "attach",
     "compare",
     "embed",
+    "freeze",
     "load",
     "read",
     "read_edges",
@@ -49,8 +52,10 @@ _MODULES = {
     "RowAdam": "nn.optim",
     "Simulator": "data.simulator",
     "Vectors": "data.vectors",
+    "attach": "nn.attach",
     "compare": "training.compare",
     "embed": "training.embed",
+    "freeze": "nn.attach",
     "load": "serving.recommender",
     "read": "data.reading",
     "read_edges": "graph.network",

@@ -44,6 +44,12 @@ class Interactions:
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     origin: Origin = Origin()
 
+    @classmethod
+    def of_indices(cls, sequences: Ragged, items: Vocabulary) -> "Interactions":
+        """For a caller with its own numbering. Users are named by their row."""
+        narrow = Ragged(sequences.values.astype(np.int32), sequences.offsets)
+        return cls(Vocabulary.counting(len(sequences)), items, narrow)
+
     def __len__(self) -> int:
         return len(self.sequences.values)
 

@@ -79,6 +79,23 @@ class Ragged:
         return Ragged(*_sorted_distinct(self.values, self.offsets))
 
 
+def item_sequences(
+    sequences: Iterable[Any] | Ragged, num_items: int | None, padding_idx: int | None
+) -> tuple[Ragged, int]:
+    """A caller's lists of item indices, checked and without padding, and the number of items."""
+    if not isinstance(sequences, Ragged):
+        sequences = Ragged.from_lists(sequences)
+    least, greatest = sequences.values.min(initial=0), sequences.values.max(initial=-1)
+    if padding_idx is not None:
+        sequences = sequences.where(sequences.values != padding_idx)
+        least = sequences.values.min(initial=0)
+    num_items = int(greatest) + 1 if num_items is None else num_items
+    if least < 0 or greatest >= num_items:
+        stray = least if least < 0 else greatest
+        raise GraphrecError(f"item index {stray} is outside 0 to {num_items - 1}")
+    return sequences, num_items
+
+
 def running_total(counts: np.ndarray) -> np.ndarray:
     """0, then the sum so far after each count."""
     totals = np.zeros(len(counts) + 1, np.int64)

@@ -21,6 +21,11 @@ class Vocabulary:
         ids = ids.cast(pa.large_string())
         self.ids = ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
 
+    @classmethod
+    def counting(cls, size: int) -> "Vocabulary":
+        """Each id is its own index."""
+        return cls(pa.array(np.arange(size)))
+
     def __len__(self) -> int:
         return len(self.ids)
 

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged
+from graphrec.data.ragged import Ragged, item_sequences
 from graphrec.errors import GraphrecError
 from graphrec.graph.cooccurrence import strongest_neighbours
 
@@ -41,16 +41,7 @@ class InterestGraph:
         padding_idx: int | None = None,
     ) -> "InterestGraph":
         """From each user's item indices in time order. `padding_idx` is skipped where it stands."""
-        if not isinstance(sequences, Ragged):
-            sequences = Ragged.from_lists(sequences)
-        least, greatest = sequences.values.min(initial=0), sequences.values.max(initial=-1)
-        if padding_idx is not None:
-            sequences = sequences.where(sequences.values != padding_idx)
-            least = sequences.values.min(initial=0)
-        num_items = int(greatest) + 1 if num_items is None else num_items
-        if least < 0 or greatest >= num_items:
-            stray = least if least < 0 else greatest
-            raise GraphrecError(f"item index {stray} is outside 0 to {num_items - 1}")
+        sequences, num_items = item_sequences(sequences, num_items, padding_idx)
         return cls._count(sequences, window, k, np.arange(num_items, dtype=np.uint64), seed)
 
     @classmethod

@@ -1,19 +1,15 @@
 """The interfaces of recipes. They import no torch, which `embed` and graph retrievers skip."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import cached_property
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, TypeVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
-from graphrec.config import Config
-from graphrec.data.interactions import Interactions
 from graphrec.errors import GraphrecError
-from graphrec.graph.interest_graph import InterestGraph
 from graphrec.graph.network import Network
+from graphrec.graph.training_data import TrainingData
 from graphrec.recall.arrays import Arrays
 from graphrec.recall.retriever import Retriever
 from graphrec.settings import Settings
@@ -23,32 +19,7 @@ if TYPE_CHECKING:
 
 DEFAULT_DIM = 32
 
-Built = TypeVar("Built")
 Space = dict[str, Any]
-
-
-@dataclass(frozen=True, eq=False)
-class TrainingData:
-    """All that an embedding or a retriever may learn from."""
-
-    log: Interactions
-    config: Config
-    shelf: Callable[[str, Callable[[], Any]], Any] | None = None  # builds each key's value once
-
-    @cached_property
-    def graph(self) -> InterestGraph:
-        settings, seed = self.config.graph, self.config.seed
-        return self.once(
-            "graph",
-            lambda: InterestGraph.from_log(self.log, settings.window, settings.k, seed=seed),
-        )
-
-    def once(self, name: str, build: Callable[[], Built]) -> Built:
-        """Trials with the same events, seed and graph share what they build under one name."""
-        if self.shelf is None:
-            return build()
-        config = self.config
-        return self.shelf(f"{self.log.fingerprint()} {config.seed} {config.graph} {name}", build)
 
 
 def between(low: float, high: float, *, log: bool = True) -> dict[str, Any]:
@@ -100,7 +71,8 @@ class Penalised(EmbeddingRecipe):
 
     def options(self, data: TrainingData) -> dict[str, Any]:
         """The keyword arguments of `ItemEmbedding`."""
-        scale = np.minimum(1, self.l2_count / data.log.item_counts) if self.l2_count else None
+        counts = data.log.item_counts
+        scale = self.l2_count / np.maximum(counts, self.l2_count) if self.l2_count else None
         return {"l2": self.l2, "l2_scale": scale, "sparse": True}
 
 

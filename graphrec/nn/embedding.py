@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from graphrec.errors import GraphrecError
 from graphrec.jit import zero_table
-from graphrec.nn.sparse import distinct, take
+from graphrec.nn.sparse import distinct, take, weighted_squares, weighted_sums, without
 
 INITIAL_STD = 0.01
 _MAX_PENDING_LOOKUPS = 64
@@ -58,16 +58,21 @@ class ItemEmbedding(nn.Module):
         """[...] indices → [..., dim]. Each distinct item is computed once."""
         if input.is_floating_point():
             raise TypeError(f"item indices must be integers, not {input.dtype}")
-        items, places = distinct(input.reshape(-1).long())
-        vectors = self.vectors(items)
+        indices, positions = input.reshape(-1).long(), None
         if self.padding_idx is not None:
-            is_item = items != self.padding_idx
-            vectors, items = vectors * is_item[:, None], items[is_item]
+            indices, positions = without(indices, self.padding_idx)
+        items, places = distinct(indices)
+        vectors = self.vectors(items)
         if self.training and self.l2:
             self._looked_up.append(items)
             if len(self._looked_up) > _MAX_PENDING_LOOKUPS:
                 self._looked_up = [self._pop_looked_up()]
-        return take(vectors, places).view(*input.shape, self.embedding_dim)
+        if positions is None:
+            vectors = take(vectors, places)
+        else:
+            ones = vectors.new_ones(len(places))
+            vectors = weighted_sums(vectors, places, ones, positions, input.numel())
+        return vectors.view(*input.shape, self.embedding_dim)
 
     @property
     def weight(self) -> Tensor:
@@ -84,15 +89,24 @@ class ItemEmbedding(nn.Module):
         self.train(was_training)
         return table
 
+    def freeze(self) -> nn.Embedding:
+        """An ordinary table with the same outputs."""
+        return nn.Embedding.from_pretrained(self.table(), padding_idx=self.padding_idx)
+
+    @property
+    def owes_penalty(self) -> bool:
+        return bool(self._looked_up)
+
     def penalty(self) -> Tensor:
         """λ × the mean ‖row‖² of the distinct rows looked up in training since the last call."""
-        if not self._looked_up:
+        if not self.owes_penalty:
             return torch.zeros((), device=self._device)
         items = self._pop_looked_up()
-        norms = self.penalised(items).square().sum(1)
+        rows = self.penalised(items)
+        scales = rows.new_full((len(items),), self.l2 / max(len(items), 1))
         if self.l2_scale is not None:
-            norms = norms * self.l2_scale.index_select(0, items)
-        return norms.sum() * (self.l2 / max(len(items), 1))
+            scales *= self.l2_scale.index_select(0, items)
+        return weighted_squares(rows, scales)
 
     def new_table(self, rows: int) -> nn.Parameter:
         table = torch.from_numpy(zero_table(rows, self.embedding_dim)).normal_(std=INITIAL_STD)
@@ -151,5 +165,8 @@ class FrozenEmbedding(ItemEmbedding):
         super().__init__(*table.shape)
         self.fixed = nn.Parameter(table, requires_grad=False)
 
+    def vectors(self, items: Tensor) -> Tensor:
+        return F.embedding(items, self.fixed)
+
     def forward(self, input: Tensor) -> Tensor:
-        return F.embedding(input, self.fixed)
+        return self.vectors(input) if self.padding_idx is None else super().forward(input)

@@ -20,6 +20,7 @@ class Adjacency(nn.Module):
         self.register_buffer("offsets", torch.tensor(neighbours.offsets, dtype=torch.int64))
         self.register_buffer("neighbours", torch.tensor(neighbours.values, dtype=torch.int32))
         self.register_buffer("weights", torch.tensor(weights, dtype=torch.float32))
+        self.register_load_state_dict_pre_hook(_make_room)
 
     def forward(self, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The edges into distinct `items`, as (nodes, edge_index, edge_weight).
@@ -34,3 +35,10 @@ class Adjacency(nn.Module):
         nodes, places = distinct(torch.cat([items, self.neighbours.index_select(0, edges)]))
         edge_index = torch.stack([places[len(items) :], targets])
         return nodes, edge_index, self.weights.index_select(0, edges)
+
+
+def _make_room(adjacency: Adjacency, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """A saved graph takes the place of this one, however many edges it has."""
+    for name in ("neighbours", "weights"):
+        if (saved := state.get(prefix + name)) is not None:
+            setattr(adjacency, name, getattr(adjacency, name).new_empty(saved.shape))

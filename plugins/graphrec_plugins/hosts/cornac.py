@@ -1,0 +1,92 @@
+"""Cornac: graphrec's models as recommenders for an `Experiment`."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import numpy as np
+
+import graphrec
+from graphrec.config import ConfigSource, configure
+from graphrec.data.examples import Examples
+from graphrec.data.interactions import Interactions
+from graphrec.data.ragged import Ragged
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_texts
+from graphrec.models.popular import Popular
+from graphrec_plugins.hosts import require
+
+require("cornac", "pip install cornac")
+
+from cornac.models import NextItemRecommender, Recommender  # noqa: E402
+
+
+class Graphrec(Recommender):
+    """The arguments are those of `graphrec.train`, and `fitted` is what that returns.
+
+    Every rating counts as an event. Events are in time order if they have times, and else as given.
+    """
+
+    def __init__(
+        self,
+        model: str | None = None,
+        embedding: str | None = None,
+        *,
+        seed: int | None = None,
+        config: ConfigSource = None,
+        name: str | None = None,
+    ) -> None:
+        self.model, self.embedding, self.seed, self.config = model, embedding, seed, config
+        super().__init__(name or f"graphrec {self._settings().spelled_out().title}")
+
+    def fit(self, train_set: Any, val_set: Any = None) -> Self:
+        super().fit(train_set, val_set)
+        if self.trainable:
+            log, ids = self._log(train_set), as_texts(train_set.iid_map)
+            self.fitted = graphrec.train(
+                log.where(np.ones(len(log), bool)), config=self._settings()
+            )
+            self._histories, self._items = log.sequences, self.fitted.items.encode(ids)
+            self._popular = Popular(self.fitted.trained.log.item_counts)
+        return self
+
+    def score(self, user_idx: int, item_idx: int | None = None) -> Any:
+        """For one item or for all. An unknown user gets the items' popularity."""
+        history = self._histories[user_idx] if self.knows_user(user_idx) else ()
+        if item_idx is None:
+            return self._scores(history, np.arange(self.total_items))
+        return self._scores(history, [item_idx])[0]
+
+    def _scores(self, history: Sequence[int] | np.ndarray, items: Any) -> np.ndarray:
+        known = self._ours(history)
+        histories = Ragged.from_matrix(known[None, known != UNKNOWN])
+        retriever = self.fitted.retriever if len(histories.values) else self._popular
+        row = Examples(histories, np.zeros(1, int), histories.lengths, self._ours(items)[None])
+        return retriever.predict(row)[0]
+
+    def _ours(self, items: Any) -> np.ndarray:
+        """Cornac numbers the items that only its test set has after those that we were given."""
+        items = np.asarray(items, np.int64)
+        given = (items >= 0) & (items < len(self._items))
+        return np.where(given, self._items[items * given], UNKNOWN)
+
+    def _log(self, train_set: Any) -> Interactions:
+        owners, items = self._owners(train_set), train_set.uir_tuple[1]
+        times = np.arange(len(items)) if train_set.timestamps is None else train_set.timestamps
+        lengths = np.bincount(owners, minlength=train_set.num_users)
+        sequences = Ragged.from_lengths(items[np.lexsort((times, owners))], lengths)
+        return Interactions.of_indices(sequences, Vocabulary(as_texts(train_set.iid_map)))
+
+    def _owners(self, train_set: Any) -> np.ndarray:
+        return train_set.uir_tuple[0]
+
+    def _settings(self) -> Any:
+        return configure(self.config, model=self.model, embedding=self.embedding, seed=self.seed)
+
+
+class GraphrecNextItem(Graphrec, NextItemRecommender):
+    """For `NextItemEvaluation`. Each session is a sequence."""
+
+    def score(self, user_idx: int, history_items: Sequence[int], **_: Any) -> Any:  # type: ignore[override]
+        return self._scores(history_items, np.arange(self.total_items))
+
+    def _owners(self, train_set: Any) -> np.ndarray:
+        return train_set.session_indices

@@ -1,13 +1,10 @@
 """Putting one of our embeddings into any PyTorch model, and taking it out again."""
 
-import gc
 from collections.abc import Iterable
 from typing import Any, get_args
 
 import numpy as np
-import torch
-from torch import Tensor, nn
-from torch.nn.utils import parametrize
+from torch import nn
 
 from graphrec import registry
 from graphrec.config import Config, ConfigSource, configure
@@ -18,6 +15,7 @@ from graphrec.errors import GraphrecError, unknown
 from graphrec.graph.training_data import TrainingData
 from graphrec.nn.attached import AttachedEmbedding, Reduction, attached_in
 from graphrec.nn.embedding import ItemEmbedding
+from graphrec.nn.rewiring import swap_in_optimisers, tie, untie
 
 
 def attach(
@@ -64,11 +62,13 @@ def attach(
     settings = configure(config, embedding=embedding, seed=seed)
     items = _built(Interactions.of_indices(sequences, vocabulary), settings, table)
     items.padding_idx = padding_idx
+    if not table.weight.requires_grad and any(each.requires_grad for each in items.parameters()):
+        raise GraphrecError(f"{path} is frozen, and {settings.embedding.name} has to be trained")
 
     attached = AttachedEmbedding(items, table, rows, reduction)
     attached.awaits_weights = no_events
     _swap_in_model(model, table, attached)
-    _swap_in_optimisers(table.weight, attached)
+    swap_in_optimisers(table.weight, attached, path)
     return attached
 
 
@@ -82,12 +82,7 @@ def freeze(model: nn.Module) -> nn.Module:
         return model.freeze()
     frozen = {each: each.freeze().train(each.training) for each in attached_in(model)}
     for module in list(model.modules()):
-        for name, steps in list(getattr(module, "parametrizations", {}).items()):
-            if isinstance(tie := steps[0], _Tie):
-                with torch.no_grad():
-                    parametrize.remove_parametrizations(module, name)
-                delattr(module, name)
-                setattr(module, name, frozen[tie.table].weight)
+        untie(module, frozen)
     if not frozen and not any(isinstance(each, ItemEmbedding) for each in model.modules()):
         raise GraphrecError("the model holds no graphrec embedding to freeze")
     _replace(model, frozen)
@@ -95,20 +90,6 @@ def freeze(model: nn.Module) -> nn.Module:
     own = [each for each in model.modules() if isinstance(each, ItemEmbedding)]
     _replace(model, {each: each.freeze().train(each.training) for each in own})
     return model
-
-
-class _Tie(nn.Module):
-    """Makes another module's parameter, such as an output layer's weight, the attached table."""
-
-    def __init__(self, table: AttachedEmbedding) -> None:
-        super().__init__()
-        self.table = table
-
-    def forward(self) -> Tensor:
-        return self.table.weight
-
-    def right_inverse(self, _: Tensor) -> tuple[()]:
-        return ()
 
 
 def _table_at(model: nn.Module, path: str) -> nn.Embedding:
@@ -180,19 +161,7 @@ def _swap_in_model(model: nn.Module, table: nn.Embedding, attached: AttachedEmbe
     for module in set(users) - set(twins):
         for name, parameter in list(module.named_parameters(recurse=False, remove_duplicate=False)):
             if parameter is weight:
-                parametrize.register_parametrization(module, name, _Tie(attached), unsafe=True)
-
-
-def _swap_in_optimisers(weight: Tensor, attached: AttachedEmbedding) -> None:
-    """One that was built earlier would go on with the old table, and never train the new."""
-    found = [each for each in gc.get_objects() if issubclass(type(each), torch.optim.Optimizer)]
-    for optimiser in found:
-        for group in getattr(optimiser, "param_groups", ()):
-            if any(each is weight for each in group["params"]):
-                others = [each for each in group["params"] if each is not weight]
-                group["params"] = [*others, *attached.parameters()]
-                optimiser.state.pop(weight, None)
-        attached.spare_from_decay(optimiser)
+                tie(module, name, attached)
 
 
 def _replace(model: nn.Module, replacements: dict[Any, Any]) -> None:

@@ -1,57 +1,75 @@
 """The module that stands where a model's `nn.Embedding` stood."""
 
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
 
 from graphrec.errors import GraphrecError
-from graphrec.nn.embedding import ItemEmbedding
+from graphrec.nn.embedding import ItemEmbedding, Lookups
+from graphrec.nn.rewiring import spare_from_decay
 
 Reduction = Literal["mean", "sum"]
+
+_NO_PASS = -1
+_backward_pass = torch._C._current_graph_task_id
+
+
+@dataclass
+class _Debt:
+    """The lookups between two backward passes. Each pass that reaches them pays once."""
+
+    lookups: Lookups = field(default_factory=Lookups)
+    batch_size: int = 1
+    paid_in: int | None = None
+
+    def falls_to(self, backward_pass: int) -> bool:
+        is_first, self.paid_in = self.paid_in != backward_pass, backward_pass
+        return is_first
 
 
 class AttachedEmbedding(nn.Module):
     """`items` answers for some `rows` of a table, and `others` for the rest, if there are any.
 
-    The penalty joins the gradient in the backward pass, unless `penalty()` has taken it by then.
+    The penalty joins the gradient in the backward pass, unless the loss has `penalty()` in it.
     This is no `nn.Embedding`, so that a model's initialisers and its L2 on tables pass it by.
     """
+
+    num_embeddings: int
+    embedding_dim: int
+    kind: Tensor
 
     def __init__(
         self, items: ItemEmbedding, table: nn.Embedding, rows: range, reduction: Reduction
     ) -> None:
         super().__init__()
-        self.num_embeddings, self.embedding_dim = table.weight.shape
+        vars(self).update(vars(table) | vars(self))  # with whatever the model has noted on it
         self.padding_idx, self.rows, self.reduction = table.padding_idx, rows, reduction
         if self.padding_idx is None and items.padding_idx is not None:
             self.padding_idx = rows.start + items.padding_idx
         self.items = items.to(table.weight)
         self.others = _without(table, rows) if len(rows) < len(table.weight) else None
-        self.awaits_weights, self._batch_size = False, 1
+        self.awaits_weights, self._debt = False, _Debt()
+        kind = f"{type(getattr(items, 'central', items)).__name__} with padding {self.padding_idx}"
+        self.register_buffer("kind", table.weight.new_tensor([*kind.encode()], dtype=torch.uint8))
         self.train(table.training)
 
-    @torch.compiler.disable  # a lookup's shapes follow its values
     def forward(self, input: Tensor) -> Tensor:
-        self._require_usable()
-        device = input.device.type
-        half = torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.half
-        if not self.items.owes_penalty:
-            self._batch_size = len(input) if input.ndim else 1
-        with torch.autocast(device, enabled=False):
-            vectors = self._vectors(input)
-        if not (vectors.requires_grad and self.items.owes_penalty):
-            return vectors
-        return _PayPenalty.apply(vectors, self, half, *self._trained())
+        return self._look_up(input, len(input) if input.ndim else 1)
 
     @property
     def weight(self) -> Tensor:
         """The whole table, differentiable."""
-        return self(torch.arange(self.num_embeddings, device=next(self.parameters()).device))
+        return self._look_up(torch.arange(self.num_embeddings, device=self.kind.device), None)
 
+    @torch.compiler.disable
     def penalty(self) -> Tensor:
-        """The penalty on this step's lookups. Adding it to the loss is then up to the caller."""
-        return self.items.penalty() * (self._batch_size if self.reduction == "sum" else 1)
+        """The penalty on this step's lookups. In a loss, it replaces the automatic one."""
+        debt = self._debt
+        if (penalty := self._due(debt)).requires_grad:
+            penalty.register_hook(lambda grad: grad * debt.falls_to(_backward_pass()))
+        return penalty
 
     def freeze(self) -> nn.Embedding:
         """An ordinary table with the same outputs."""
@@ -63,22 +81,38 @@ class AttachedEmbedding(nn.Module):
         return nn.Embedding.from_pretrained(table, padding_idx=self.padding_idx)
 
     def spare_from_decay(self, optimiser: torch.optim.Optimizer) -> None:
-        """Move the items' parameters out of any group that has weight decay."""
-        ours = set(self.items.parameters())
-        for group in list(optimiser.param_groups):
-            moved = [each for each in group["params"] if each in ours]
-            if moved and group.get("weight_decay"):
-                group["params"] = [each for each in group["params"] if each not in ours]
-                optimiser.param_groups.append(group | {"params": moved, "weight_decay": 0.0})
+        spare_from_decay(set(self.items.parameters()), optimiser)
 
-    def _vectors(self, input: Tensor) -> Tensor:
+    @torch.compiler.disable  # a lookup's shapes follow its values
+    def _look_up(self, input: Tensor, batch_size: int | None) -> Tensor:
+        self._require_usable()
+        device = input.device.type
+        half = torch.is_autocast_enabled(device) and torch.get_autocast_dtype(device) == torch.half
+        with torch.autocast(device, enabled=False):
+            vectors, items = self._vectors(input)
+        # Some hosts train in eval mode, and a checkpointed segment first runs without gradients.
+        if not (self.items.l2 and self._trained() and (self.training or vectors.requires_grad)):
+            return vectors
+        if (recomputing_for := _backward_pass()) == _NO_PASS:
+            self._debt = self._debt if self._debt.paid_in is None else _Debt()
+            self._debt.lookups.add(items)
+        if not vectors.requires_grad:
+            return vectors
+        self._debt.batch_size = batch_size or self._debt.batch_size
+        return _PayPenalty.apply(vectors, self, half, recomputing_for, *self._trained())
+
+    def _vectors(self, input: Tensor) -> tuple[Tensor, Tensor]:
         if self.others is None:
-            return self.items(input)
+            return self.items.look_up(input)
         flat, start, stop = input.flatten(), self.rows.start, self.rows.stop
         is_item = (flat >= start) & (flat < stop)
-        vectors = self.others(torch.where(flat < stop, flat * ~is_item, flat - len(self.rows)))
-        vectors = vectors.index_put((is_item,), self.items(flat[is_item] - start))
-        return vectors.view(*input.shape, self.embedding_dim)
+        theirs = self.others(torch.where(flat < stop, flat * ~is_item, flat - len(self.rows)))
+        ours, items = self.items.look_up(flat[is_item] - start)
+        return theirs.index_put((is_item,), ours).view(*input.shape, self.embedding_dim), items
+
+    def _due(self, debt: _Debt) -> Tensor:
+        scale = debt.batch_size if self.reduction == "sum" else 1
+        return self.items.penalty_on(debt.lookups) * scale
 
     def _trained(self) -> list[nn.Parameter]:
         return [each for each in self.items.parameters() if each.requires_grad]
@@ -92,8 +126,15 @@ class AttachedEmbedding(nn.Module):
             )
 
     def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
-        self.awaits_weights &= not any(key.startswith(f"{prefix}items.") for key in state)
+        if (saved := state.get(f"{prefix}kind")) is not None:
+            if not self.kind.is_meta and saved.tolist() != self.kind.tolist():
+                theirs, ours = (bytes(each.byte().tolist()).decode() for each in (saved, self.kind))
+                raise GraphrecError(f"the saved table is {theirs}, and the attached one {ours}")
+            self.awaits_weights = False
         super()._load_from_state_dict(state, prefix, *rest)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_debt": _Debt()}
 
 
 class _PayPenalty(torch.autograd.Function):
@@ -101,26 +142,25 @@ class _PayPenalty(torch.autograd.Function):
 
     @staticmethod
     def forward(
-        ctx: Any, vectors: Tensor, table: AttachedEmbedding, half: bool, *_: Tensor
+        ctx: Any, vectors: Tensor, table: AttachedEmbedding, half: bool, outer: int, *_: Tensor
     ) -> Tensor:
-        ctx.table, ctx.half = table, half
+        ctx.table, ctx.debt, ctx.half, ctx.outer = table, table._debt, half, outer
         return vectors.detach()  # not a view, which a model could not change in place
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        parameters = ctx.table._trained()
-        if not (parameters and ctx.table.items.owes_penalty):
-            return grad, None, None, *[None] * len(parameters)
-        if ctx.half:
-            raise GraphrecError(
-                "in float16 the loss is scaled, and the penalty must be scaled with it: "
-                "add the attached table's penalty() to the loss"
-            )
-        with torch.enable_grad():
-            penalty = ctx.table.penalty()
-        if not penalty.requires_grad:
-            return grad, None, None, *[None] * len(parameters)
-        return grad, None, None, *torch.autograd.grad(penalty, parameters, allow_unused=True)
+        parameters, passed_on = ctx.table._trained(), (grad, None, None, None)
+        if ctx.debt.falls_to(_backward_pass() if ctx.outer == _NO_PASS else ctx.outer):
+            if ctx.half:
+                raise GraphrecError(
+                    "in float16 the loss is scaled, and the penalty must be scaled with it: "
+                    "add the attached table's penalty() to the loss"
+                )
+            with torch.enable_grad():
+                penalty = ctx.table._due(ctx.debt)
+            if penalty.requires_grad:
+                return *passed_on, *torch.autograd.grad(penalty, parameters, allow_unused=True)
+        return *passed_on, *[None] * len(parameters)
 
 
 def _without(table: nn.Embedding, rows: range) -> nn.Embedding:

@@ -16,6 +16,21 @@ _MAX_PENDING_LOOKUPS = 64
 _ROWS_PER_CHUNK = 1 << 16
 
 
+class Lookups:
+    """The items of several lookups, in bounded memory."""
+
+    def __init__(self) -> None:
+        self.parts: list[Tensor] = []
+
+    def add(self, items: Tensor) -> None:
+        self.parts.append(items)
+        if len(self.parts) > _MAX_PENDING_LOOKUPS:
+            self.parts = [self.merged()]
+
+    def merged(self) -> Tensor:
+        return self.parts[0] if len(self.parts) == 1 else distinct(torch.cat(self.parts))[0]
+
+
 class ItemEmbedding(nn.Module):
     """Item indices to vectors, like `nn.Embedding`, plus a `penalty()` to add to the loss.
 
@@ -44,7 +59,7 @@ class ItemEmbedding(nn.Module):
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.l2, self.sparse = l2, sparse
         self.register_buffer("l2_scale", l2_scale)
-        self._looked_up: list[Tensor] = []
+        self._looked_up = Lookups()
 
     def vectors(self, items: Tensor) -> Tensor:
         """[n] distinct items → [n, dim]."""
@@ -56,23 +71,27 @@ class ItemEmbedding(nn.Module):
 
     def forward(self, input: Tensor) -> Tensor:
         """[...] indices → [..., dim]. Each distinct item is computed once."""
+        vectors, items = self.look_up(input)
+        if self.training and self.l2:
+            self._looked_up.add(items)
+        return vectors
+
+    def look_up(self, input: Tensor) -> tuple[Tensor, Tensor]:
+        """The vectors, and the distinct items, which `penalty()` is not told of."""
         if input.is_floating_point():
             raise TypeError(f"item indices must be integers, not {input.dtype}")
         indices, positions = input.reshape(-1).long(), None
         if self.padding_idx is not None:
             indices, positions = without(indices, self.padding_idx)
         items, places = distinct(indices)
-        vectors = self.vectors(items)
-        if self.training and self.l2:
-            self._looked_up.append(items)
-            if len(self._looked_up) > _MAX_PENDING_LOOKUPS:
-                self._looked_up = [self._pop_looked_up()]
         if positions is None:
-            vectors = take(vectors, places)
+            vectors = take(self.vectors(items), places)
         else:
-            ones = vectors.new_ones(len(places))
-            vectors = weighted_sums(vectors, places, ones, positions, input.numel())
-        return vectors.view(*input.shape, self.embedding_dim)
+            rows = self.vectors(items)
+            vectors = weighted_sums(
+                rows, places, rows.new_ones(len(places)), positions, input.numel()
+            )
+        return vectors.view(*input.shape, self.embedding_dim), items
 
     @property
     def weight(self) -> Tensor:
@@ -93,15 +112,15 @@ class ItemEmbedding(nn.Module):
         """An ordinary table with the same outputs."""
         return nn.Embedding.from_pretrained(self.table(), padding_idx=self.padding_idx)
 
-    @property
-    def owes_penalty(self) -> bool:
-        return bool(self._looked_up)
-
     def penalty(self) -> Tensor:
         """λ × the mean ‖row‖² of the distinct rows looked up in training since the last call."""
-        if not self.owes_penalty:
+        looked_up, self._looked_up = self._looked_up, Lookups()
+        return self.penalty_on(looked_up)
+
+    def penalty_on(self, looked_up: Lookups) -> Tensor:
+        if not looked_up.parts:
             return torch.zeros((), device=self._device)
-        items = self._pop_looked_up()
+        items = looked_up.merged()
         rows = self.penalised(items)
         scales = rows.new_full((len(items),), self.l2 / max(len(items), 1))
         if self.l2_scale is not None:
@@ -120,10 +139,6 @@ class ItemEmbedding(nn.Module):
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}, l2={self.l2}"
-
-    def _pop_looked_up(self) -> Tensor:
-        lookups, self._looked_up = self._looked_up, []
-        return lookups[0] if len(lookups) == 1 else distinct(torch.cat(lookups))[0]
 
     @property
     def _device(self) -> torch.device:

@@ -44,7 +44,7 @@ class _PlusCentres(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         basis, items = map(as_array, ctx.saved_tensors)
         bounds, nodes, shares = ctx.edges
-        slots = np.concatenate([items, nodes])
+        slots = np.concatenate([nodes, items]) if ctx.attends else nodes
         touched, slots = kernels.distinct(slots) if ctx.sparse else (basis, slots)
         sums = zero_table(len(touched), basis.shape[1])
         kernels.add_centre_gradients(

@@ -155,8 +155,8 @@ def add_centre_gradients(
     shares: np.ndarray,
     attends: bool,
 ) -> None:
-    """`slots` are the rows of `out` for the items, and then for the edges' nodes."""
-    theirs, width = slots[len(items) :], basis.shape[1]
+    """`slots` are the rows of `out` for the edges' nodes, and with attention then for the items."""
+    theirs, ours, width = slots[: len(nodes)], slots[len(nodes) :], basis.shape[1]
     if not attends:
         for row in range(len(items)):
             for edge in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
@@ -180,12 +180,12 @@ def add_centre_gradients(
                 into, pull = theirs[edge] * width + first, splat(pulls[edge])
                 store(out, into, load(out, into) + splat(shares[edge]) * above + pull * own)
                 on_own += pull * load(basis, nodes[edge] * width + first)
-            store(out, slots[row] * width + first, load(out, slots[row] * width + first) + on_own)
+            store(out, ours[row] * width + first, load(out, ours[row] * width + first) + on_own)
         for column in range(width - width % LANES, width):
             for edge in edges:
                 out[theirs[edge], column] += shares[edge] * grad[row, column]
                 out[theirs[edge], column] += pulls[edge] * basis[item, column]
-                out[slots[row], column] += pulls[edge] * basis[nodes[edge], column]
+                out[ours[row], column] += pulls[edge] * basis[nodes[edge], column]
 
 
 @kernel

@@ -9,6 +9,7 @@ import pytest
 import torch
 from torch import nn
 from torch.testing import assert_close
+from torch.utils.checkpoint import checkpoint
 
 import graphrec
 from graphrec import GraphrecError, InterestGraph, ResEmbedding
@@ -55,7 +56,8 @@ def attached(model=None, sequences=SEQUENCES, *name, **options):
 def gradients(model, loss):
     model.zero_grad()
     loss.backward()
-    return {name: each.grad.to_dense().clone() for name, each in model.named_parameters()}
+    trained = {name: each for name, each in model.named_parameters() if each.requires_grad}
+    return {name: each.grad.to_dense().clone() for name, each in trained.items()}
 
 
 def test_it_is_the_embedding_that_one_would_build_by_hand():
@@ -93,6 +95,51 @@ def test_the_penalty_is_paid_once_a_step(reduction, scale, asked, sparse, device
         assert residual.grad.is_sparse == sparse
 
 
+def paid(table, loss):
+    return gradients(table, 0 * loss)["items.residual"]
+
+
+@pytest.mark.parametrize(
+    "aside",
+    [
+        lambda model, table: model.eval(),  # DeepCTR-Torch goes on so after it has validated
+        lambda model, table: table.penalty().item(),
+        lambda model, table: torch.no_grad()(table)(ITEM.repeat(500)),
+        lambda model, table: torch.autograd.grad(model().sum(), model.mix.weight),
+        lambda model, table: model().sum().backward(),
+    ],
+)
+def test_what_else_a_loop_does_leaves_the_penalty_as_it_is(aside):
+    model, table = attached(reduction="sum")
+    expected = paid(table, model().sum())
+    aside(model, table)
+    loss = model().sum()
+    aside(model, table)
+    assert expected.any()
+    assert_close(paid(table, loss), expected)
+
+
+def test_reading_the_whole_table_is_no_batch():
+    tables = [attached(reduction=reduction)[1] for reduction in ("mean", "sum")]
+    tables[1].load_state_dict(tables[0].state_dict())
+    mean, summed = (paid(each, (each(ITEM) @ each.weight.T).sum()) for each in tables)
+    assert_close(summed, len(ITEM) * mean)
+
+
+@pytest.mark.parametrize("reentrant", [False, True])
+@pytest.mark.parametrize("asked", [False, True])
+def test_checkpointed_segments_pay_once(reentrant, asked):
+    model, table = attached()
+    expected, x = paid(table, model().sum()), torch.ones((), requires_grad=True)
+    loss = sum(
+        checkpoint(lambda x, items=items: x * table(items).sum(), x, use_reentrant=reentrant)
+        for items in (HISTORY, ITEM)
+    )
+    assert_close(
+        gradients(table, 0 * loss + (asked and table.penalty()))["items.residual"], expected
+    )
+
+
 def test_a_model_may_change_the_vectors_in_place():
     _, table = attached(config=FLAT)
     gradients(table, table(ITEM).mul_(0).sum())
@@ -114,8 +161,16 @@ def test_a_state_dict_brings_its_graph(name, sequences):
     assert_close(gradients(fresh, fresh().sum()), gradients(model, model().sum()))
 
 
-def test_copies_pay_their_own_penalty():
-    model, _ = attached()
+def test_a_state_dict_of_another_embedding_is_refused():
+    with pytest.raises(GraphrecError, match=r"GCNCentral.*AttentionCentral"):
+        attached(None, [])[0].load_state_dict(attached(None, SEQUENCES, "res-gcn")[0].state_dict())
+
+
+@pytest.mark.parametrize("kind", [Net, Tied])
+def test_copies_are_independent(kind):
+    model, _ = attached(kind())
+    model.mix.requires_grad_(kind is Net)
+    graphrec.freeze(copy.deepcopy(model))
     file = io.BytesIO()
     torch.save(model, file)
     pickled = torch.load(io.BytesIO(file.getvalue()), weights_only=False)
@@ -191,6 +246,32 @@ def test_an_optimiser_built_earlier_trains_the_new_table_without_decay():
     assert len(bystander.param_groups) == 1
 
 
+def test_an_optimisers_state_fits_whether_it_was_built_before_or_after():
+    model = Net()
+    before = torch.optim.Adam(model.named_parameters())
+    attached(model)
+    assert before.param_groups == torch.optim.Adam(model.named_parameters()).param_groups
+
+
+@pytest.mark.parametrize(
+    "schedule",
+    [
+        lambda optimiser: torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: 0.5**step),
+        lambda optimiser: torch.optim.lr_scheduler.CyclicLR(optimiser, 0.1, 0.2, 2),
+        lambda optimiser: torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(optimiser, 3),
+    ],
+)
+def test_a_scheduler_built_earlier_drives_the_new_group(schedule):
+    model = Net()
+    optimiser = torch.optim.AdamW(model.parameters(), 0.1)
+    scheduler = schedule(optimiser)
+    attached(model)
+    optimiser.step()
+    scheduler.step()
+    theirs, ours = (group["lr"] for group in optimiser.param_groups)
+    assert ours == theirs != 0.1
+
+
 def test_precision_follows_the_model(device):
     model, _ = attached()
     expected = gradients(model, model().sum())
@@ -231,7 +312,8 @@ def train_as_rank(rank, folder, model):
     for _ in range(2):
         found = gradients(model, shared(HISTORY[rank, None], ITEM[rank, None]).sum())
     torch.save(found, folder / f"{rank}.pt")
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    os._exit(0)  # gloo can deadlock on the GIL while it is torn down
 
 
 def test_two_processes_average_their_gradients_and_penalties(tmp_path):
@@ -262,6 +344,13 @@ def test_an_embedding_that_was_built_in_by_hand_freezes_too():
     assert_close(model(HISTORY), before)
     with pytest.raises(GraphrecError, match="no graphrec embedding"):
         graphrec.freeze(model)
+
+
+def test_a_frozen_table_takes_only_frozen_vectors():
+    with pytest.raises(GraphrecError, match="is frozen"):
+        attached(Net(_freeze=True))
+    _, table = attached(Net(_freeze=True), SEQUENCES, "item2vec", config={"embedding.freeze": True})
+    assert not table(ITEM).requires_grad
 
 
 def test_a_file_of_vectors_is_matched_by_raw_ids(tmp_path):

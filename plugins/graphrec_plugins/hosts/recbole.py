@@ -114,7 +114,7 @@ class _WithGraph(SequentialRecommender):
             path,
             training_sequences(config, dataset),
             padding_idx=0,
-            rows=range(start, start + self.n_items),
+            rows=range(start, start + dataset.item_num),
             ids=dataset.field2id_token[self.ITEM_ID],
             config=configure({"seed": config["seed"]}, config["graphrec"]),
         )

@@ -26,6 +26,7 @@ class Task:
 
     log: object
     history: int
+    most_events: int | None = None  # a host holds all its rows, padded
 
     @cached_property
     def parts(self):
@@ -44,6 +45,8 @@ class Task:
         """Each event that has a history, and one negative."""
         log, rng = self.parts.train, np.random.default_rng(seed)
         events = Examples.for_training(log)
+        if self.most_events:
+            events = events[rng.permutation(len(events))[: self.most_events]]
         return self.rows(
             events[events.depths > 0].with_negatives(log.item_sets, len(log.items), 1, rng)
         )
@@ -69,26 +72,31 @@ def quiet():
 
 class Rechub:
     PENALTIES = (1e-5, 1e-6, 1e-4)  # weight decay, its default first
+    has_one_output = True
 
     def __init__(self, task: Task, embedding: str | None, seed: int, rate: float, l2: float):
         from torch_rechub.basic.features import SequenceFeature, SparseFeature
-        from torch_rechub.models.ranking import DIN
         from torch_rechub.trainers import CTRTrainer
 
         from graphrec_plugins.hosts.rechub import attach
 
         torch.manual_seed(seed)
-        model = DIN(
-            [SparseFeature("length", task.history + 1, DIM)],  # it needs one more feature
-            [SequenceFeature("hist_item", task.size, DIM, "concat", "item", padding_idx=0)],
+        model = self.build(
+            [SparseFeature("length", task.history + 1, DIM)],
+            lambda pooling: [SequenceFeature("hist_item", task.size, DIM, pooling, "item", 0)],
             [SparseFeature("item", task.size, DIM, padding_idx=0)],
-            {"dims": HIDDEN},
-            {"dims": ATTENTION},
         )
-        self.trainer = CTRTrainer(model, optimizer_params={"lr": rate, "weight_decay": l2})
+        settings = {"lr": rate, "weight_decay": l2}
+        self.trainer = CTRTrainer(model, optimizer_params=settings, loss_mode=self.has_one_output)
         if embedding:
             attach(self.trainer, "item", task.sequences, embedding, seed=seed)
         self.batches = self.loader(task.training(seed), shuffle=True)
+
+    def build(self, spare: list, history, item: list):
+        """Its DIN and DIEN need one feature besides the history and the item."""
+        from torch_rechub.models.ranking import DIN
+
+        return DIN(spare, history("concat"), item, {"dims": HIDDEN}, {"dims": ATTENTION})
 
     def loader(self, rows: dict, shuffle: bool = False):
         from torch_rechub.utils.data import TorchDataset
@@ -101,6 +109,30 @@ class Rechub:
 
     def predict(self, rows: dict) -> np.ndarray:
         return np.array(self.trainer.predict(self.trainer.model, self.loader(rows)))
+
+
+class RechubDeepFM(Rechub):
+    def build(self, spare: list, history, item: list):
+        from torch_rechub.models.ranking import DeepFM
+
+        return DeepFM(history("mean") + item, history("mean") + item, {"dims": HIDDEN})
+
+
+class RechubWideDeep(Rechub):
+    def build(self, spare: list, history, item: list):
+        from torch_rechub.models.ranking import WideDeep
+
+        return WideDeep(history("mean") + item, history("mean") + item, {"dims": HIDDEN})
+
+
+class RechubDIEN(Rechub):
+    has_one_output = False
+
+    def build(self, spare: list, history, item: list):
+        """For timing: the history stands in for its own negatives."""
+        from torch_rechub.models.ranking import DIEN
+
+        return DIEN(spare, history("concat"), history("concat"), item, {"dims": HIDDEN})
 
 
 class DeepCTR:
@@ -144,6 +176,21 @@ class DeepCTRDeepFM(DeepCTR):
         from deepctr_torch.models import DeepFM
 
         return DeepFM(columns, columns, **settings)
+
+
+class DeepCTRWideDeep(DeepCTR):
+    def build(self, columns: list, **settings):
+        from deepctr_torch.models import WDL
+
+        return WDL(columns, columns, **settings)
+
+
+class DeepCTRDIEN(DeepCTR):
+    def build(self, columns: list, **settings):
+        """Without the auxiliary loss, which only makes it faster."""
+        from deepctr_torch.models import DIEN
+
+        return DIEN(columns, ["item"], "AUGRU", att_hidden_units=ATTENTION, **settings)
 
 
 class FuxiCTR:

@@ -22,6 +22,16 @@ def data_folder(description: str | None) -> Path:
     return parser.parse_args().data
 
 
+def parts_to_run(description: str | None, *parts: Callable) -> tuple[Path, list[Callable]]:
+    """The data folder, and the parts that the command line names; by default all."""
+    by_name = {part.__name__: part for part in parts}
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="holds NAME/events.csv.gz for each data set")
+    parser.add_argument("--only", nargs="+", choices=by_name, default=by_name)
+    asked = parser.parse_args()
+    return asked.data, [by_name[name] for name in asked.only]
+
+
 def events_of(data: Path, name: str) -> Path:
     return data / name / "events.csv.gz"
 
@@ -34,6 +44,16 @@ def compared(log, model: str, embedding: str, settings: dict, seeds: int = 3):
 
     cache, config = user_cache_path("graphrec") / "runs", {"split": "last", **settings}
     return graphrec.compare(log, model, embedding, seeds=seeds, config=config, cache=cache).cells[0]
+
+
+def tuned(log, model: str, embedding: str, rounds: list[list[dict]]):
+    """In each round, the change that is best on validation with one seed is kept, if any is."""
+    best: dict = {}
+    for changes in rounds:
+        options = [best, *(best | change for change in changes)]
+        best = max(options, key=lambda each: compared(log, model, embedding, each, 1).validation)
+    print(f"  {model} + {embedding} is tuned to {best or 'the defaults'}", flush=True)
+    return compared(log, model, embedding, best)
 
 
 def command_seconds(*arguments: object, repeats: int = 1) -> float:

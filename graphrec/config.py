@@ -6,7 +6,15 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import yaml
-from pydantic import ConfigDict, Field, NonNegativeInt, PositiveFloat, PositiveInt
+from pydantic import (
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+)
 
 from graphrec import registry
 from graphrec.errors import GraphrecError
@@ -16,20 +24,36 @@ if TYPE_CHECKING:
     from graphrec.models.recipes import EmbeddingRecipe, ModelRecipe
 
 Role = Literal[
-    "user", "item", "time", "rating", "label", "source", "target", "weight", "group", "title"
-]
+    "user", "item", "time", "rating", "label", "type", "history", "source", "target", "weight",
+    "group", "title",
+]  # fmt: skip
+FeatureKind = Literal["category", "words", "text", "number"]
 SplitKind = Literal["auto", "last", "time", "user"]
+Names = Annotated[
+    tuple[str, ...],
+    BeforeValidator(
+        lambda x: [*filter(None, map(str.strip, x.split(",")))] if type(x) is str else x
+    ),
+]
+TypeWeight = Annotated[
+    NonNegativeFloat | None, BeforeValidator(lambda text: None if text in ("", "null") else text)
+]
+FILE_GROUPS = {"read", "items", "users"}  # they decide the events, and not what is done with them
 DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
 
 class ReadSettings(Settings):
     columns: dict[Role, str | int | None] = Field(default_factory=dict)
-    format: Literal["csv", "tsv", "json", "parquet"] | None = None
+    format: Literal["csv", "tsv", "json", "parquet", "mind"] | None = None
     sep: str | None = None
     header: bool | None = None
     quoted: bool | None = None
     encoding: str = "utf-8"
     time_format: str | None = None
+    rating_above: float | None = None
+    types: dict[str, TypeWeight] = Field(default_factory=dict)
+    features: Names | None = None
+    kinds: dict[str, FeatureKind] = Field(default_factory=dict)
 
 
 class GraphSettings(Settings):
@@ -45,6 +69,7 @@ class TrainingSettings(Settings):
     max_epochs: PositiveFloat = 30
     patience: PositiveInt = 8
     averaging: Annotated[float, Field(ge=0, lt=1)] = 0
+    id_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
 
 
 class IndexSettings(Settings):
@@ -79,6 +104,7 @@ class Config(Settings):
     embedding: EmbeddingChoice = EmbeddingChoice()
     read: ReadSettings = ReadSettings()
     items: ReadSettings = ReadSettings()
+    users: ReadSettings = ReadSettings()
     graph: GraphSettings = GraphSettings()
     training: TrainingSettings = TrainingSettings()
     index: IndexSettings = IndexSettings()

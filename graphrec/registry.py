@@ -97,6 +97,9 @@ rankers: "Registry[RankerRecipe]" = Registry(
         "mlp": "graphrec.models.mlp:MLPRecipe",
         "pnn": "graphrec.models.pnn:PNNRecipe",
         "din": "graphrec.models.din:DINRecipe",
+        "dien": "graphrec.models.dien:DIENRecipe",
+        "deepfm": "graphrec.models.deepfm:DeepFMRecipe",
+        "wide-deep": "graphrec.models.wide_deep:WideDeepRecipe",
     },
 )
 embeddings: "Registry[EmbeddingRecipe]" = Registry(
@@ -106,6 +109,7 @@ embeddings: "Registry[EmbeddingRecipe]" = Registry(
     {
         "plain": "graphrec.models.embeddings:Plain",
         "plain-l2": "graphrec.models.embeddings:PlainL2",
+        "res": "graphrec.models.embeddings:Smooth",
         "res-mean": "graphrec.models.embeddings:ResMean",
         "res-gcn": "graphrec.models.embeddings:ResGCN",
         "res-attention": "graphrec.models.embeddings:ResAttention",
@@ -119,6 +123,7 @@ central_layers: "Registry[nn.Module]" = Registry(
         "mean": "graphrec.nn.central:MeanCentral",
         "gcn": "graphrec.nn.central:GCNCentral",
         "attention": "graphrec.nn.central:AttentionCentral",
+        "weighted": "graphrec.nn.central:CentralLayer",
     },
 )
 retrievers: "Registry[RetrieverRecipe]" = Registry(

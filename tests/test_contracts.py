@@ -41,7 +41,7 @@ def test_an_embedding_that_looks_at_its_batch_is_caught(monkeypatch):
 
 
 def test_a_ranker_that_ignores_the_history_is_caught(monkeypatch):
-    monkeypatch.setattr(PNN, "logits", lambda self, history, owners, wanted: wanted.sum(2))
+    monkeypatch.setattr(PNN, "logits", lambda self, history, owners, wanted, _: wanted.sum(2))
     with pytest.raises(AssertionError, match="more than popularity"):
         testing.check_ranker("pnn")
 

@@ -15,7 +15,7 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["python.md", "vectors.md", "plugins.md"])
+@pytest.mark.parametrize("page", ["python.md", "vectors.md", "features.md", "plugins.md"])
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     graphrec.Simulator(events=600, items=40, domains=4).write("events.csv")

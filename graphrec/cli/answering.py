@@ -9,7 +9,7 @@ from typer import Argument, Context, Option
 
 import graphrec
 from graphrec.cli import options
-from graphrec.cli.output import deliver, remark
+from graphrec.cli.output import deliver, meaning_of_scores, remark
 from graphrec.cli.results import deliver_results
 from graphrec.cli.tuning import spread_over
 from graphrec.errors import GraphrecError
@@ -35,13 +35,16 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Score pairs of user and item, in the order given."""
-    from graphrec.data.reading import read_table
+    from graphrec.data.reading import read_occasions
 
     options.protect_input(pairs, output)
     model = graphrec.load(folder, device or "auto")
-    table = read_table(pairs, **options.config_from(context.params).read.model_dump())
-    scores = model.score(table["user"], table["item"])
-    remark("Scores rank items; they are not click probabilities.")
+    settings = options.config_from(context.params).read
+    table, histories, given = read_occasions(pairs, settings, model.context_columns)
+    if absent := [name for name in model.context_columns if name not in given]:
+        remark(f"Taken from what is known of each user: {', '.join(absent)}.")
+    scores = model.score(table["user"], table["item"], histories=histories, context=given)
+    remark(meaning_of_scores(model.summary.gives_probabilities))
     deliver([table.append_column("score", [scores])], output, as_json, few=False)
 
 
@@ -67,7 +70,10 @@ def recommend(
         list[Path] | None, Option(help="The same, with one on each line.")
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Name the items behind each.")] = False,
-    items: options.Items = None,
+    occasion: Annotated[
+        str | None, Option("--context", help="Features' values now, as in device=phone,hour=20.")
+    ] = None,
+    items: options.Titles = None,
     output: options.OutputFile = None,
     device: options.Device = "auto",
     address: options.Address = None,
@@ -79,8 +85,8 @@ def recommend(
         raise GraphrecError("give one of --user, --history and --all-users")
     if address and not all_users:
         raise GraphrecError("--address takes --all-users")
-    if explain and all_users:
-        raise GraphrecError("--explain takes one --user or --history")
+    if (explain or occasion) and all_users:
+        raise GraphrecError("--explain and --context take one --user or --history")
     for source in (allow_file or []) + (block_file or []):
         options.protect_input(str(source), output)
     model = _open(context, "cpu" if address else device or "auto")
@@ -96,12 +102,18 @@ def recommend(
             f"{model.summary.repeat_rate:.1%} of events are repeats, so seen items are {verdict}."
         )
     if all_users:
+        remark(meaning_of_scores(model.summary.gives_probabilities))
         with spread_over(address, None, "cpu") as spread:
             tables = model.recommend_all(k, seen, spread=spread, **filters)
             deliver(_with_progress(tables, len(model.users)), output, as_json, few=False)
         return
     had = None if history is None else options.comma_list(history)
-    best = model.recommend(user, history=had, k=k, include_seen=seen, explain=explain, **filters)
+    now = options.pairs(options.comma_list(occasion), "--context")
+    best = model.recommend(
+        user, history=had, k=k, include_seen=seen, explain=explain, context=now, **filters
+    )
+    are_counts = any(each.popular for each in best)
+    remark(meaning_of_scores(model.summary.gives_probabilities and not are_counts))
     deliver_results(best, output, as_json, user=user)
 
 
@@ -110,7 +122,7 @@ def similar(
     folder: options.ModelFolder,
     item: Annotated[str, Argument(help="An item of the log.")],
     k: options.Count = 10,
-    items: options.Items = None,
+    items: options.Titles = None,
     output: options.OutputFile = None,
     overrides: options.Overrides = None,
     as_json: options.Json = False,

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from math import isnan
 from typing import TYPE_CHECKING
 
-from graphrec.cli.output import print_table
+from graphrec.cli.output import meaning_of_scores, print_table
 
 if TYPE_CHECKING:
     from graphrec.training.compare import Cell, Comparison
@@ -16,7 +16,7 @@ _COLD = {"warm": "both known", "cold_user": "new user", "cold_item": "new item"}
 def print_comparison(comparison: "Comparison") -> None:
     events, cells = comparison.events, comparison.cells
     print(
-        f"Split {comparison.split!r}: {events['train']:,} events to train, "
+        f"Split {comparison.split!r}: {events['train']:,} rows to train, "
         f"{events['validation']:,} to validate, {events['test']:,} to test. "
         f"Seeds: {len(cells[0].by_seed)}."
     )
@@ -27,10 +27,14 @@ def print_comparison(comparison: "Comparison") -> None:
 
 
 def _print_pairs(comparison: "Comparison", cells: list["Cell"]) -> None:
-    print("\nTest figures, with one random negative an event:\n")
-    others = ("per_user_auc", "log_loss")
+    if comparison.real_negatives:
+        print("\nTest figures, with the log's own negatives:\n")
+    else:
+        print("\nTest figures, with one random negative an event.")
+        print(f"{meaning_of_scores(False)}\n")
+    others = ("per_user_auc", "log_loss", "calibration", "calibration_error")
     print_table(
-        [*_NAMES, "AUC", _GAIN, "per user", "log loss", "seconds"],
+        [*_NAMES, "AUC", _GAIN, "per user", "log loss", "predicted / real", "ECE", "seconds"],
         [
             *(_row(cell, "auc", others) for cell in cells),
             ["popularity", "", *_figures(comparison.popularity, ["auc"])],
@@ -63,8 +67,7 @@ def _print_catalogue(comparison: "Comparison") -> None:
     print("\nNDCG@10 by the item's popularity; each band has a third of the training events.")
     slices = {band: band for band in ("head", "middle", "tail")}
     if comparison.events["test_cold_users"] or comparison.events["test_cold_items"]:
-        print(f"Events on new items ({comparison.events['test_cold_items']:,}) are misses.")
-        slices |= {name: _COLD[name] for name in ("warm", "cold_user")}
+        slices |= _COLD
     print()
     _print_slices(comparison.cells, {f"{name}_ndcg@10": title for name, title in slices.items()})
 

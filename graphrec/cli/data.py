@@ -18,20 +18,25 @@ if TYPE_CHECKING:
 def inspect(
     context: Context,
     log: options.Log,
+    items: options.Items = None,
+    users: options.Users = None,
     columns: options.Columns = None,
     sep: options.Sep = None,
     header: options.Header = None,
     encoding: options.Encoding = None,
     format: options.Format = None,
     time_format: options.TimeFormat = None,
+    rating_above: options.RatingAbove = None,
+    types: options.Types = None,
+    features: options.Features = None,
     config: options.ConfigFile = None,
     overrides: options.Overrides = None,
     as_json: options.Json = False,
 ) -> None:
     """Say what a log holds, and which column is taken for what."""
-    from graphrec.data.reading import as_log
+    from graphrec.data.catalogue import with_features
 
-    events = as_log(log, options.config_from(context.params).read)
+    events = with_features(log, options.config_from(context.params), items, users)
     facts = _facts(events)
     if as_json:
         return print_json(facts)
@@ -81,26 +86,53 @@ def simulate(
     remark(f"Wrote {simulator.events:,} simulated events to {output}")
 
 
-def read_aloud(source: str, config: "Config") -> "Interactions":
+def read_aloud(
+    source: str, config: "Config", items: str | None = None, users: str | None = None
+) -> "Interactions":
     """Read a log, and remark on what was made of it."""
-    from graphrec.data.reading import as_log
+    from graphrec.data.catalogue import with_features
 
-    log = as_log(source, config.read)
+    log = with_features(source, config, items, users)
     roles = ", ".join(f"{role} from {name!r}" for role, name in log.origin.columns.items())
     for line in (f"Read {log}: {roles}.", *_notes(log)):
-        remark(line)
+        remark(printable(line))
     return log
 
 
 def _notes(log: "Interactions") -> list[str]:
-    origin, notes = log.origin, []
+    origin, rows, notes = log.origin, log.rows, []
     if origin.rows_without_ids:
         notes.append(f"Rows left out for having no user or no item: {origin.rows_without_ids:,}.")
-    if label := origin.columns.get("label"):
-        notes.append(f"Rows left out because {label!r} is 0: {origin.rows_not_clicked:,}.")
-    if "rating" in origin.columns:
-        notes.append("Every event counts as a positive, whatever its rating.")
-    return notes
+    if origin.rows_without_labels:
+        notes.append(
+            f"Rows left out for their type, or for no rating: {origin.rows_without_labels:,}."
+        )
+    if origin.type_weights:
+        weights = (f"{k}={'' if w is None else f'{w:g}'}" for k, w in origin.type_weights.items())
+        notes.append(f"Event types weigh {','.join(weights)}.")
+    if log.has_real_negatives:
+        positives = f"{rows.fields['label'].sum():,} of {len(rows):,} rows are positives"
+        notes.append(f"{positives}, where {origin.positive_when}; the others are the negatives.")
+    elif origin.positive_when:
+        notes.append(f"In every row {origin.positive_when}, so negatives are sampled.")
+    elif "rating" in origin.columns:
+        notes.append("Every event counts as a positive, whatever its rating; see --rating-above.")
+    return notes + [f"Features of the {who}: {', '.join(n)}." for who, n in _features(log).items()]
+
+
+def _features(log: "Interactions") -> dict[str, list[str]]:
+    """By what they describe, each with its kind."""
+    if not (log.features.items or log.features.users or log.rows.columns):
+        return {}
+    from graphrec.data.describing import described
+
+    about = described(log).described
+    assert about is not None
+    sides = {
+        "item": about.item_fields,
+        "user and occasion": about.profiles and about.profiles.fields,
+    }
+    return {who: [f"{f.name} ({f.kind})" for f in side.each] for who, side in sides.items() if side}
 
 
 def _facts(log: "Interactions") -> dict[str, Any]:
@@ -109,6 +141,8 @@ def _facts(log: "Interactions") -> dict[str, Any]:
     lengths, times = log.sequences.lengths, log.fields.get("time")
     return {
         "interactions": len(log),
+        "negatives": int((~log.rows.fields["label"]).sum()) if log.has_real_negatives else 0,
+        "features": _features(log),
         "users": len(log.users),
         "items": len(log.items),
         "history_length": {f.__name__: int(f(lengths)) for f in (np.min, np.median, np.max)},

@@ -28,6 +28,8 @@ def embed(
     encoding: options.Encoding = None,
     format: options.Format = None,
     time_format: options.TimeFormat = None,
+    rating_above: options.RatingAbove = None,
+    types: options.Types = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a vector for each item of a log, or each node of an edge list."""

@@ -18,7 +18,9 @@ Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 OutputFile = Annotated[
     Path | None, Option("--output", "-o", help="Write a .csv, .csv.gz, .tsv or .parquet file.")
 ]
-Items = Annotated[str | None, Option(help="A file of items, with a title column.")]
+Titles = Annotated[str | None, Option(help="A file of items, with a title column.")]
+Items = Annotated[str | None, Option(help="A file of items. Its other columns are features.")]
+Users = Annotated[str | None, Option(help="A file of users. Its other columns are features.")]
 Count = Annotated[int, Option("-k", min=1, help="How many items.")]
 Device = Annotated[str | None, Option(help="auto, cpu, cuda or cuda:N.")]
 Seed = Annotated[int | None, Option(help="Seeds the weights, the batches and the graph's ties.")]
@@ -42,10 +44,19 @@ Columns = Annotated[
 Sep = Annotated[str | None, Option(help="The separator, if it is not found by itself.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether row 1 has names.")]
 Encoding = Annotated[str | None, Option(help="utf-8, utf-16 or latin-1.")]
-Format = Annotated[str | None, Option(help="csv, tsv, json or parquet, if the name does not say.")]
+Format = Annotated[
+    str | None, Option(help="csv, tsv, json, parquet or mind, if the name does not say.")
+]
 TimeFormat = Annotated[str | None, Option(help="For dates that are not ISO, as in %d/%m/%Y.")]
+RatingAbove = Annotated[
+    float | None, Option(help="Higher ratings are positives, and the others negatives.")
+]
+Types = Annotated[
+    str | None, Option(help="Event types' weights, as in view=1,cart=2,buy=4; 0 is a negative.")
+]
+Features = Annotated[str | None, Option(help="A comma list of the log's columns to learn from.")]
 
-_READER_FLAGS = ("sep", "header", "encoding", "format", "time_format")
+_READER_FLAGS = ("sep", "header", "encoding", "format", "time_format", "rating_above", "features")
 
 
 def config_from(flags: dict[str, Any], *defaults: dict[str, Any], **shortcuts: Any) -> "Config":
@@ -55,13 +66,16 @@ def config_from(flags: dict[str, Any], *defaults: dict[str, Any], **shortcuts: A
     from graphrec.config import configure
 
     overrides = {}
-    for key, text in _pairs(flags.get("overrides") or [], "--set").items():
+    for key, text in pairs(flags.get("overrides") or [], "--set").items():
         try:
-            overrides[key] = text if key.startswith(("read.", "items.")) else yaml.safe_load(text)
+            overrides[key] = (
+                text if key.startswith(("read.", "items.", "users.")) else yaml.safe_load(text)
+            )
         except yaml.YAMLError:
             raise GraphrecError(f"--set {key}: cannot read the value {text!r}") from None
     reader = {name: flags[name] for name in _READER_FLAGS if flags.get(name) is not None}
-    reader["columns"] = _pairs(comma_list(flags.get("columns")), "--columns")
+    reader["columns"] = pairs(comma_list(flags.get("columns")), "--columns")
+    reader["types"] = pairs(comma_list(flags.get("types")), "--types")
     shortcuts |= {name: flags.get(name) for name in ("seed", "split", "device")}
     return configure(*defaults, flags.get("config"), overrides, {"read": reader}, **shortcuts)
 
@@ -82,7 +96,7 @@ def comma_list(text: str | None) -> list[str]:
     return [part.strip() for part in parts if part.strip()]
 
 
-def _pairs(texts: list[str], flag: str) -> dict[str, str]:
+def pairs(texts: list[str], flag: str) -> dict[str, str]:
     if stray := next((text for text in texts if "=" not in text), None):
         raise GraphrecError(f"{flag} takes key=value, not {stray!r}")
     return {key.strip(): value for key, _, value in (text.partition("=") for text in texts)}

@@ -14,6 +14,12 @@ if TYPE_CHECKING:
 remark = logging.getLogger("graphrec").info
 
 
+def meaning_of_scores(are_probabilities: bool) -> str:
+    if are_probabilities:
+        return "Scores are probabilities of a positive, for rows like those of the log."
+    return "Scores rank items; they are not click probabilities."
+
+
 def print_json(document: Any) -> None:
     print(json.dumps(_without_nan(document), indent=2))
 

@@ -10,7 +10,7 @@ import graphrec
 from graphrec.cli import options
 from graphrec.cli.comparison import print_comparison
 from graphrec.cli.data import read_aloud
-from graphrec.cli.output import print_json, print_table, remark
+from graphrec.cli.output import meaning_of_scores, print_json, print_table, remark
 from graphrec.cli.tuning import spread_over
 
 _MODELS = "pipeline, sasrec, graph, din, or another model from `graphrec plugins`."
@@ -24,6 +24,7 @@ def train(
     model: Annotated[str | None, Option(help=f"{_MODELS} By default the first.")] = None,
     embedding: Annotated[str | None, Option(help=f"{_EMBEDDINGS} By default the first.")] = None,
     items: options.Items = None,
+    users: options.Users = None,
     seed: options.Seed = None,
     split: options.Split = None,
     device: options.Device = None,
@@ -35,6 +36,9 @@ def train(
     encoding: options.Encoding = None,
     format: options.Format = None,
     time_format: options.TimeFormat = None,
+    rating_above: options.RatingAbove = None,
+    types: options.Types = None,
+    features: options.Features = None,
     as_json: options.Json = False,
 ) -> None:
     """Train a model on a log, and save it.
@@ -45,8 +49,9 @@ def train(
 
     settings = options.config_from(context.params, model=model, embedding=embedding)
     check_destination(output)
-    trained = graphrec.train(read_aloud(log, settings.spelled_out()), items=items, config=settings)
+    trained = graphrec.train(read_aloud(log, settings.spelled_out(), items, users), config=settings)
     trained.save(output)
+    remark(meaning_of_scores(trained.summary.gives_probabilities))
     summary = trained.summary
     if as_json:
         print_json(
@@ -67,6 +72,8 @@ def compare(
     log: options.Log,
     model: Annotated[str | None, Option(help=f"A comma list of {_MODELS} By default din.")] = None,
     embedding: Annotated[str | None, Option(help=f"A comma list of {_EMBEDDINGS}")] = None,
+    items: options.Items = None,
+    users: options.Users = None,
     seeds: Annotated[int, Option(min=1, help="How many times to train each cell.")] = 3,
     catalogue: Annotated[
         bool, Option("--catalogue", help="Whole-catalogue figures, even for rankers alone.")
@@ -88,6 +95,9 @@ def compare(
     encoding: options.Encoding = None,
     format: options.Format = None,
     time_format: options.TimeFormat = None,
+    rating_above: options.RatingAbove = None,
+    types: options.Types = None,
+    features: options.Features = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure models and embeddings on held-out events.
@@ -97,7 +107,7 @@ def compare(
     from platformdirs import user_cache_path
 
     settings = options.config_from(context.params)
-    events = read_aloud(log, settings)
+    events = read_aloud(log, settings, items, users)
     with spread_over(address, gpus_per_trial, settings.device) as spread:
         comparison = graphrec.compare(
             events,

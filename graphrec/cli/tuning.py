@@ -32,6 +32,7 @@ def tune(
     address: options.Address = None,
     resume: Annotated[bool, Option("--resume", help="Go on with the search in DIR.")] = False,
     items: options.Items = None,
+    users: options.Users = None,
     seed: options.Seed = None,
     split: options.Split = None,
     device: options.Device = None,
@@ -43,6 +44,9 @@ def tune(
     encoding: options.Encoding = None,
     format: options.Format = None,
     time_format: options.TimeFormat = None,
+    rating_above: options.RatingAbove = None,
+    types: options.Types = None,
+    features: options.Features = None,
     as_json: options.Json = False,
 ) -> None:
     """Search for the best settings with Ray Tune, and save the winning model.
@@ -58,7 +62,7 @@ def tune(
         "embedding.name": options.comma_list(embedding),
     }
     search = graphrec_ray.tune(
-        read_aloud(log, settings),
+        read_aloud(log, settings, items, users),
         output,
         space={**as_mapping(space), **{key: each for key, each in names.items() if each}},
         trials=trials,
@@ -67,7 +71,6 @@ def tune(
         gpus_per_trial=gpus_per_trial,
         address=address,
         resume=resume,
-        items=items,
         config=settings,
     )
     if as_json:

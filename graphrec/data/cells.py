@@ -1,15 +1,16 @@
 """SQL that turns each role's column into clean values, or fails on the first bad cell."""
 
 from graphrec.data.columns import Schema, plain
-from graphrec.data.dialect import MISSING
 from graphrec.data.sources import Source
 from graphrec.data.sql import identifier, literal, sql_list
+from graphrec.data.vocabulary import MISSING
 
+FEATURE = "feature "  # before a feature's name, which could be that of a role
 Parsed = tuple[str, str]  # SQL that is NULL for a bad cell, and what the cell should have been
 
 
 def as_sql(source: Source, schema: Schema, time_format: str | None) -> str:
-    """A select list with one column named for each of the source's roles."""
+    """A select list with a column for each of the source's roles and features."""
     text = {role: _text(source, name) for role, name in source.columns.items()}
     ids = {role: f"nullif({text[role]}, '')" for role in schema.ids}
     if source.format in ("csv", "tsv") and not schema.verbatim:
@@ -22,7 +23,7 @@ def as_sql(source: Source, schema: Schema, time_format: str | None) -> str:
     where = " || ', ' || ".join(f"'{role} ' || {each}" for role, each in ids.items())
     where = f"' (' || {where} || ')'"
     for role in (role for role in schema.extras if role in text):
-        if role == "title":
+        if role in ("title", "type", "history"):
             selected[role] = f"nullif({text[role]}, '')"
             continue
         value, expected = (
@@ -34,7 +35,14 @@ def as_sql(source: Source, schema: Schema, time_format: str | None) -> str:
         # A row without ids is left out, whatever else it holds.
         selected[role] = f"""CASE WHEN {has_ids}
             THEN coalesce({value}, error({cell} || {column} || {where} || {verdict})) END"""
-    return ", ".join(f"{value} AS {identifier(role)}" for role, value in selected.items())
+    features = {FEATURE + name: _feature(source, name) for name in source.features}
+    named = [*selected.items(), *features.items()]
+    return ", ".join(f"{value} AS {identifier(name)}" for name, value in named)
+
+
+def _feature(source: Source, name: str) -> str:
+    text = _text(source, name)
+    return f"CASE WHEN {text} NOT IN {sql_list([*MISSING, '[]'])} THEN {text} END"
 
 
 def _type(source: Source, name: str) -> str:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from graphrec.config import Role
 from graphrec.errors import GraphrecError
@@ -17,7 +18,11 @@ USUAL_NAMES: dict[Role, str] = {
     "time": "timestamp time ts datetime eventtime eventtimestamp unixreviewtime unixtime "
     "createdat invoicedate eventdate date",
     "rating": "rating overall stars bookrating",
-    "label": "label click clicked clk isclick isclicked",
+    "label": "label click clicked clk isclick isclicked wasclicked",
+    "type": "eventtype event behaviortype behaviourtype behavior behaviour actiontype action btag "
+    "interactiontype",
+    "history": "history clickhistory userhistory clicksequence hist histitemid histitem histitems "
+    "itemidlist",
     "source": "source sourceid src from fromnodeid node1 id1",
     "target": "target targetid dst dest destination to tonodeid node2 id2",
     "weight": "weight count",
@@ -35,12 +40,14 @@ class Schema:
     positional: bool = False  # without usual names, the columns come in this order
     verbatim: bool = False  # every row is kept as it is, even one that says NA
     lookup: bool = False  # rows of unknown ids are ignored, so a header may be taken for a row
+    described: bool = False  # its other columns are features, unless some are named
 
 
-EVENTS = Schema(("user", "item"), ("time", "rating", "label"))
-PAIRS = Schema(("user", "item"), verbatim=True)
+EVENTS = Schema(("user", "item"), ("time", "rating", "label", "type", "history"))
+OCCASIONS = Schema(("user", "item"), ("history",), verbatim=True)
 EDGES = Schema(("source", "target"), ("weight",), positional=True)
-ITEMS = Schema(("item",), ("title",), lookup=True)
+ITEMS = Schema(("item",), ("title",), lookup=True, described=True)
+USERS = Schema(("user",), lookup=True, described=True)
 GROUPS = Schema(("item", "group"), positional=True, lookup=True)
 
 
@@ -71,6 +78,32 @@ def match_columns(names: Sequence[str], given: Given, schema: Schema) -> dict[Ro
     return {role: chosen[role] for role in roles if role in chosen}
 
 
+def match_features(
+    names: Sequence[str], roles: Mapping[Role, str], named: Sequence[str] | None, schema: Schema
+) -> list[str]:
+    """The feature columns. None may say what became of a row, or which row it is."""
+    taken: dict[str, str] = {name: role for role, name in roles.items() if role != "title"}
+    outcomes: tuple[Role, ...] = ("label", "rating", "type")
+    taken |= {n: role for role in outcomes for n in names if n not in taken and is_usual(n, role)}
+    if named is not None:
+        for name in (features := [_named(names, each) for each in named]):
+            if taken.get(name, "time") not in ("time", *(["user"] if schema is EVENTS else [])):
+                raise GraphrecError(f"{name!r} is the {taken[name]} column, so it is no feature")
+        return list(dict.fromkeys(features))
+    rest = [n for n in names if n not in taken and not re.fullmatch("column0+|Unnamed: 0", n)]
+    if schema.lookup:  # as when a log is given for its titles
+        rest = [n for n in rest if not any(is_usual(n, role) for role in (*EVENTS.ids, "time"))]
+    return rest if schema.described else []
+
+
+def kinds_by_column(names: Sequence[str], kinds: Mapping[str, Any]) -> dict[str, Any]:
+    return {_named(names, name): kind for name, kind in kinds.items()}
+
+
+def is_usual(name: str, role: Role) -> bool:
+    return _usual([name], role) is not None
+
+
 def names_its_columns(names: Sequence[str], given: Given, schema: Schema) -> bool:
     """Whether this row is surely the header: it names the ids."""
     words = {plain(name) for name in names if not name.isdecimal()}
@@ -81,7 +114,7 @@ def names_its_columns(names: Sequence[str], given: Given, schema: Schema) -> boo
 
 
 def plain(name: str) -> str:
-    return re.sub(r":(token|float)$|[\W_]", "", name.lower())
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.lower())
 
 
 def _in_order(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, str]:

@@ -15,10 +15,9 @@ import pyarrow as pa
 from graphrec.config import ReadSettings
 from graphrec.data.columns import Schema, names_its_columns
 from graphrec.data.sql import file_literal, identifier, literal, sql_list
+from graphrec.data.vocabulary import MISSING
 from graphrec.errors import GraphrecError
 
-# How R, pandas and databases write a missing value. In quotes, each is ordinary text.
-MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N")
 MAX_TITLE_ROWS = 8
 _NUMBER_AS_NAME = r"[-+.\d]+([eE][-+]?\d+)?(_\d+)?"  # DuckDB numbers a repeated name
 QUOTE_ADVICE = "--set read.quoted=false reads quotes as text"

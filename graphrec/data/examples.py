@@ -1,18 +1,35 @@
 """Events to predict, each with the history before it."""
 
 from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING
 
 import numpy as np
 
+from graphrec.data.impressions import Impressions
 from graphrec.data.interactions import Interactions
 from graphrec.data.negatives import draw_negatives
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import UNKNOWN
 
+if TYPE_CHECKING:
+    from graphrec.data.fields import Tokens
+    from graphrec.data.profiles import Profiles
+
+
+@dataclass(frozen=True, eq=False)
+class Histories(Ragged):
+    """With the features of each one's user and occasion."""
+
+    context: "Tokens | None" = None
+
+    @staticmethod
+    def context_of(histories: Ragged) -> "Tokens | None":
+        return histories.context if isinstance(histories, Histories) else None
+
 
 @dataclass(frozen=True, eq=False)
 class Examples:
-    """Example i follows the first `depths[i]` items of sequence `users[i]`.
+    """Example i follows the first `depths[i]` items of sequence `users[i]`, or of `sources[i]`.
 
     `candidates[i]` are the items to score after that history. Histories are views of the shared
     sequences, so an example costs a few bytes however long its history is.
@@ -22,6 +39,10 @@ class Examples:
     users: np.ndarray
     depths: np.ndarray
     candidates: np.ndarray
+    context: "Tokens | None" = None
+    clicked: np.ndarray | None = None  # where negatives are real
+    weights: np.ndarray | None = None
+    sources: np.ndarray | None = None
 
     @classmethod
     def of_events(cls, sequences: Ragged) -> "Examples":
@@ -32,16 +53,40 @@ class Examples:
         return cls(known_only, users, depths.astype(np.int32), sequences.values[:, None])
 
     @classmethod
+    def of_rows(
+        cls, rows: Interactions, profiles: "Profiles | None", wanted: np.ndarray | None = None
+    ) -> "Examples":
+        """One for each row, or for those at the `wanted` places."""
+        examples = cls.of_events(rows.sequences)
+        if isinstance(rows, Impressions):
+            pasts, sources, depths = rows.pasts()
+            examples = replace(examples, sequences=pasts, depths=depths, sources=sources)
+        labels, weights, columns = rows.fields.get("label"), rows.fields.get("weight"), rows.columns
+        examples = replace(examples, clicked=labels, weights=weights)
+        if wanted is not None:
+            examples, columns = examples[wanted], columns and columns.take(wanted)
+        context = profiles and profiles.encode(rows.users.ids, examples.users, columns)
+        return replace(examples, context=context)
+
+    @classmethod
     def for_training(cls, log: Interactions) -> "Examples":
-        """Without the users who have seen every item, for whom no negative exists."""
-        events = cls.of_events(log.sequences)
-        return events[(log.item_sets.lengths < len(log.items))[events.users]]
+        """Without the users who have seen every item, if a negative has to be drawn for them."""
+        examples = cls.of_rows(log.rows, log.profiles)
+        if log.has_real_negatives:
+            return examples
+        return examples[(log.item_sets.lengths < log.trained_items)[examples.users]]
+
+    @classmethod
+    def after(cls, histories: Ragged, candidates: np.ndarray) -> "Examples":
+        rows, context = np.arange(len(histories)), Histories.context_of(histories)
+        return cls(histories, rows, histories.lengths, candidates, context)
 
     def __len__(self) -> int:
         return len(self.users)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Examples":
-        return Examples(self.sequences, self.users[rows], self.depths[rows], self.candidates[rows])
+        columns = {name: each for name, each in vars(self).items() if name != "sequences"}
+        return replace(self, **{n: each[rows] for n, each in columns.items() if each is not None})
 
     def with_negatives(
         self, seen: Ragged, num_items: int, count: int, rng: np.random.Generator
@@ -50,13 +95,14 @@ class Examples:
         return replace(self, candidates=np.hstack([self.candidates, negatives]))
 
     def labels(self) -> np.ndarray:
-        """1 for each event's own item, which is its first candidate, and 0 for the negatives."""
+        """Each row's own label for its first candidate, and 0 for sampled negatives."""
         labels = np.zeros(self.candidates.shape, np.float32)
-        labels[:, 0] = 1
+        labels[:, 0] = 1 if self.clicked is None else self.clicked
         return labels
 
-    def histories(self, limit: int) -> Ragged:
+    def histories(self, limit: int) -> Histories:
         """The latest `limit` items before each example, oldest first."""
         lengths = np.minimum(self.depths, limit)
-        ends = self.sequences.offsets[self.users] + self.depths
-        return self.sequences.spans(ends - lengths, lengths)
+        lists = self.users if self.sources is None else self.sources
+        found = self.sequences.spans(self.sequences.offsets[lists] + self.depths - lengths, lengths)
+        return Histories(found.values, found.offsets, self.context)

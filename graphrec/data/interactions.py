@@ -1,14 +1,21 @@
 """A log in memory."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import TYPE_CHECKING, Self
 
 import numpy as np
+import pyarrow as pa
 import xxhash
 
-from graphrec.config import Role
+from graphrec.config import FeatureKind, Role
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from graphrec.data.fields import Fields, Tokens
+    from graphrec.data.impressions import Impressions
+    from graphrec.data.profiles import Profiles
 
 COMMON_REPEAT_RATE = 0.1
 
@@ -27,15 +34,39 @@ class Origin:
     columns: dict[Role, str] = field(default_factory=dict)
     unused_columns: list[str] = field(default_factory=list)
     rows_without_ids: int = 0
-    rows_not_clicked: int = 0
+    rows_without_labels: int = 0
+    positive_when: str = ""
+    type_weights: dict[str, float | None] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Features:
+    """Tables of text with a row for each raw `id`, and the kinds that were asked for."""
+
+    items: pa.Table | None = None
+    users: pa.Table | None = None
+    titles: pa.Table | None = None
+    kinds: dict[str, FeatureKind] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
+class Described:
+    """Features as fitted to a training log. Its last `new_items` have features and no rows."""
+
+    new_items: int
+    item_columns: list[str]
+    item_fields: "Fields"
+    item_tokens: "Tokens | None"
+    profiles: "Profiles | None"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Interactions:
-    """Each user's items, oldest first.
+    """Each user's positive events, oldest first.
 
-    `fields` holds whatever else is known of each event, such as "time" (Unix seconds) and
-    "rating", in the order of `sequences.values`.
+    `fields` holds numbers such as "time" (Unix seconds), "rating" and "weight", and `columns` the
+    text of features, in the order of `sequences.values`. A log with labels or with pre-joined
+    histories keeps its rows in `impressions`.
     """
 
     users: Vocabulary
@@ -43,6 +74,10 @@ class Interactions:
     sequences: Ragged
     fields: dict[str, np.ndarray] = field(default_factory=dict)
     origin: Origin = Origin()
+    columns: pa.Table | None = None
+    features: Features = Features()
+    impressions: "Impressions | None" = None
+    described: Described | None = None
 
     @classmethod
     def of_indices(cls, sequences: Ragged, items: Vocabulary) -> "Interactions":
@@ -56,6 +91,24 @@ class Interactions:
     def __repr__(self) -> str:
         return f"{len(self):,} events of {len(self.users):,} users on {len(self.items):,} items"
 
+    @property
+    def rows(self) -> "Interactions":
+        """What a ranker learns from, and what a split divides."""
+        return self if self.impressions is None else self.impressions
+
+    @property
+    def has_real_negatives(self) -> bool:
+        return "label" in self.rows.fields
+
+    @property
+    def trained_items(self) -> int:
+        """How many items, from the first, the rows know."""
+        return len(self.items) - (self.described.new_items if self.described else 0)
+
+    @property
+    def profiles(self) -> "Profiles | None":
+        return self.described.profiles if self.described else None
+
     @cached_property
     def item_counts(self) -> np.ndarray:
         return np.bincount(self.sequences.values, minlength=len(self.items))
@@ -68,28 +121,52 @@ class Interactions:
     @property
     def repeat_rate(self) -> float:
         """The share of events whose user has had that item before."""
-        return 1 - len(self.item_sets.values) / len(self)
+        return 1 - len(self.item_sets.values) / max(len(self), 1)
 
     @property
     def repeats_are_common(self) -> bool:
         return is_common(self.repeat_rate)
 
-    def where(self, keep: np.ndarray) -> "Interactions":
-        """The log as if only the marked events had happened: other ids leave no trace."""
-        kept = self.sequences.where(keep)
-        active = kept.lengths > 0
-        users, _ = self.users.subset(active)
-        items, renumbered = self.items.subset(
-            np.bincount(kept.values, minlength=len(self.items)) > 0
+    def positives(self) -> "Interactions":
+        return self
+
+    def keeping(self, keep: np.ndarray) -> Self:
+        """Only the marked events, under the same indices."""
+        return replace(
+            self,
+            sequences=self.sequences.where(keep),
+            fields={name: values[keep] for name, values in self.fields.items()},
+            columns=None if self.columns is None else self.columns.filter(keep),
+            impressions=None,
+            described=None,
         )
-        sequences = Ragged.from_lengths(renumbered[kept.values], kept.lengths[active])
-        fields = {name: values[keep] for name, values in self.fields.items()}
-        return Interactions(users, items, sequences, fields, self.origin)
+
+    def where(self, keep: np.ndarray) -> Self:
+        """The log as if only the marked events had happened: other ids leave no trace."""
+        kept = self.keeping(keep)
+        active = kept.sequences.lengths > 0
+        sequences = Ragged.from_lengths(kept.sequences.values, kept.sequences.lengths[active])
+        kept = replace(kept, users=self.users.subset(active)[0], sequences=sequences)
+        return kept.renumbered(*self.items.subset(kept.mentions() > 0))
+
+    def mentions(self) -> np.ndarray:
+        return self.item_counts
+
+    def renumbered(self, items: Vocabulary, indices: np.ndarray) -> Self:
+        """With each item at its new index, which may be `UNKNOWN`."""
+        sequences = Ragged(indices[self.sequences.values], self.sequences.offsets)
+        return replace(self, items=items, sequences=sequences)
 
     def fingerprint(self) -> str:
-        """Equal for logs with the same events, wherever they were read from."""
-        digest = xxhash.xxh3_128()
-        arrays = [self.users.hashes(), self.items.hashes(), self.sequences.offsets]
-        for array in (*arrays, self.sequences.values, *self.fields.values()):
+        """Equal for logs with the same events and features, wherever they were read from."""
+        digest = xxhash.xxh3_128(f"{sorted(self.features.kinds.items())}".encode())
+        arrays = [self.users.hashes(), self.items.hashes(), *self._arrays()]
+        for table in filter(None, (self.rows.columns, self.features.items, self.features.users)):
+            digest.update(f"{table.column_names}".encode())
+            arrays += [Vocabulary(column.fill_null("")).hashes() for column in table.columns]
+        for array in arrays + ([] if self.impressions is None else self.impressions._arrays()):
             digest.update(np.ascontiguousarray(array).data)
         return digest.hexdigest()
+
+    def _arrays(self) -> list[np.ndarray]:
+        return [self.sequences.offsets, self.sequences.values, *self.fields.values()]

@@ -45,11 +45,12 @@ class SharedNegatives:
     def __init__(self, counts: np.ndarray, draws: int) -> None:
         shares = np.sqrt(counts) / np.sqrt(counts).sum()
         self.draws, self.cumulative = draws, np.cumsum(shares)[:-1]
-        with np.errstate(divide="ignore"):  # a catalogue of one item
-            chances = -np.expm1(draws * np.log1p(-shares))
-        self.corrections = -np.log(chances).astype(np.float32)
+        with np.errstate(divide="ignore"):  # an item may have all the events, or none
+            self.corrections = -np.log(-np.expm1(draws * np.log1p(-shares))).astype(np.float32)
+        self.last = np.flatnonzero(counts)[-1]
 
     def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Distinct items in order, and −log of each one's chance to be among them."""
-        items = np.unique(np.searchsorted(self.cumulative, rng.random(self.draws)))
+        items = np.searchsorted(self.cumulative, rng.random(self.draws), side="right")
+        items = np.unique(np.minimum(items, self.last))
         return items, self.corrections[items]

@@ -1,17 +1,22 @@
 """From files and dataframes to `Interactions`."""
 
+import re
+from dataclasses import replace
 from typing import Any
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from graphrec.config import ReadSettings
-from graphrec.data.cells import as_sql
-from graphrec.data.columns import EVENTS, PAIRS, Schema
-from graphrec.data.interactions import Interactions, Origin
+from graphrec.config import FeatureKind, ReadSettings
+from graphrec.data.cells import FEATURE, as_sql
+from graphrec.data.columns import EVENTS, OCCASIONS, Schema, kinds_by_column, plain
+from graphrec.data.impressions import Impressions
+from graphrec.data.interactions import Features, Interactions, Origin
+from graphrec.data.labels import check_for_hidden_labels, label_events, weight_sql
 from graphrec.data.ragged import Ragged
 from graphrec.data.sources import Source, blaming, database, open_sources
+from graphrec.data.sql import identifier, literal
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.errors import GraphrecError
 
@@ -19,30 +24,67 @@ from graphrec.errors import GraphrecError
 def read(source: Any, **options: Any) -> Interactions:
     """Read a log from a path, a glob, or a pandas, polars or Arrow table.
 
-    Options are `columns`, `format`, `sep`, `header`, `encoding` and `time_format`. Events are
-    ordered by time; where times are equal or absent, they keep the file's order.
+    Options are `columns`, `format`, `sep`, `header`, `encoding`, `time_format`, `rating_above`,
+    `types` and `features`. Events are ordered by time; where times are equal or absent, they keep
+    the file's order.
     """
     settings = ReadSettings.parse(options)
     with database() as connection:
         sources = _load(connection, source, settings, EVENTS)
         first = sources[0]
         with blaming(first.name if len(sources) == 1 else str(source)):
-            dropped = _drop_non_events(connection, "label" in first.columns)
-            unused = [name for name in first.rows.columns if name not in first.columns.values()]
+            used = {*first.columns.values(), *first.features}
+            unused = [name for name in first.rows.columns if name not in used]
+            check_for_hidden_labels(first, unused, settings)
+            without_ids = _drop(connection, '"user" IS NULL OR item IS NULL')
+            label, rule, weights = label_events(connection, first, settings)
+            dropped = without_ids, _drop(connection, f"{label} IS NULL")
+            if not connection.sql(f"FROM events WHERE {label} LIMIT 1").fetchall():
+                cause = f", where {rule}" if rule else " of a type that counts" * bool(weights)
+                raise GraphrecError(f"no events: no row has a user and an item{cause}")
             files = [each.name for each in sources]
-            origin = Origin(files, first.format, first.columns, unused, *dropped)
-            return _index(connection, origin)
+            origin = Origin(files, first.format, first.columns, unused, *dropped, rule, weights)
+            log = _index(connection, origin, label, first.features)
+            kinds = kinds_by_column(first.rows.columns, settings.kinds)
+            return replace(log, features=Features(kinds=kinds)).positives()
 
 
 def as_log(source: Any, settings: ReadSettings) -> Interactions:
     return source if isinstance(source, Interactions) else read(source, **settings.model_dump())
 
 
-def read_table(source: Any, schema: Schema = PAIRS, **options: Any) -> pa.Table:
+def read_table(source: Any, schema: Schema, **options: Any) -> pa.Table:
     """Every row in the source's order, with a column named for each role found."""
     with database() as connection:
         _load(connection, source, ReadSettings.parse(options), schema)
         return connection.table("events").to_arrow_table()
+
+
+def read_lookup(
+    source: Any, schema: Schema, settings: ReadSettings
+) -> tuple[pa.Table, pa.Table | None, dict[str, FeatureKind]]:
+    """Each id's features, its title from its first row that has one, and the features' kinds.
+
+    An id with several rows has all their values.
+    """
+    with database() as connection:
+        first = _load(connection, source, settings, schema)[0]
+        with blaming(first.name):
+            kinds = kinds_by_column(first.rows.columns, settings.kinds)
+        columns = [identifier(FEATURE + name) for name in first.features]
+        merged = [f"string_agg(DISTINCT {each}, '|' ORDER BY {each})" for each in columns]
+        titled = ["arg_min(title, rowid)"] * ("title" in first.columns)
+        key = identifier(schema.ids[0])
+        table = connection.sql(f"""
+            SELECT {", ".join([key, *merged, *titled])} FROM events
+            WHERE {key} IS NOT NULL GROUP BY {key} ORDER BY {key}
+        """).to_arrow_table()
+    ids, *texts = (each.cast(pa.large_string()) for each in table.columns)
+    titles = None
+    if titled and (title := texts.pop()).null_count < len(title):
+        titles = pa.table({"id": ids, "title": title})
+        kinds.setdefault(first.columns["title"], "text")
+    return pa.table([ids, *texts], ["id", *first.features]), titles, kinds
 
 
 def _load(
@@ -58,48 +100,100 @@ def _load(
             rows = each.rows.project(as_sql(each, schema, settings.time_format))
             if not sources:
                 rows.create("events")
-            elif each.columns.keys() == sources[0].columns.keys():
+            elif rows.columns == connection.table("events").columns:
                 rows.insert_into("events")
             else:
-                found, expected = (", ".join(s.columns) for s in (each, sources[0]))
+                found, expected = (", ".join([*s.columns, *s.features]) for s in (each, sources[0]))
                 raise GraphrecError(f"has {found}, but {sources[0].name} has {expected}")
         sources.append(each)
     return sources
 
 
-def _drop_non_events(connection: duckdb.DuckDBPyConnection, labelled: bool) -> tuple[int, int]:
-    def drop(condition: str) -> int:
-        return connection.execute(f"DELETE FROM events WHERE {condition}").fetchall()[0][0]
-
-    dropped = drop('"user" IS NULL OR item IS NULL'), drop("NOT label") if labelled else 0
-    if not connection.sql("FROM events LIMIT 1").fetchall():
-        raise GraphrecError("no events: no row has a user and an item" + labelled * " and a click")
-    return dropped
+def _drop(connection: duckdb.DuckDBPyConnection, condition: str) -> int:
+    return connection.execute(f"DELETE FROM events WHERE {condition}").fetchall()[0][0]
 
 
-def _index(connection: duckdb.DuckDBPyConnection, origin: Origin) -> Interactions:
+def _index(
+    connection: duckdb.DuckDBPyConnection, origin: Origin, label: str, features: list[str]
+) -> Interactions:
     """Number the ids in text order, which no event's place in the file can change."""
+    is_joined, timed = "history" in origin.columns, "time" in origin.columns
+    if is_joined:
+        _split_histories(connection)
+    mentioned = {"user": "", "item": "UNION SELECT unnest(ids) FROM histories" * is_joined}
     for role in EVENTS.ids:
         connection.execute(f"""
             CREATE TABLE {role}s AS
             SELECT id, (row_number() OVER (ORDER BY id) - 1)::INTEGER AS code
-            FROM (SELECT DISTINCT "{role}" AS id FROM events)
+            FROM (SELECT DISTINCT "{role}" AS id FROM events {mentioned[role]})
         """)
     users, items = (
         Vocabulary(connection.sql(f"SELECT id FROM {role}s ORDER BY code").to_arrow_table()["id"])
         for role in EVENTS.ids
     )
-    extras = [role for role in ("time", "rating") if role in origin.columns]
-    fields = connection.sql(f"""
-        SELECT {", ".join(["users.code AS user_code", "items.code AS item_code", *extras])}
+    numbers: dict[str, str] = {role: role for role in ("time", "rating") if role in origin.columns}
+    if connection.sql(f"FROM events WHERE NOT {label} LIMIT 1").fetchall():
+        numbers["label"] = label
+    if len({*origin.type_weights.values()} - {0, None}) > 1:
+        numbers["weight"] = f"if({label}, {weight_sql(origin.type_weights)}, 1)"
+    numbers |= {"history": "histories.code"} if is_joined else {}
+    selected = ["users.code", "items.code", *numbers.values()]
+    # Where times do not tell, a longer pre-joined history is a later one.
+    clock = "time, " * timed + "len(histories.ids), histories.code, " * is_joined
+    table = connection.sql(f"""
+        SELECT {", ".join([*selected, *(identifier(FEATURE + name) for name in features)])}
         FROM events JOIN users ON "user" = users.id JOIN items ON item = items.id
-        ORDER BY user_code, {"time, " * ("time" in extras)} events.rowid
-    """).fetchnumpy()
-    arrays = {name: np.asarray(values) for name, values in fields.items()}
-    sequences = Ragged.from_lengths(arrays.pop("item_code"), np.bincount(arrays.pop("user_code")))
-    if "time" in arrays:
-        arrays["time"] = _in_seconds(arrays["time"])
-    return Interactions(users, items, sequences, arrays, origin)
+        {"JOIN histories ON coalesce(history, '') = histories.cell" * is_joined}
+        ORDER BY users.code, {clock} events.rowid
+    """).to_arrow_table()
+    owners, values, *arrays = (np.array(each.to_numpy()) for each in table.columns[: len(selected)])
+    sequences, fields = (
+        Ragged.from_lengths(values, np.bincount(owners)),
+        dict(zip(numbers, arrays, strict=True)),
+    )
+    if timed:
+        fields["time"] = _in_seconds(fields["time"])
+    texts = [each.cast(pa.large_string()) for each in table.columns[len(selected) :]]
+    parts = (users, items, sequences, fields, origin, pa.table(texts, features) if texts else None)
+    if is_joined:
+        lists = connection.sql("SELECT ids FROM histories ORDER BY code").to_arrow_table()["ids"]
+        return Impressions(*parts, histories=items.encode_lists(lists))
+    return Impressions(*parts) if "label" in fields else Interactions(*parts)
+
+
+def _split_histories(connection: duckdb.DuckDBPyConnection) -> None:
+    """The table `histories` of distinct cells, cut at any separator that is in no row's item."""
+    marks = [
+        re.escape(mark)
+        for mark in "^|,; []'\""
+        if not connection.execute("FROM events WHERE contains(item, ?) LIMIT 1", [mark]).fetchall()
+    ]
+    separators = literal("|".join([*marks, "\t"]))
+    connection.execute(f"""
+        CREATE TABLE histories AS
+        SELECT cell, (row_number() OVER (ORDER BY cell) - 1)::INTEGER AS code,
+            [trim(id) FOR id IN regexp_split_to_array(cell, {separators}) IF trim(id) != ''] AS ids
+        FROM (SELECT DISTINCT coalesce(history, '') AS cell FROM events)
+    """)
+
+
+def read_occasions(
+    source: Any, settings: ReadSettings, features: list[str]
+) -> tuple[pa.Table, pa.ChunkedArray | None, dict[str, pa.ChunkedArray]]:
+    """Pairs to score in the source's order, with any histories and such features as it has."""
+    with database() as connection:
+        first = _load(connection, source, settings, replace(OCCASIONS, described=bool(features)))[0]
+        rows = "FROM events"
+        if "history" in first.columns:
+            _split_histories(connection)
+            rows = """SELECT events.* REPLACE (ids AS history) FROM events
+                JOIN histories ON coalesce(history, '') = cell ORDER BY events.rowid"""
+        table = connection.sql(rows).to_arrow_table()
+    found = {plain(name): table[FEATURE + name] for name in first.features}
+    keys = {name: plain(name.removeprefix("users.")) for name in features}
+    given = {name: found[key] for name, key in keys.items() if key in found}
+    histories = table["history"] if "history" in first.columns else None
+    return table.select(["user", "item"]), histories, given
 
 
 def _in_seconds(times: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from typing import Any
 import duckdb
 
 from graphrec.config import ReadSettings, Role
-from graphrec.data.columns import Schema, match_columns
+from graphrec.data.columns import Schema, match_columns, match_features
 from graphrec.data.dialect import QUOTE_ADVICE, read_csv
 from graphrec.data.sql import file_literal
 from graphrec.errors import GraphrecError
@@ -21,6 +21,17 @@ from graphrec.errors import GraphrecError
 _FORMATS = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet"}
 _FORMATS |= {".pq": "parquet", ".tsv": "tsv"}
 _UNREADABLE = {".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz"}
+# An impression lists what was shown, as in "N1-0 N2-1". A file of tests has no labels.
+_MIND = r"""
+    SELECT "user", strptime(time, '%m/%d/%Y %I:%M:%S %p') AS time, history,
+        regexp_replace(shown, '-[01]$', '') AS item, regexp_extract(shown, '-([01])$', 1) AS label
+    FROM (
+        SELECT *, unnest(string_split(trim(impressions), ' ')) AS shown
+        FROM read_csv({file}, auto_detect = false, sep = '\t', header = false, columns = {{
+            id: 'TEXT', "user": 'TEXT', time: 'TEXT', history: 'TEXT', impressions: 'TEXT'
+        }})
+    )
+"""
 
 
 @dataclass(frozen=True)
@@ -31,6 +42,20 @@ class Source:
     format: str
     rows: duckdb.DuckDBPyRelation
     columns: dict[Role, str]
+    features: list[str]
+
+    @classmethod
+    def of(
+        cls,
+        name: str,
+        format: str,
+        rows: duckdb.DuckDBPyRelation,
+        settings: ReadSettings,
+        schema: Schema,
+    ) -> "Source":
+        columns = match_columns(rows.columns, settings.columns, schema)
+        features = match_features(rows.columns, columns, settings.features, schema)
+        return cls(name, format, rows, columns, features)
 
 
 @contextmanager
@@ -68,16 +93,17 @@ def open_sources(
             raise GraphrecError(f"expected a path or a dataframe, not {type(source).__name__}")
         with blaming("the dataframe"):
             connection.register("frame", source)
-            rows = connection.table("frame")
-            columns = match_columns(rows.columns, settings.columns, schema)
-        yield Source("the dataframe", "dataframe", rows, columns)
+            found = Source.of(
+                "the dataframe", "dataframe", connection.table("frame"), settings, schema
+            )
+        yield found
         return
     for path in files_of(os.fspath(source)):
         with blaming(str(path)):
             format = settings.format or _format(path)
             rows = _open_file(connection, path, format, settings, schema)
-            columns = match_columns(rows.columns, settings.columns, schema)
-        yield Source(str(path), format, rows, columns)
+            found = Source.of(str(path), format, rows, settings, schema)
+        yield found
 
 
 def files_of(pattern: str) -> list[Path]:
@@ -105,7 +131,7 @@ def _format(path: Path) -> str:
     suffix = Path(re.sub(r"\.(gz|zst)$", "", path.name.lower())).suffix
     if suffix in _UNREADABLE:
         raise GraphrecError(f"{suffix} files are not read; save or unpack it as CSV or Parquet")
-    return _FORMATS.get(suffix, "csv")
+    return "mind" if path.name.startswith("behaviors.tsv") else _FORMATS.get(suffix, "csv")
 
 
 def _open_file(
@@ -122,6 +148,8 @@ def _open_file(
         return connection.sql(f"FROM read_parquet({file})")
     if format == "json":
         return connection.sql(f"FROM read_json({file}, maximum_depth = 1, sample_size = -1)")
+    if format == "mind":
+        return connection.sql(_MIND.format(file=file))
     return read_csv(connection, path, settings, schema)
 
 

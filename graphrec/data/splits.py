@@ -6,7 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from graphrec.config import SplitKind
+from graphrec.data.describing import described
 from graphrec.data.examples import Examples
+from graphrec.data.impressions import Impressions
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, ranges
 from graphrec.data.vocabulary import UNKNOWN
@@ -20,26 +22,32 @@ MAX_EXAMPLES = {VALIDATION: 100_000, TEST: 1_000_000}
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Held-out events in the training log's item indices.
+    """Held-out rows in the training log's item indices.
 
-    Each has one negative, which is `UNKNOWN` if its user has had every item.
+    Unless negatives are real, each has one drawn; `UNKNOWN` if its user has had every item.
     """
 
     examples: Examples
     cold_users: np.ndarray
+    cold_items: np.ndarray
 
     def __len__(self) -> int:
         return len(self.examples)
 
-    @property
-    def cold_items(self) -> np.ndarray:
-        return self.examples.candidates[:, 0] == UNKNOWN
+    def __getitem__(self, rows: np.ndarray) -> "HeldOut":
+        return HeldOut(self.examples[rows], self.cold_users[rows], self.cold_items[rows])
 
     @cached_property
     def pairs(self) -> "HeldOut":
-        """The events that have a negative."""
-        paired = self.examples.candidates[:, 1] != UNKNOWN
-        return HeldOut(self.examples[paired], self.cold_users[paired])
+        """What a ranker is judged on; nothing, unless there are both positives and negatives."""
+        if (clicked := self.examples.clicked) is None:
+            return self[self.examples.candidates[:, 1] != UNKNOWN]
+        return self[np.full(len(self), clicked.any() and not clicked.all())]
+
+    @cached_property
+    def events(self) -> "HeldOut":
+        """The positives, which are ranked against the catalogue."""
+        return self if self.examples.clicked is None else self[self.examples.clicked]
 
 
 @dataclass(frozen=True, eq=False)
@@ -52,21 +60,25 @@ class Split:
     test: HeldOut
 
     def require_held_out(self, with_negatives: bool) -> None:
-        if not all(each.pairs if with_negatives else each for each in (self.validation, self.test)):
+        if not all(
+            each.pairs if with_negatives else each.events for each in (self.validation, self.test)
+        ):
             raise GraphrecError(
                 f"the {self.kind!r} split leaves nothing to validate or test on; "
-                "it takes users with three events, and for a ranker items that they have not had"
+                "it takes users with three events, and for a ranker negatives too"
             )
 
 
 def split(log: Interactions, kind: SplitKind = "auto") -> Split:
     """Split the same way, with the same negatives, for every model and seed."""
+    rows = log.rows
     if kind == "auto":
-        timed = "time" in log.fields and np.unique(_by_time(log)).size == 3
-        kind = "time" if timed else "last"
-    parts = {"last": _by_last_events, "time": _by_time, "user": _by_user}[kind](log)
-    train = log.where(parts == TRAIN)
-    return Split(kind, train, *(_hold_out(log, train, parts, part) for part in (VALIDATION, TEST)))
+        timed = "time" in rows.fields and np.unique(_by_time(rows)).size == 3
+        # In unknown order, one pre-joined row's history may hold another's item.
+        kind = "time" if timed else "user" if "history" in rows.fields else "last"
+    parts = {"last": _by_last_events, "time": _by_time, "user": _by_user}[kind](rows)
+    train = _training(rows, parts)
+    return Split(kind, train, *(_hold_out(rows, train, parts, part) for part in (VALIDATION, TEST)))
 
 
 def hold_out_latest(log: Interactions, wanted: int) -> tuple[Interactions, HeldOut]:
@@ -80,13 +92,32 @@ def hold_out_latest(log: Interactions, wanted: int) -> tuple[Interactions, HeldO
     given[givers] = np.clip(lengths[givers] // 10, 1, wanted // max(len(givers), 1))
     parts = np.full(len(log), TRAIN, np.int8)
     parts[ranges(log.sequences.offsets[1:] - given, given)] = VALIDATION
-    earlier = log.where(parts == TRAIN)
+    earlier = _training(log, parts)
     return earlier, _hold_out(log, earlier, parts, VALIDATION)
 
 
+def _training(rows: Interactions, parts: np.ndarray) -> Interactions:
+    if not rows.fields.get("label", np.ones(len(rows), bool))[parts == TRAIN].any():
+        raise GraphrecError("the split leaves no positive to train on")
+    later = [rows.keeping(parts == part) for part in (VALIDATION, TEST) if rows.columns]
+    return described(
+        rows.where(parts == TRAIN).positives(),
+        later,
+        rows.described.item_columns if rows.described else None,
+    )
+
+
 def _by_last_events(log: Interactions) -> np.ndarray:
-    parts = np.full(len(log), TRAIN, np.int8)
-    ends = log.sequences.offsets[1:][log.sequences.lengths >= 3]
+    """What was shown together is held out together."""
+    if isinstance(log, Impressions):
+        begins = log.moments() == np.arange(len(log))
+        return _last_two(log.sequences.where(begins))[np.cumsum(begins) - 1]
+    return _last_two(log.sequences)
+
+
+def _last_two(sequences: Ragged) -> np.ndarray:
+    parts = np.full(len(sequences.values), TRAIN, np.int8)
+    ends = sequences.offsets[1:][sequences.lengths >= 3]
     parts[ends - 2], parts[ends - 1] = VALIDATION, TEST
     return parts
 
@@ -106,14 +137,16 @@ def _by_user(log: Interactions) -> np.ndarray:
 
 
 def _hold_out(log: Interactions, train: Interactions, parts: np.ndarray, part: int) -> HeldOut:
-    num_items, rng = len(train.items), np.random.default_rng(part)
-    items = train.items.encode(log.items.ids)[log.sequences.values]
     # Later parts are cut off first, so they cannot even steer which negatives are drawn.
-    so_far = parts <= part
-    sequences = Ragged(items, log.sequences.offsets).where(so_far)
-    examples = Examples.of_events(sequences)[parts[so_far] == part]
-    seen = examples.sequences.as_sets()
-    if len(examples) > MAX_EXAMPLES[part]:
-        examples = examples[np.sort(rng.choice(len(examples), MAX_EXAMPLES[part], replace=False))]
-    cold = train.users.encode(log.users.ids) == UNKNOWN
-    return HeldOut(examples.with_negatives(seen, num_items, 1, rng), cold[examples.users])
+    so_far, rng, known = parts <= part, np.random.default_rng(part), train.trained_items
+    rows, indices = log.keeping(so_far), train.items.encode(log.items.ids)
+    wanted = np.flatnonzero(parts[so_far] == part)
+    if len(wanted) > MAX_EXAMPLES[part]:
+        wanted = wanted[np.sort(rng.choice(len(wanted), MAX_EXAMPLES[part], replace=False))]
+    examples = Examples.of_rows(rows.renumbered(train.items, indices), train.profiles, wanted)
+    if examples.clicked is None:
+        seen = rows.positives().renumbered(train.items, indices).sequences
+        seen = seen.where((seen.values != UNKNOWN) & (seen.values < known)).as_sets()
+        examples = examples.with_negatives(seen, known, 1, rng)
+    items, cold = examples.candidates[:, 0], train.users.encode(log.users.ids) == UNKNOWN
+    return HeldOut(examples, cold[examples.users], (items == UNKNOWN) | (items >= known))

@@ -8,10 +8,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphrec.data.ragged import ranges
+from graphrec.data.ragged import Ragged, ranges
 from graphrec.jit import kernel
 
 UNKNOWN = -1
+# How R, pandas and databases write a missing value. As an id in quotes, each is ordinary text.
+MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N")
 
 
 class Vocabulary:
@@ -43,6 +45,10 @@ class Vocabulary:
         places = pc.index_in(ids, value_set=self.ids.take(matches)).fill_null(UNKNOWN).to_numpy()
         return np.append(matches, UNKNOWN).astype(np.int32)[places]
 
+    def encode_lists(self, lists: pa.Array | pa.ChunkedArray) -> Ragged:
+        lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
+        return Ragged.from_lengths(self.encode(pc.list_flatten(lists)), lengths)
+
     def decode(self, indices: np.ndarray) -> pa.Array:
         return self.ids.take(indices)
 
@@ -50,6 +56,10 @@ class Vocabulary:
         """The ids that `keep` marks, and each old index's new one."""
         renumbered = np.where(keep, np.cumsum(keep) - 1, UNKNOWN).astype(np.int32)
         return Vocabulary(self.ids.filter(keep)), renumbered
+
+    def extended(self, ids: pa.Array) -> "Vocabulary":
+        """With those of the distinct `ids` that it lacks at its end."""
+        return Vocabulary(pa.concat_arrays([self.ids, ids.filter(self.encode(ids) == UNKNOWN)]))
 
     def hashes(self) -> np.ndarray:
         """A 64-bit hash of each id, the same in every process and release."""
@@ -64,6 +74,11 @@ class Vocabulary:
         return hashes[order], order
 
 
+def picked(source: Any, rows: np.ndarray) -> Any:
+    """Rows of an Arrow array or table, with nulls for `UNKNOWN`."""
+    return source.take(pa.array(rows, mask=rows == UNKNOWN))
+
+
 def as_text(raw: Any) -> str:
     raw = raw.item() if hasattr(raw, "item") else raw  # a numpy or torch scalar
     return str(raw).removesuffix(".0") if isinstance(raw, float) else str(raw).strip(" ")
@@ -71,6 +86,14 @@ def as_text(raw: Any) -> str:
 
 def as_texts(raw: Iterable[Any]) -> pa.Array:
     return pa.array(map(as_text, raw), pa.large_string())
+
+
+def as_cells(raw: Any) -> pa.Array:
+    """A feature's values as the reader gives them: text, or null where one is missing."""
+    if isinstance(raw, pa.Array | pa.ChunkedArray):
+        return raw.cast(pa.large_string())
+    texts = ("|".join(map(as_text, x)) if isinstance(x, list | tuple) else as_text(x) for x in raw)
+    return pa.array([None if x in (*MISSING, "<NA>") else x for x in texts], pa.large_string())
 
 
 @kernel

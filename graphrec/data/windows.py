@@ -43,7 +43,10 @@ class Windows:
         return self.sequences.spans(self.starts, self.lengths)
 
     def targets(self) -> np.ndarray:
-        return self.sequences.spans(self.starts + 1, self.lengths).values
+        return self.sequences.values[self.target_events()]
+
+    def target_events(self) -> np.ndarray:
+        return ranges(self.starts + 1, self.lengths)
 
     def bias(self, negatives: np.ndarray, corrections: np.ndarray, hide_seen: bool) -> np.ndarray:
         """[events, negatives]: the corrections, but −inf at an event's target or a seen item."""

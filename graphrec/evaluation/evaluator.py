@@ -1,11 +1,13 @@
-"""Held-out events, each scored against one negative."""
+"""Held-out rows with their real negatives, or else each with one that was drawn."""
 
 import numpy as np
 
 from graphrec.data.interactions import Interactions
 from graphrec.data.splits import HeldOut
-from graphrec.evaluation.metrics import auc, log_loss, per_user_auc
+from graphrec.evaluation.metrics import auc, calibration, calibration_error, log_loss, per_user_auc
 from graphrec.models.popular import Popular
+
+OF_PROBABILITIES = (log_loss, calibration, calibration_error)
 
 
 def evaluate(held_out: HeldOut, logits: np.ndarray) -> dict[str, float]:
@@ -19,7 +21,7 @@ def evaluate(held_out: HeldOut, logits: np.ndarray) -> dict[str, float]:
     return {
         "auc": auc_of(slice(None)),
         "per_user_auc": per_user_auc(labels.ravel(), logits.ravel(), users),
-        "log_loss": log_loss(labels.ravel(), logits.ravel()),
+        **{each.__name__: each(labels.ravel(), logits.ravel()) for each in OF_PROBABILITIES},
         "warm_auc": auc_of(~held_out.cold_users & ~held_out.cold_items),
         "cold_user_auc": auc_of(held_out.cold_users),
         "cold_item_auc": auc_of(held_out.cold_items),

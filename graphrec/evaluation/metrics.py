@@ -1,7 +1,7 @@
 """Metrics of scored, labelled rows. One that the rows cannot define is NaN."""
 
 import numpy as np
-from scipy.special import log_expit
+from scipy.special import expit, log_expit
 
 AUC = "auc"
 
@@ -40,6 +40,20 @@ def per_user_auc(labels: np.ndarray, scores: np.ndarray, users: np.ndarray) -> f
 
 def log_loss(labels: np.ndarray, logits: np.ndarray) -> float:
     return -mean(log_expit(np.where(labels > 0, logits, -logits), dtype=np.float64))
+
+
+def calibration(labels: np.ndarray, logits: np.ndarray) -> float:
+    """Predicted positives over real ones; 1 is right."""
+    return mean(expit(logits, dtype=np.float64)) / (mean(labels) or np.nan)
+
+
+def calibration_error(labels: np.ndarray, logits: np.ndarray, bins: int = 10) -> float:
+    """The mean gap between predicted and real rates, in bins of about as many rows by score."""
+    if not len(labels):
+        return np.nan
+    places = np.searchsorted(np.quantile(logits, np.arange(1, bins) / bins), logits)
+    gaps = np.bincount(places, expit(logits, dtype=np.float64) - labels)
+    return float(np.abs(gaps).sum() / len(labels))
 
 
 def mean(values: np.ndarray) -> float:

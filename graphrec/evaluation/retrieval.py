@@ -9,7 +9,6 @@ from graphrec.data.examples import Examples
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
 from graphrec.data.splits import HeldOut
-from graphrec.data.vocabulary import UNKNOWN
 from graphrec.evaluation.metrics import mean
 from graphrec.models.popular import Popular
 from graphrec.recall.eligible import Eligible
@@ -69,8 +68,9 @@ def discounts(ranks: np.ndarray, k: int = 10) -> np.ndarray:
 
 
 def validation_ndcg(model: Retriever, train: Interactions, held_out: HeldOut) -> float:
-    stride = -(len(held_out) // -MAX_VALIDATION_EVENTS)
-    return float(discounts(place(model, train, held_out.examples[::stride], 10).ranks).mean())
+    events = held_out.events.examples
+    stride = -(len(events) // -MAX_VALIDATION_EVENTS)
+    return float(discounts(place(model, train, events[::stride], 10).ranks).mean())
 
 
 def evaluate_placings(train: Interactions, held_out: HeldOut, found: Placings) -> dict[str, float]:
@@ -86,11 +86,12 @@ def evaluate_placings(train: Interactions, held_out: HeldOut, found: Placings) -
         metrics[f"coverage@{k}"] = (found.best_places <= k).mean()
     targets, bands = held_out.examples.candidates[:, 0], popularity_bands(train.item_counts)
     slices = {
-        name: (bands[targets] == band) & (targets != UNKNOWN) for band, name in enumerate(BANDS)
+        name: (bands[targets] == band) & ~held_out.cold_items for band, name in enumerate(BANDS)
     }
     slices |= {
         "warm": ~held_out.cold_users & ~held_out.cold_items,
         "cold_user": held_out.cold_users,
+        "cold_item": held_out.cold_items,
     }
     for name, events in slices.items():
         metrics[f"{name}_hr@10"] = mean(ranks[events] <= 10)

@@ -21,11 +21,14 @@ def strongest_neighbours(
     seed: int,
     scales: np.ndarray | None = None,
     loops: bool = False,
+    strengths: np.ndarray | None = None,
 ) -> tuple[Ragged, np.ndarray]:
     """Each item's k strongest neighbours, strongest first, and their weights.
 
     A neighbour gains `window[0, d]` each time it comes d + 1 places before the item, and
-    `window[1, d]` when it comes as far after. Its sum is then multiplied by its entry in `scales`.
+    `window[1, d]` when it comes as far after, times that event's entry in `strengths`. Its sum is
+    then multiplied by its entry in `scales`.
+
     Equal weights are ordered by a hash of the seed and both items' `keys`, so a row depends on
     nothing but its own events. With `loops`, an item that repeats is its own neighbour.
     """
@@ -35,10 +38,24 @@ def strongest_neighbours(
     room = running_total(np.minimum(np.diff(bounds) * window.size, min(k, num_items)))
     neighbours, counts = np.empty(room[-1], np.int32), np.zeros(room[-1], np.float32)
     keys = _salted(keys, np.uint64(seed))
+    if strengths is not None:
+        strengths, given = np.zeros(len(tape), np.float32), strengths
+        strengths[tape != _GAP] = given
 
     def count(rows: tuple[int, int]) -> None:
         _count_rows(
-            *rows, tape, places, bounds, window, scales, loops, keys, room, neighbours, counts
+            *rows,
+            tape,
+            places,
+            bounds,
+            window,
+            strengths,
+            scales,
+            loops,
+            keys,
+            room,
+            neighbours,
+            counts,
         )
 
     per_task = min(_EVENTS_PER_TASK, len(places) // (2 * CORES) + 1)
@@ -90,6 +107,7 @@ def _count_rows(
     places: np.ndarray,
     bounds: np.ndarray,
     window: np.ndarray,
+    strengths: np.ndarray | None,
     scales: np.ndarray | None,
     loops: bool,
     keys: np.ndarray,
@@ -106,13 +124,15 @@ def _count_rows(
             prefetch(tape, places[min(visit + _LOOKAHEAD, len(places) - 1)])
             for side, direction in enumerate((-1, 1)):
                 for distance in range(window.shape[1]):
-                    other = tape[np.int64(places[visit]) + direction * (distance + 1)]
+                    place = np.int64(places[visit]) + direction * (distance + 1)
+                    other = tape[place]
                     if other == _GAP or window[side, distance] == 0:
                         break
                     prefetch(keys, other)
                     met[num_met] = other
                     num_met += tally[other] == 0
-                    tally[other] += window[side, distance]
+                    strength = 1 if strengths is None else strengths[place]
+                    tally[other] += window[side, distance] * strength
 
         tally[item] *= loops
         if scales is not None:

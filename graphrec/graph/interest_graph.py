@@ -49,16 +49,27 @@ class InterestGraph:
         cls, log: Interactions, window: int = 2, k: int = 8, *, seed: int = 0
     ) -> "InterestGraph":
         """Ties break by the raw ids, so the graph is the same however items are numbered."""
-        return cls._count(log.sequences, window, k, log.items.hashes(), seed)
+        return cls._count(
+            log.sequences, window, k, log.items.hashes(), seed, log.fields.get("weight")
+        )
 
     @classmethod
     def _count(
-        cls, sequences: Ragged, window: int, k: int, keys: np.ndarray, seed: int
+        cls,
+        sequences: Ragged,
+        window: int,
+        k: int,
+        keys: np.ndarray,
+        seed: int,
+        weights: np.ndarray | None = None,
     ) -> "InterestGraph":
         if window < 1 or k < 1:
             raise GraphrecError(f"window and k must be at least 1, not {window} and {k}")
         flat = np.ones((2, min(window, sequences.lengths.max(initial=1))))
-        return cls(*strongest_neighbours(sequences, flat, k, keys, seed), num_items=len(keys))
+        return cls(
+            *strongest_neighbours(sequences, flat, k, keys, seed, strengths=weights),
+            num_items=len(keys),
+        )
 
     @classmethod
     def from_scipy(cls, matrix: Any, num_items: int | None = None) -> "InterestGraph":

@@ -6,7 +6,7 @@ from torch import Tensor, nn
 
 from graphrec.data.ragged import Ragged
 from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
-from graphrec.models.layers import relu_network
+from graphrec.models.layers import feed_forward
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.sparse import weighted_sums
 
@@ -25,7 +25,7 @@ class DSSM(Encoder):
         super().__init__(embedding, recipe)
         dim = embedding.embedding_dim
         self.log_weights = nn.Parameter(-0.5 * torch.arange(1, recipe.max_history + 1).log())
-        self.tower = relu_network(2 * dim, *recipe.hidden, dim)
+        self.tower = feed_forward(2 * dim, *recipe.hidden, dim)
 
     def encode(self, x: Tensor, histories: Ragged, wanted: Lookback) -> Tensor:
         weights = self.log_weights.exp().gather(0, wanted.ages)

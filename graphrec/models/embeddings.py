@@ -2,10 +2,10 @@
 
 import logging
 from pathlib import Path
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import numpy as np
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 
 from graphrec.data.vectors import read_vectors
 from graphrec.data.vocabulary import UNKNOWN
@@ -68,6 +68,29 @@ class ResGCN(Res):
 
 class ResAttention(Res):
     central = "attention"
+
+
+class Smooth(Penalised):
+    """Res-embedding on `smooth_graph`. It does not read `graph.*`."""
+
+    dim: PositiveInt = DEFAULT_DIM
+    neighbours: PositiveInt = 48
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
+
+    def space(self) -> Space:
+        own = {
+            "embedding.neighbours": between(8, 96),
+            "embedding.dropout": between(0, 0.4, log=False),
+        }
+        return super().space() | own
+
+    def build(self, data: TrainingData) -> ItemEmbedding:
+        from graphrec.models.smoothing import smooth_graph
+        from graphrec.nn.res_embedding import ResEmbedding
+
+        k, seed = self.neighbours, data.config.seed
+        graph = data.once(f"smooth {k}", lambda: smooth_graph(data.log, k, seed=seed))
+        return ResEmbedding(graph, self.dim, "weighted", dropout=self.dropout, **self.options(data))
 
 
 class FromFile(Pretrained):

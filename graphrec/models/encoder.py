@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -10,12 +10,14 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from graphrec.data.examples import Histories
 from graphrec.data.ragged import Ragged, ranges
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.models.recipes import RetrieverRecipe, Space, between
 from graphrec.nn import kernels
 from graphrec.nn.dropout import Dropout
 from graphrec.nn.embedding import ItemEmbedding
+from graphrec.nn.features import Bags
 from graphrec.nn.sampled_softmax import MAX_LOGIT
 from graphrec.nn.sparse import weighted_sums
 from graphrec.nn.weights import restored_on
@@ -24,6 +26,9 @@ from graphrec.recall.eligible import Eligible
 from graphrec.recall.index import ExactIndex, open_index
 from graphrec.recall.retriever import Retriever, Scores
 from graphrec.recall.scored import Scored
+
+if TYPE_CHECKING:
+    from graphrec.data.fields import Tokens
 
 _COMPARED_EVENTS = 10
 
@@ -106,6 +111,13 @@ class Encoder(nn.Module):
         wanted = Lookback.of(histories, x.device, last_only=last_only)
         return F.normalize(self.encode(self.dropout(x), histories, wanted))
 
+    def situated(self, users: Tensor, context: "Tokens | None") -> Tensor:
+        """[rows, interests, dim] unit vectors, turned by the features of each user and occasion."""
+        if self.embedding.context is None:
+            return users
+        shifts = self.embedding.context.summed(Bags.of(context, users.device), len(users))
+        return F.normalize(users + shifts[:, None], dim=2)
+
     def queries(self, x: Tensor, histories: Ragged) -> Tensor:
         """[histories, interests, dim]. An item scores by the interest that is nearest to it."""
         return self(x, histories, last_only=True)[:, None]
@@ -120,12 +132,13 @@ class NearestItems(Retriever):
 
     @torch.no_grad()
     def scores(self, histories: Ragged) -> "_Cosines":
-        histories = histories.latest(self.max_history)
+        context, histories = Histories.context_of(histories), histories.latest(self.max_history)
         filled = histories.lengths > 0
         x = torch.from_numpy(self.vectors[histories.values]).to(self.device)
         found = self.encoder.queries(
             x, Ragged.from_lengths(histories.values, histories.lengths[filled])
         )
+        found = self.encoder.situated(found, None if context is None else context[filled])
         queries = np.zeros((found.shape[1], len(histories), found.shape[2]), np.float32)
         queries[:, filled] = found.transpose(0, 1).numpy(force=True)
         return _Cosines(self.index, histories, queries)

@@ -32,7 +32,7 @@ class GraphRecipe(SpreadingRecipe):
         return super().space() | own | {"model.window": between(1, 50)}
 
     def edges(self, data: TrainingData) -> Scored:
-        log, counts = data.log, data.log.item_counts
+        log, counts = data.log, data.log.item_counts.clip(1)
         window = np.outer([self.backward, 1], np.arange(1.0, self.window + 1) ** -self.decay)
         neighbours, weights = strongest_neighbours(
             log.sequences,
@@ -41,6 +41,7 @@ class GraphRecipe(SpreadingRecipe):
             log.items.hashes(),
             data.config.seed,
             scales=counts.astype(np.float64) ** -self.damping,
+            strengths=log.fields.get("weight"),
             loops=log.repeats_are_common,
         )
         scales = counts.astype(np.float32) ** -self.source_damping

@@ -1,11 +1,20 @@
 """Layers that several models use."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 from torch import nn
 
+Activation = Callable[[int], nn.Module]  # from the layer's width
 
-def relu_network(*widths: int) -> nn.Sequential:
-    """Linear layers between these widths, with a ReLU after each but the last."""
-    layers = [each for sizes in pairwise(widths) for each in (nn.Linear(*sizes), nn.ReLU(True))]
+
+def relu(width: int) -> nn.Module:
+    return nn.ReLU(inplace=True)
+
+
+def feed_forward(*widths: int, activation: Activation = relu) -> nn.Sequential:
+    """Linear layers between these widths, with an activation after each but the last."""
+    layers = [
+        each for sizes in pairwise(widths) for each in (nn.Linear(*sizes), activation(sizes[1]))
+    ]
     return nn.Sequential(*layers[:-1])

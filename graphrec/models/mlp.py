@@ -17,8 +17,10 @@ class MLP(Ranker):
 
     def __init__(self, embedding: ItemEmbedding, recipe: MLPRecipe) -> None:
         super().__init__(embedding, recipe)
-        self.head = Head(2 * embedding.embedding_dim, recipe.hidden)
+        self.head = Head(embedding, 2, recipe.hidden)
 
-    def logits(self, history: Tensor, owners: Tensor, candidates: Tensor) -> Tensor:
+    def logits(
+        self, history: Tensor, owners: Tensor, candidates: Tensor, context: Tensor
+    ) -> Tensor:
         interest = group_sums(history, owners, len(candidates))[:, None]
-        return self.head(interest, candidates)
+        return self.head(context, interest, candidates)

@@ -6,14 +6,15 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 import torch
-from pydantic import BeforeValidator, Field, PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from graphrec import registry
+from graphrec.config import Names
 from graphrec.data.ragged import Ragged
 from graphrec.errors import GraphrecError, unknown
 from graphrec.models.encoder import EncoderRecipe
-from graphrec.models.layers import relu_network
+from graphrec.models.layers import feed_forward
 from graphrec.models.popular import Popular
 from graphrec.models.recipes import RetrieverRecipe, Space
 from graphrec.models.spreading import weigh_by_recency
@@ -22,12 +23,6 @@ from graphrec.recall.arrays import Arrays, under
 from graphrec.recall.eligible import Eligible
 from graphrec.recall.retriever import Retriever, Scores
 from graphrec.recall.scored import Scored
-
-Names = Annotated[
-    tuple[str, ...],
-    BeforeValidator(lambda names: names.split(",") if isinstance(names, str) else names),
-    Field(min_length=1),
-]
 
 _OWN_EVENTS = 50  # how much of a history is offered again, where users repeat
 
@@ -40,7 +35,14 @@ class PipelineRecipe(RetrieverRecipe):
     training: ClassVar[Mapping[str, Any]] = EncoderRecipe.training
     validates_itself: ClassVar[bool] = True
 
-    retrievers: Names = ("graph", "graph-next", "graph-wide", "swing", "ppr", "dssm")
+    retrievers: Annotated[Names, Field(min_length=1)] = (
+        "graph",
+        "graph-next",
+        "graph-wide",
+        "swing",
+        "ppr",
+        "dssm",
+    )
     parts: dict[str, dict[str, Any]] = Field(default_factory=dict)
     candidates: PositiveInt = 50
     hidden: tuple[PositiveInt, ...] = (64, 32)
@@ -123,7 +125,7 @@ class Reranker(nn.Module):
         super().__init__()
         self.register_buffer("centre", torch.zeros(features))
         self.register_buffer("scale", torch.ones(features))
-        self.blend, self.network = nn.Linear(features, 1), relu_network(features, *hidden, 1)
+        self.blend, self.network = nn.Linear(features, 1), feed_forward(features, *hidden, 1)
         nn.init.constant_(self.blend.weight, 1 / features)
         nn.init.constant_(self.blend.bias, -5)  # one in about as many as there are candidates
         for last in self.network[-1].parameters():

@@ -2,7 +2,7 @@
 
 from torch import Tensor
 
-from graphrec.models.ranker import Head, Ranker, RankerRecipe
+from graphrec.models.ranker import Head, Ranker, RankerRecipe, products
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.sparse import group_sums
 
@@ -13,12 +13,14 @@ class PNNRecipe(RankerRecipe):
 
 
 class PNN(Ranker):
-    """logit = head([Σh, q, Σh ⊙ q])."""
+    """logit = head([Σh, q, (Σh + Σc) ⊙ q]), where c are the fields of the context."""
 
     def __init__(self, embedding: ItemEmbedding, recipe: PNNRecipe) -> None:
         super().__init__(embedding, recipe)
-        self.head = Head(3 * embedding.embedding_dim, recipe.hidden)
+        self.head = Head(embedding, 3, recipe.hidden)
 
-    def logits(self, history: Tensor, owners: Tensor, candidates: Tensor) -> Tensor:
+    def logits(
+        self, history: Tensor, owners: Tensor, candidates: Tensor, context: Tensor
+    ) -> Tensor:
         interest = group_sums(history, owners, len(candidates))[:, None]
-        return self.head(interest, candidates, interest * candidates)
+        return self.head(context, interest, candidates, products(interest, context, candidates))

@@ -1,17 +1,19 @@
 """What every ranker shares."""
 
-from typing import ClassVar
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from graphrec.data.batch import Batch
 from graphrec.data.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN
+from graphrec.models.batch import Batch
 from graphrec.models.graph import GraphRecipe
-from graphrec.models.layers import relu_network
+from graphrec.models.layers import Activation, feed_forward, relu
 from graphrec.models.recipes import ModelRecipe, Space
 from graphrec.models.shortlisted import Shortlisted
 from graphrec.nn.embedding import ItemEmbedding
@@ -24,6 +26,7 @@ _CANDIDATES_PER_CALL = 4096  # keeps a prediction's tensors in cache
 
 class RankerRecipe(ModelRecipe):
     takes_embedding: ClassVar[bool] = True
+    training: ClassVar[Mapping[str, Any]] = {"averaging": 0.7}
 
     hidden: tuple[PositiveInt, ...] = (200, 80)
     max_history: PositiveInt = 50
@@ -39,19 +42,31 @@ class RankerRecipe(ModelRecipe):
     def open(self, arrays: Arrays, device: str) -> Shortlisted:
         ranker = restored_on(arrays["vectors"], self.build, under("weights", arrays), device)
         first = SHORTLIST.open(under("shortlist", arrays), device)
-        return Shortlisted(ranker, arrays["vectors"], first, self.candidates)
+        new_items = np.flatnonzero(arrays["shortlist.counts"] == 0)
+        return Shortlisted(ranker, arrays["vectors"], first, self.candidates, new_items)
 
 
 class Ranker(nn.Module):
     """Scores candidates against a history. A subclass gives `logits`."""
 
+    prior: Tensor
+
     def __init__(self, embedding: ItemEmbedding, recipe: RankerRecipe) -> None:
         super().__init__()
         self.embedding, self.max_history = embedding, recipe.max_history
+        self.register_buffer("prior", torch.zeros(()))  # the log odds at which training starts
 
-    def logits(self, history: Tensor, owners: Tensor, candidates: Tensor) -> Tensor:
-        """[events, dim] vectors, their [events] owners and [B, C, dim] vectors → [B, C]."""
+    def logits(
+        self, history: Tensor, owners: Tensor, candidates: Tensor, context: Tensor
+    ) -> Tensor:
+        """[events, dim] vectors, their [events] owners and [B, C, dim] vectors → [B, C].
+
+        `context` is [B, fields, dim], with a field for each feature of the user or the occasion.
+        """
         raise NotImplementedError
+
+    def penalty(self) -> Tensor:
+        return self.embedding.penalty()
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, C] logits. An unknown candidate has the zero vector."""
@@ -59,7 +74,12 @@ class Ranker(nn.Module):
         vectors = self.embedding(torch.cat([batch.history, wanted.clamp(min=0)]))
         history, candidates = vectors.split([len(batch.history), len(wanted)])
         candidates = candidates * (wanted != UNKNOWN)[:, None]
-        return self.logits(history, batch.owners, candidates.unflatten(0, batch.candidates.shape))
+        candidates, encoder = (
+            candidates.unflatten(0, batch.candidates.shape),
+            self.embedding.context,
+        )
+        context = encoder(batch.context, len(candidates)) if encoder else candidates[:, :0].detach()
+        return self.logits(history, batch.owners, candidates, context) + self.prior
 
     def batch(self, examples: Examples) -> Batch:
         return Batch.of(examples, self.max_history, next(self.parameters()).device)
@@ -75,18 +95,35 @@ class Ranker(nn.Module):
             rows = slice(top, top + height)
             batch = self.batch(examples[rows])
             blocks = batch.candidates.split(width, dim=1)
-            scores = [self(Batch(batch.history, batch.owners, block)) for block in blocks]
+            scores = [self(replace(batch, candidates=block)) for block in blocks]
             logits[rows] = torch.cat(scores, dim=1).numpy(force=True)
         return logits
 
 
+def products(interest: Tensor, context: Tensor, candidates: Tensor) -> Tensor:
+    """(u + Σc) ⊙ q. A head is slow to learn by itself how the context bears on a candidate."""
+    return (interest + context.sum(1, keepdim=True) if context.shape[1] else interest) * candidates
+
+
 class Head(nn.Module):
-    """A ReLU network from [B, C, dim] features, side by side, to [B, C] logits."""
+    """A network from so many [B, C or 1, dim] vectors, and the context's, to [B, C] logits."""
 
-    def __init__(self, inputs: int, hidden: tuple[int, ...]) -> None:
+    def __init__(
+        self,
+        embedding: ItemEmbedding,
+        vectors: int,
+        hidden: tuple[int, ...],
+        activation: Activation = relu,
+    ) -> None:
         super().__init__()
-        self.layers = relu_network(inputs, *hidden, 1)
+        vectors += embedding.context.fields if embedding.context else 0
+        self.layers = feed_forward(
+            vectors * embedding.embedding_dim, *hidden, 1, activation=activation
+        )
 
-    def forward(self, *features: Tensor) -> Tensor:
-        joined = torch.cat(torch.broadcast_tensors(*features), dim=2)
-        return self.layers(joined.flatten(0, 1)).view(joined.shape[:2])
+    def forward(self, context: Tensor, *vectors: Tensor) -> Tensor:
+        parts = list(torch.broadcast_tensors(*vectors))
+        size, count, _ = parts[0].shape
+        if context.shape[1]:
+            parts.append(context.flatten(1)[:, None].expand(size, count, -1))
+        return self.layers(torch.cat(parts, dim=2).flatten(0, 1)).view(size, count)

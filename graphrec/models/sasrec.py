@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 from graphrec.data.ragged import Ragged
 from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
-from graphrec.models.layers import relu_network
+from graphrec.models.layers import feed_forward
 from graphrec.models.recipes import Space
 from graphrec.nn.dropout import Dropout
 from graphrec.nn.embedding import ItemEmbedding
@@ -54,7 +54,7 @@ class Block(nn.Module):
         # With one head, the key's matrix folds into the query's, and the output's into the value's.
         self.query, self.value = nn.Linear(dim, dim), nn.Linear(dim, dim)
         self.bias = nn.Parameter(-0.5 * torch.arange(1, recipe.max_history + 1).log())
-        self.network, self.dropout = relu_network(dim, 2 * dim, dim), Dropout(recipe.dropout)
+        self.network, self.dropout = feed_forward(dim, 2 * dim, dim), Dropout(recipe.dropout)
 
     def forward(self, x: Tensor, wanted: Lookback) -> Tensor:
         keys = asking = self.before_attention(x)

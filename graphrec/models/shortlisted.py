@@ -8,6 +8,7 @@ import numpy as np
 from graphrec.data.examples import Examples
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import UNKNOWN
+from graphrec.graph.spectral import unit
 from graphrec.recall.eligible import Eligible
 from graphrec.recall.retriever import Retriever, Scores
 from graphrec.recall.scored import Scored
@@ -18,10 +19,31 @@ if TYPE_CHECKING:
 
 class Shortlisted(Retriever):
     gives_logits = True
+    vectors: np.ndarray
 
-    def __init__(self, ranker: "Ranker", vectors: np.ndarray, first: Retriever, depth: int) -> None:
+    def __init__(
+        self,
+        ranker: "Ranker",
+        vectors: np.ndarray,
+        first: Retriever,
+        depth: int,
+        new_items: np.ndarray,
+    ) -> None:
         self.ranker, self.vectors, self.first, self.depth = ranker, vectors, first, depth
         self.max_history, self.edges = ranker.max_history, first.edges
+        self.new_items = new_items.astype(np.int32)
+        self.new_directions = unit(vectors[new_items])
+
+    def newcomers(self, histories: Ragged, eligible: Eligible) -> Scored:
+        """No edge leads to an item without events, so those nearest to a history join its list."""
+        latest = histories.latest(self.max_history)
+        tastes = np.zeros((len(latest), self.vectors.shape[1]), np.float32)
+        np.add.at(tastes, latest.owners(), unit(self.vectors[latest.values]))
+        rows = []
+        for row, taste in enumerate(tastes):
+            likeness = Scored(Ragged.from_matrix(self.new_items[None]), self.new_directions @ taste)
+            rows.append(eligible.rows(np.array([row])).best(likeness, 1 + self.depth // 10))
+        return Scored.stacked(*rows)
 
     def scores(self, histories: Ragged) -> Scores:
         return _Logits(self, histories)
@@ -34,11 +56,13 @@ class _Logits(Scores):
 
     def best(self, k: int, eligible: Eligible) -> Scored:
         shortlist = self.model.first.scores(self.histories).best(max(k, self.model.depth), eligible)
+        if len(self.model.new_items):
+            newcomers = self.model.newcomers(self.histories, eligible)
+            shortlist = Scored.joined(shortlist, newcomers).summed()
         return self.best_among(shortlist.items, k)
 
     def at(self, candidates: Ragged) -> np.ndarray:
-        places, rows = (candidates.owners(), candidates.ranks()), np.arange(len(candidates))
+        places = candidates.owners(), candidates.ranks()
         padded = np.full((len(candidates), candidates.lengths.max(initial=1)), UNKNOWN)
         padded[places] = candidates.values
-        examples = Examples(self.histories, rows, self.histories.lengths, padded)
-        return self.model.ranker.predict(examples)[places]
+        return self.model.ranker.predict(Examples.after(self.histories, padded))[places]

@@ -60,9 +60,9 @@ class Spreading(Retriever):
     def is_filler(self, score: float) -> bool:
         return score < 0
 
-    def influences(self, history: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def influences(self, one: Ragged, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Exact shares: they add up to the scores."""
-        seeds = self._seeds(Ragged.from_lists([history])).summed()
+        seeds = self._seeds(one).summed()
         apart = self.recipe.spread(Scored.apart(seeds.items.values, seeds.scores), self.edges)
         return seeds.items.values, apart.at_each(items)
 

@@ -39,7 +39,7 @@ class SwingRecipe(SpreadingRecipe):
             baskets.owners()[np.argsort(baskets.values, kind="stable")],
             np.bincount(baskets.values, minlength=len(log.items)),
         ).latest(self.max_users)
-        scales = log.item_counts.astype(np.float32) ** -self.damping
+        scales = log.item_counts.clip(1).astype(np.float32) ** -self.damping
 
         def rows(first: int) -> Scored:
             bounds = fans.offsets[first : first + _ITEMS_PER_TASK + 1]

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from graphrec.data.ragged import Ragged
 from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
-from graphrec.models.layers import relu_network
+from graphrec.models.layers import feed_forward
 from graphrec.models.recipes import Space, between
 from graphrec.nn.embedding import ItemEmbedding
 
@@ -28,7 +28,7 @@ class YouTubeDNN(Encoder):
 
     def __init__(self, embedding: ItemEmbedding, recipe: YouTubeDNNRecipe) -> None:
         super().__init__(embedding, recipe)
-        self.tower = relu_network(embedding.embedding_dim, *recipe.hidden, embedding.embedding_dim)
+        self.tower = feed_forward(embedding.embedding_dim, *recipe.hidden, embedding.embedding_dim)
 
     def encode(self, x: Tensor, histories: Ragged, wanted: Lookback) -> Tensor:
         return self.tower(wanted.means(x) * sqrt(x.shape[1]))

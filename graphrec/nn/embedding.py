@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from graphrec.errors import GraphrecError
 from graphrec.jit import zero_table
+from graphrec.nn.features import FeatureEncoder
 from graphrec.nn.sparse import distinct, take, weighted_squares, weighted_sums, without
 
 INITIAL_STD = 0.01
@@ -34,7 +35,8 @@ class Lookups:
 class ItemEmbedding(nn.Module):
     """Item indices to vectors, like `nn.Embedding`, plus a `penalty()` to add to the loss.
 
-    A subclass gives `vectors`, and `penalised` if it has a table to shrink.
+    A subclass gives `vectors`, and `penalised` if it has a table to shrink. A model whose
+    rows have features of their user or occasion finds the encoder for those in `context`.
     """
 
     l2_scale: Tensor | None
@@ -59,6 +61,7 @@ class ItemEmbedding(nn.Module):
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.l2, self.sparse = l2, sparse
         self.register_buffer("l2_scale", l2_scale)
+        self.context: FeatureEncoder | None = None
         self._looked_up = Lookups()
 
     def vectors(self, items: Tensor) -> Tensor:
@@ -135,7 +138,7 @@ class ItemEmbedding(nn.Module):
 
     def rows(self, table: Tensor, indices: Tensor) -> Tensor:
         """table[indices], with a sparse gradient if this embedding was asked for one."""
-        return F.embedding(indices, table, sparse=True) if self.sparse else take(table, indices)
+        return take(table, indices, self.sparse)
 
     def extra_repr(self) -> str:
         return f"{self.num_embeddings}, {self.embedding_dim}, l2={self.l2}"

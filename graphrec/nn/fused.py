@@ -10,7 +10,7 @@ from torch.autograd.function import once_differentiable
 from graphrec.jit import zero_table
 from graphrec.nn import kernels
 from graphrec.nn.neighbourhood import Adjacency
-from graphrec.nn.sparse import as_array
+from graphrec.nn.sparse import as_array, sparse_rows
 
 
 def plus_centres(
@@ -52,6 +52,5 @@ class _PlusCentres(torch.autograd.Function):
         )
         on_basis = torch.from_numpy(sums)
         if ctx.sparse:
-            rows = torch.from_numpy(touched)[None]
-            on_basis = torch.sparse_coo_tensor(rows, on_basis, basis.shape, check_invariants=False)
+            on_basis = sparse_rows(torch.from_numpy(touched), on_basis, len(basis))
         return grad, on_basis, None, None, None, None

@@ -27,14 +27,19 @@ class Adjacency(nn.Module):
 
         `edge_index` points into `nodes`, which begins with `items`, as PyG's layers expect.
         """
+        targets, neighbours, weights = self.edges(items)
+        nodes, places = distinct(torch.cat([items, neighbours]))
+        return nodes, torch.stack([places[len(items) :], targets]), weights
+
+    def edges(self, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """For each edge of these items: the item's place among them, its neighbour, its weight."""
         ends = self.offsets.index_select(0, items + 1)
         degrees = ends - self.offsets.index_select(0, items)
         targets = torch.repeat_interleave(degrees)
         edges = (ends - degrees.cumsum(0)).index_select(0, targets)
         edges += torch.arange(len(edges), device=edges.device)
-        nodes, places = distinct(torch.cat([items, self.neighbours.index_select(0, edges)]))
-        edge_index = torch.stack([places[len(items) :], targets])
-        return nodes, edge_index, self.weights.index_select(0, edges)
+        neighbours = self.neighbours.index_select(0, edges).long()
+        return targets, neighbours, self.weights.index_select(0, edges)
 
 
 def _make_room(adjacency: Adjacency, state: dict[str, Tensor], prefix: str, *_: object) -> None:

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterable
 from math import sqrt
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
 from graphrec.jit import zero_table
 from graphrec.nn import kernels
-from graphrec.nn.sparse import distinct, group_sums, has_kernels
+from graphrec.nn.sparse import as_array, distinct, group_sums, has_kernels
 
 
 class RowAdam(torch.optim.Optimizer):
@@ -71,11 +72,9 @@ class RowAdam(torch.optim.Optimizer):
             grads = group_sums(grads, places, len(rows))
 
         if has_kernels(table):
-            constants = torch.tensor(
-                [step_size, 1 - beta1, 1 - beta2, group["eps"]], dtype=table.dtype
-            )
-            tensors = (table, mean, square, rows, grads.contiguous(), constants)
-            kernels.adam_rows(*(each.detach().numpy() for each in tensors))
+            constants = np.array([step_size, 1 - beta1, 1 - beta2, group["eps"]], np.float32)
+            arrays = [each.detach().numpy() for each in (table, mean, square, rows)]
+            kernels.adam_rows(*[*arrays, as_array(grads), constants])
         else:
             mean[rows] = new_mean = mean[rows].lerp(grads, 1 - beta1)
             square[rows] = new_square = square[rows].lerp(grads.square(), 1 - beta2)

@@ -6,12 +6,13 @@ from torch_geometric import EdgeIndex
 from graphrec import registry
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.nn.central import AttentionCentral, CentralLayer, GCNCentral, MeanCentral
+from graphrec.nn.dropout import Dropout
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.fused import plus_centres
 from graphrec.nn.neighbourhood import Adjacency
 from graphrec.nn.sparse import has_kernels
 
-_FUSED = (MeanCentral, GCNCentral, AttentionCentral)
+_FUSED = (CentralLayer, MeanCentral, GCNCentral, AttentionCentral)
 
 
 class ResEmbedding(ItemEmbedding):
@@ -22,8 +23,9 @@ class ResEmbedding(ItemEmbedding):
     of its own items and their neighbours.
 
     Args:
-        central: g, as "mean", "gcn", "attention", a plugin's name, or any PyG layer from `dim`
-            to `dim` that takes `((sources, targets), edge_index)`.
+        central: g, as "mean", "gcn", "attention", "weighted" for Z as it is, a plugin's name, or
+            any PyG layer from `dim` to `dim` that takes `((sources, targets), edge_index)`.
+        dropout: the share of each looked-up vector that is zeroed in training.
         l2: λ, the strength of the penalty on R.
         l2_scale: a factor on λ for each item.
         padding_idx: an index whose vector is zero, and which is no item's neighbour.
@@ -36,6 +38,7 @@ class ResEmbedding(ItemEmbedding):
         dim: int = 64,
         central: str | nn.Module = "attention",
         *,
+        dropout: float = 0.0,
         l2: float = 2.0,
         l2_scale: Tensor | None = None,
         padding_idx: int | None = None,
@@ -55,10 +58,14 @@ class ResEmbedding(ItemEmbedding):
         if isinstance(self.central, CentralLayer):
             weights = self.central.edge_weights(graph)
         self.adjacency = Adjacency(graph.neighbours, weights)
+        self.dropout = Dropout(dropout)
         self.basis = self.new_table(graph.num_nodes)
         self.residual = self.new_table(graph.num_items)
 
     def vectors(self, items: Tensor) -> Tensor:
+        return self.dropout(self._exact(items))
+
+    def _exact(self, items: Tensor) -> Tensor:
         residual = self.rows(self.residual, items)
         if type(self.central) in _FUSED and has_kernels(self.basis):
             attends = isinstance(self.central, AttentionCentral)

@@ -9,13 +9,13 @@ MAX_LOGIT = 50  # beyond this, exp needs a shift to stay inside float32
 
 
 def sampled_softmax(users: Tensor, targets: Tensor, negatives: Tensor, bias: Tensor) -> Tensor:
-    """The mean of −log(exp(u·t) / (exp(u·t) + Σ exp(u·n + bias))), with |u·n| ≤ `MAX_LOGIT`.
+    """For each user, −log(exp(u·t) / (exp(u·t) + Σ exp(u·n + bias))), with |u·n| ≤ `MAX_LOGIT`.
 
     `bias` is [users, negatives], and is overwritten. With −log of each negative's chance to be
     drawn in it, the sum is an unbiased estimate of the catalogue's; −inf leaves a negative out.
     """
     own = (users * targets).sum(1)
-    return ((own.exp() + _SumOfExponentials.apply(users, negatives, bias)).log() - own).mean()
+    return (own.exp() + _SumOfExponentials.apply(users, negatives, bias)).log() - own
 
 
 class _SumOfExponentials(torch.autograd.Function):

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from graphrec.jit import zero_table
 from graphrec.nn import kernels
@@ -38,6 +39,18 @@ def group_sums(x: Tensor, groups: Tensor, size: int) -> Tensor:
     return weighted_sums(x, every_row, x.new_ones(len(x)), groups, size)
 
 
+def group_means(x: Tensor, groups: Tensor, size: int) -> Tensor:
+    """Zero for an empty group."""
+    shares = 1 / groups.bincount().to(x.dtype).index_select(0, groups)
+    return weighted_sums(x, torch.arange(len(x), device=x.device), shares, groups, size)
+
+
+def pairs_with_candidates(owners: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """Each event with each of its owner's `count` candidates, as the rows of both."""
+    events = torch.arange(len(owners), device=owners.device).repeat_interleave(count)
+    return events, (owners[:, None] * count + torch.arange(count, device=owners.device)).flatten()
+
+
 def group_logsumexp(logits: Tensor, groups: Tensor, size: int) -> Tensor:
     """out[g] = log Σ exp(logits[e]) over the entries e with groups[e] = g."""
     peaks = logits.new_full((size,), -torch.inf).scatter_reduce_(0, groups, logits.detach(), "amax")
@@ -49,9 +62,17 @@ def group_softmax(logits: Tensor, groups: Tensor, size: int) -> Tensor:
     return (logits - group_logsumexp(logits, groups, size).gather(0, groups)).exp()
 
 
-def take(x: Tensor, rows: Tensor) -> Tensor:
-    """x[rows] for a matrix, with a faster gradient."""
-    return _Take.apply(x, rows) if has_kernels(x) else x[rows]
+def take(x: Tensor, rows: Tensor, sparse: bool = False) -> Tensor:
+    """x[rows] for a matrix, with a faster gradient, which may be sparse."""
+    if has_kernels(x):
+        return _Take.apply(x, rows, sparse)
+    return F.embedding(rows, x, sparse=True) if sparse else x[rows]
+
+
+def sparse_rows(rows: Tensor, values: Tensor, size: int) -> Tensor:
+    return torch.sparse_coo_tensor(
+        rows[None], values, (size, values.shape[1]), check_invariants=False
+    )
 
 
 def weighted_squares(x: Tensor, weights: Tensor) -> Tensor:
@@ -91,7 +112,7 @@ def has_kernels(*floats: Tensor) -> bool:
 
 
 def as_array(tensor: Tensor) -> np.ndarray:
-    return tensor.detach().contiguous().numpy()
+    return np.ascontiguousarray(tensor.numpy(force=True))
 
 
 class _WeightedSums(torch.autograd.Function):
@@ -143,11 +164,14 @@ class _WeightedSquares(torch.autograd.Function):
 
 class _Take(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, rows: Tensor) -> Tensor:
+    def forward(ctx: Any, x: Tensor, rows: Tensor, sparse: bool) -> Tensor:
         ctx.save_for_backward(rows)
-        ctx.size = len(x)
+        ctx.size, ctx.sparse = len(x), sparse
         return torch.from_numpy(kernels.take(as_array(x), as_array(rows)))
 
     @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
-        return group_sums(grad, ctx.saved_tensors[0], ctx.size), None
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:
+        (rows,) = ctx.saved_tensors
+        if ctx.sparse:
+            return sparse_rows(rows, grad.contiguous(), ctx.size), None, None
+        return group_sums(grad, rows, ctx.size), None, None

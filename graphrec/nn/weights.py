@@ -9,6 +9,7 @@ from torch import nn
 
 from graphrec.nn.devices import pick_device
 from graphrec.nn.embedding import FrozenEmbedding, ItemEmbedding
+from graphrec.nn.features import FeatureEncoder
 
 Network = TypeVar("Network", bound=nn.Module)
 
@@ -32,6 +33,9 @@ def restored_on(
     device: str,
 ) -> Network:
     """With its embedding's final vectors in place of the embedding."""
-    own = {name: each for name, each in weights.items() if not name.startswith("embedding.")}
+    kept = ("embedding.context.",)
+    own = {n: w for n, w in weights.items() if n.startswith(kept) or not n.startswith("embedding.")}
     frozen = FrozenEmbedding(torch.from_numpy(vectors))
+    if (field_of := own.get("embedding.context.field_of")) is not None:
+        frozen.context = FeatureEncoder(np.bincount(field_of).tolist(), frozen.embedding_dim)
     return restored(lambda: build(frozen), own | {"embedding.fixed": vectors}, device)

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 
 import numpy as np
 
-from graphrec.data.examples import Examples
+from graphrec.data.examples import Examples, Histories
 from graphrec.data.ragged import Ragged
 from graphrec.recall.eligible import Eligible
 from graphrec.recall.scored import Scored
@@ -63,12 +63,13 @@ class Retriever(ABC):
         """Whether a result with this score is there only for being popular."""
         return False
 
-    def influences(self, history: np.ndarray, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The history's latest items, and [those, items]: how far a score falls without each."""
-        history = history[max(0, len(history) - self.max_history) :]
+    def influences(self, one: Ragged, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """One history's latest items, and [those, items]: how far a score falls without each."""
+        history, context = one.latest(self.max_history).values, Histories.context_of(one)
         sources = np.unique(history[-EXPLAINED_EVENTS:])
         variants = Ragged.from_lists([history, *(history[history != each] for each in sources)])
-        rows, candidates = np.arange(len(variants)), np.tile(items, (len(variants), 1))
-        scores = self.predict(Examples(variants, rows, variants.lengths, candidates))
+        context = None if context is None else context[np.zeros(len(variants), int)]
+        variants = Histories(variants.values, variants.offsets, context)
+        scores = self.predict(Examples.after(variants, np.tile(items, (len(variants), 1))))
         falls = scores[0] - scores[1:]
         return sources, falls * (np.abs(falls) > _ROUNDING)

@@ -40,6 +40,11 @@ class Scored:
     def __len__(self) -> int:
         return len(self.items)
 
+    def rows(self, rows: np.ndarray) -> "Scored":
+        return Scored(
+            self.items.rows(rows), Ragged(self.scores, self.items.offsets).rows(rows).values
+        )
+
     def where(self, keep: np.ndarray) -> "Scored":
         return Scored(self.items.where(keep), self.scores[keep])
 

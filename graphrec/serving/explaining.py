@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from graphrec.data.ragged import Ragged
 from graphrec.recall.retriever import Retriever
 from graphrec.recall.scored import Scored
 
@@ -11,7 +12,7 @@ MAX_REASONS = 3
 
 
 def explain(
-    model: Retriever, edges: Scored, history: np.ndarray, results: np.ndarray
+    model: Retriever, edges: Scored, history: Ragged, results: np.ndarray
 ) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """For each result: the items that raise its score most, their shares, and their edges to it."""
     sources, influences = model.influences(history, results)

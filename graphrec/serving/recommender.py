@@ -1,23 +1,23 @@
 """A trained model that takes raw ids and gives raw ids."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from functools import cached_property, partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 from scipy.special import expit
 
 from graphrec.config import ReadSettings
-from graphrec.data.examples import Examples
+from graphrec.data.examples import Examples, Histories
 from graphrec.data.interactions import is_common
 from graphrec.data.ragged import Ragged, ranges, running_total
-from graphrec.data.vocabulary import UNKNOWN, Vocabulary
-from graphrec.errors import GraphrecError
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_cells, as_texts
+from graphrec.errors import GraphrecError, unknown
 from graphrec.jit import in_threads
 from graphrec.models.popular import Popular
 from graphrec.recall.eligible import Eligible
@@ -29,9 +29,13 @@ from graphrec.serving.results import Reason, Recommendation
 from graphrec.serving.trained import Trained
 from graphrec.spread import Spread, in_turn
 
+if TYPE_CHECKING:
+    from graphrec.data.fields import Tokens
+
 logger = logging.getLogger("graphrec")
 
 Ids = Iterable[Any]
+Context = Mapping[str, Iterable[Any]] | None
 
 _ROWS_PER_TABLE = 1 << 16
 _PAIRS_PER_ROW = 64
@@ -44,6 +48,7 @@ class Recommender:
         self.trained, self.device = trained, device
         self.config, self.summary, self.graph = trained.config, trained.summary, trained.graph
         self.users, self.items = trained.log.users, trained.log.items
+        self.profiles = trained.profiles
         self.retriever = self.config.model_recipe().open(trained.arrays, device)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -57,21 +62,38 @@ class Recommender:
         """Whether results include a user's own items by default, as they do if users repeat."""
         return is_common(self.summary.repeat_rate)
 
-    def score(self, users: Ids, items: Ids) -> np.ndarray:
-        """A score for each user and item in turn, given all the user's events.
+    @property
+    def context_columns(self) -> list[str]:
+        """The features that `context` may give."""
+        return [each.name for each in self.profiles.fields.each] if self.profiles else []
 
+    def score(
+        self, users: Ids, items: Ids, *, histories: Any = None, context: Context = None
+    ) -> np.ndarray:
+        """A score for each user and item in turn, after all the user's events or a given history.
+
+        `context` maps features to a value for each pair; by default they are the user's latest.
         An unknown user has an empty history, and an unknown item no vector, edges or events.
         """
-        rows = _encode(self.users, users, "users, scored with no history")
+        users = _listed(users)
+        fate = "users, scored with no history" if histories is None else None
+        rows = _encode(self.users, users, fate)
         candidates = _encode(self.items, items, "items, scored as items without events")
         if len(rows) != len(candidates):
             raise GraphrecError(f"got {len(rows)} users and {len(candidates)} items to pair up")
-        rows, places = _side_by_side(rows)
-        grid = np.full((len(rows), places[1].max(initial=0) + 1), UNKNOWN)
-        grid[places] = candidates
-        sequences, known = self.trained.log.sequences, rows != UNKNOWN
-        pairs = Examples(sequences, rows * known, sequences.lengths[rows] * known, grid)
-        return self._shown(self.retriever.predict(pairs)[places])
+        if histories is not None:
+            lists = self._given(histories, len(rows))
+            pairs = Examples.after(lists, candidates[:, None])
+        elif self.profiles:
+            pairs = self._after_users(rows, candidates[:, None])
+        else:
+            rows, places = _side_by_side(rows)
+            grid = np.full((len(rows), places[1].max(initial=0) + 1), UNKNOWN)
+            grid[places] = candidates
+            self._context(as_texts([]), context)
+            return self._shown(self.retriever.predict(self._after_users(rows, grid))[places])
+        pairs = replace(pairs, context=self._context(users, context))
+        return self._shown(self.retriever.predict(pairs)[:, 0])
 
     def recommend(
         self,
@@ -83,11 +105,13 @@ class Recommender:
         allow: Ids | None = None,
         block: Ids | None = None,
         explain: bool = False,
+        context: Mapping[str, Any] | None = None,
     ) -> list[Recommendation]:
         """The k best items for a user, or for a bare history given oldest first.
 
         Results come from `allow` if it is given, and never from `block`. `explain` fills in each
-        one's `because`. An unknown user or an empty history gets popular items.
+        one's `because`. An unknown user or an empty history gets popular items. `context` maps
+        features to their values now.
         """
         if (user is None) == (history is None):
             raise GraphrecError("give either a user or a history")
@@ -96,13 +120,15 @@ class Recommender:
         else:
             rows = _known(self.users, [user], "users, given popular items")
             items = self.trained.log.sequences.rows(rows).values
-        histories = Ragged.from_matrix(items[None])
+        given = context and {name: [value] for name, value in context.items()}
+        tokens = self._context(as_texts(["" if user is None else user]), given)
+        histories = Histories(items, np.array([0, len(items)]), tokens)
         found = self._best(histories, _count(k), include_seen, self._allowed(allow, block))
         results = self._named(found, self._shown(found.scores) if len(items) else found.scores)
         for result, score in zip(results, found.scores.tolist(), strict=True):
             result.popular = not len(items) or self.retriever.is_filler(score)
         if explain and len(items):
-            for result, reasons in zip(results, self._reasons(items, found), strict=True):
+            for result, reasons in zip(results, self._reasons(histories, found), strict=True):
                 result.because = reasons
         return results
 
@@ -140,7 +166,7 @@ class Recommender:
 
     def use_titles(self, items: Any, **options: Any) -> None:
         """Take titles from a file or table. The options are those of `read`."""
-        from graphrec.data.titles import read_titles
+        from graphrec.data.catalogue import read_titles
 
         titles = read_titles(items, ReadSettings.parse(options), self.items)
         self.trained = self.trained if titles is None else replace(self.trained, titles=titles)
@@ -153,7 +179,11 @@ class Recommender:
         self, shard: range, k: int, include_seen: bool | None, allowed: np.ndarray | None
     ) -> pa.Table:
         def best(users: np.ndarray) -> Scored:
-            return self._best(self.trained.log.sequences.rows(users), k, include_seen, allowed)
+            lists = self.trained.log.sequences.rows(users)
+            tokens = self._context(self.users.decode(users), None)
+            return self._best(
+                Histories(lists.values, lists.offsets, tokens), k, include_seen, allowed
+            )
 
         batches = np.split(
             np.array(shard), range(HISTORIES_PER_BATCH, len(shard), HISTORIES_PER_BATCH)
@@ -174,6 +204,31 @@ class Recommender:
         seen_too = self.recommends_seen if include_seen is None else include_seen
         eligible, k = Eligible.after(histories, seen_too, allowed), min(k, len(self.items))
         return self._popular.standing_in(self.retriever, histories, k, eligible)
+
+    def _after_users(self, rows: np.ndarray, candidates: np.ndarray) -> Examples:
+        sequences, known = self.trained.log.sequences, rows != UNKNOWN
+        return Examples(sequences, rows * known, sequences.lengths[rows] * known, candidates)
+
+    def _given(self, histories: Any, count: int) -> Ragged:
+        if not isinstance(histories, pa.Array | pa.ChunkedArray):
+            texts = [as_texts(_listed(each)).to_pylist() for each in histories]
+            histories = pa.array(texts, pa.list_(pa.string()))
+        if len(lists := self.items.encode_lists(histories)) != count:
+            raise GraphrecError(f"got {len(lists)} histories for {count} pairs")
+        return lists.where(lists.values != UNKNOWN)
+
+    def _context(self, users: pa.Array, given: Context) -> "Tokens | None":
+        columns = {name: as_cells(values) for name, values in dict(given or {}).items()}
+        for name, column in columns.items():
+            if name not in self.context_columns:
+                raise unknown(
+                    "feature", name, self.context_columns or ["none: the model has no context"]
+                )
+            if len(column) != len(users):
+                raise GraphrecError(f"got {len(column)} values of {name!r} for {len(users)} rows")
+        return self.profiles and self.profiles.encode(
+            users, np.arange(len(users)), pa.table(columns)
+        )
 
     def _allowed(self, allow: Ids | None, block: Ids | None) -> np.ndarray | None:
         if allow is None and block is None:
@@ -196,7 +251,7 @@ class Recommender:
             result.title = title
         return results
 
-    def _reasons(self, history: np.ndarray, found: Scored) -> Iterator[tuple[Reason, ...]]:
+    def _reasons(self, history: Ragged, found: Scored) -> Iterator[tuple[Reason, ...]]:
         for items, shares, edges in explain(
             self.retriever, self._edges, history, found.items.values
         ):
@@ -250,12 +305,15 @@ def _known(vocabulary: Vocabulary, ids: Ids, fate: str) -> np.ndarray:
     return indices[indices != UNKNOWN]
 
 
-def _encode(vocabulary: Vocabulary, ids: Ids, fate: str) -> np.ndarray:
+def _listed(ids: Ids) -> Any:
     if isinstance(ids, str):
         raise GraphrecError(f"expected a list of ids, not the single text {ids!r}")
-    ids = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else list(ids)
-    indices = vocabulary.encode(ids)
-    if (strangers := np.flatnonzero(indices == UNKNOWN)).size:
+    return ids if isinstance(ids, pa.Array | pa.ChunkedArray) else list(ids)
+
+
+def _encode(vocabulary: Vocabulary, ids: Ids, fate: str | None) -> np.ndarray:
+    indices = vocabulary.encode(ids := _listed(ids))
+    if fate and (strangers := np.flatnonzero(indices == UNKNOWN)).size:
         sample = ", ".join(repr(str(ids[place])) for place in strangers[:3].tolist())
         more = ", …" * (len(strangers) > 3)
         logger.warning(f"unknown {fate}: {sample}{more} ({len(strangers):,} of {len(indices):,})")

@@ -3,6 +3,7 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from pyarrow import parquet
@@ -16,6 +17,9 @@ from graphrec.data.vocabulary import Vocabulary
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.recall.arrays import Arrays, pack_edges, unpack_edges
 
+if TYPE_CHECKING:
+    from graphrec.data.profiles import Profiles
+
 
 @dataclass(frozen=True)
 class Summary:
@@ -26,6 +30,7 @@ class Summary:
     metric: str
     validation: float | None
     repeat_rate: float
+    gives_probabilities: bool
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,6 +43,7 @@ class Trained:
     graph: InterestGraph
     arrays: Arrays
     titles: pa.Array | None
+    profiles: "Profiles | None"
 
     def write(self, folder: Path) -> None:
         log, graph = self.log, self.graph
@@ -45,11 +51,14 @@ class Trained:
             "graphrec": __version__,
             "config": self.config.model_dump(mode="json"),
             "summary": asdict(self.summary),
+            "has_profiles": self.profiles is not None,
         }
         (folder / "model.json").write_text(json.dumps(about, indent=2) + "\n")
         titles = {} if self.titles is None else {"title": self.titles}
         parquet.write_table(pa.table({"id": log.users.ids}), folder / "users.parquet")
         parquet.write_table(pa.table({"id": log.items.ids, **titles}), folder / "items.parquet")
+        if self.profiles:
+            self.profiles.write(folder)
         sequences = {"values": log.sequences.values, "offsets": log.sequences.offsets}
         arrays = {
             "histories": sequences | log.fields,
@@ -78,4 +87,11 @@ class Trained:
             InterestGraph(edges.items, edges.scores, len(items)),
             arrays,
             items["title"].combine_chunks() if "title" in items.column_names else None,
+            _profiles(folder) if about["has_profiles"] else None,
         )
+
+
+def _profiles(folder: Path) -> "Profiles":
+    from graphrec.data.profiles import Profiles  # a model without them needs no scipy.sparse
+
+    return Profiles.read(folder)

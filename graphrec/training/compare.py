@@ -11,7 +11,7 @@ import numpy as np
 
 from graphrec import registry
 from graphrec.config import Choice, Config, ConfigSource, configure, without_defaults
-from graphrec.data.reading import as_log
+from graphrec.data.catalogue import with_features
 from graphrec.data.splits import Split, split
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.evaluator import popularity_auc
@@ -53,6 +53,7 @@ class Cell:
 class Comparison:
     split: str
     events: dict[str, int]
+    real_negatives: bool
     seen_items_masked: bool
     popularity: dict[str, float]
     cells: list[Cell]
@@ -63,6 +64,8 @@ def compare(
     models: Sequence[str] | None = None,
     embeddings: Sequence[str] | None = None,
     *,
+    items: Any = None,
+    users: Any = None,
     seeds: int = 3,
     catalogue: bool = False,
     config: ConfigSource = None,
@@ -75,23 +78,24 @@ def compare(
     embedding, and a retriever with the last alone. A setting of models or embeddings applies to
     those that have it. Events are also ranked against the whole catalogue if `catalogue` is set
     or any model is a retriever. Finished runs are kept in the folder `cache`, if one is given,
-    and are not repeated.
+    and are not repeated. `items` and `users` are files or tables of features.
     """
     base = configure({"model": DEFAULT_MODEL}, without_defaults(config))
     if seeds < 1:
         raise GraphrecError(f"seeds must be at least 1, not {seeds}")
     grid = _grid(base, _names(models) or [base.model.name], _names(embeddings))
     catalogue = catalogue or not all(cell.is_ranker for cell in grid.values())
-    log = as_log(log, base.read)
+    log = with_features(log, base, items, users)
     parts = split(log, base.split)
-    parts.require_held_out(with_negatives=any(cell.is_ranker for cell in grid.values()))
+    for with_negatives in {cell.is_ranker for cell in grid.values()} | {not catalogue}:
+        parts.require_held_out(with_negatives)
     task = f"{log.fingerprint()} {catalogue} {spread is in_turn}"  # workers may have other devices
     kept = None if cache is None else RunCache(Path(cache), task)
     configs = [configure(cell, seed=base.seed + n) for cell in grid.values() for n in range(seeds)]
     finished = _runs(parts, configs, catalogue, kept, spread)
     runs = {names: finished[n * seeds : (n + 1) * seeds] for n, names in enumerate(grid)}
     events = {
-        "train": len(parts.train),
+        "train": len(parts.train.rows),
         "validation": len(parts.validation),
         "test": len(parts.test),
         "test_cold_users": int(parts.test.cold_users.sum()),
@@ -99,7 +103,9 @@ def compare(
     }
     cells = [_cell(model, embedding, runs, parts) for model, embedding in grid]
     masked = not parts.train.repeats_are_common
-    return Comparison(parts.kind, events, masked, _popularity(parts, catalogue), cells)
+    return Comparison(
+        parts.kind, events, log.has_real_negatives, masked, _popularity(parts, catalogue), cells
+    )
 
 
 def _names(given: Sequence[str] | None) -> list[str]:
@@ -180,7 +186,7 @@ def _cell(
 def _gain(ours: list[Run], base: list[Run], parts: Split) -> Gain:
     if ours[0].metric == NDCG:
         ndcgs = np.array([discounts(each.placings.ranks) for each in ours + base if each.placings])
-        return mean_gain(parts.test.examples.users, ndcgs[: len(ours)] - ndcgs[len(ours) :])
+        return mean_gain(parts.test.events.examples.users, ndcgs[: len(ours)] - ndcgs[len(ours) :])
     return auc_gain(
         parts.test.pairs.examples, [each.scores for each in ours], [each.scores for each in base]
     )
@@ -188,8 +194,8 @@ def _gain(ours: list[Run], base: list[Run], parts: Split) -> Gain:
 
 def _popularity(parts: Split, catalogue: bool) -> dict[str, float]:
     """The floor for any model: each item scored by its number of training events."""
-    train, test, popular = parts.train, parts.test, Popular(parts.train.item_counts)
-    metrics = {AUC: popularity_auc(train, test.pairs)}
+    train, test, popular = parts.train, parts.test.events, Popular(parts.train.item_counts)
+    metrics = {AUC: popularity_auc(train, parts.test.pairs)}
     if catalogue:
         metrics |= evaluate_placings(
             train, test, place(popular, train, test.examples, max(CUTOFFS))

@@ -8,12 +8,14 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from graphrec.data.examples import Examples
 from graphrec.data.negatives import SharedNegatives
 from graphrec.data.splits import HeldOut
 from graphrec.data.windows import Windows
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.retrieval import NDCG, validation_ndcg
 from graphrec.models.encoder import Encoder, EncoderRecipe, NearestItems
+from graphrec.models.inputs import embedding_for
 from graphrec.models.recipes import TrainingData
 from graphrec.nn.sampled_softmax import sampled_softmax
 from graphrec.nn.sparse import distinct, take
@@ -35,11 +37,12 @@ class EncoderTrainer(Trainer[Encoder]):
 
     def __init__(self, data: TrainingData, recipe: EncoderRecipe) -> None:
         self.data, config, log = data, data.config, data.log
-        if not (events := len(log) - len(log.users)):
+        if not (events := len(log) - np.count_nonzero(log.sequences.lengths)):
             raise GraphrecError("no user has two events, so only the model 'popular' can be fitted")
-        super().__init__(lambda: recipe.build(config.embedding_recipe().build(data)), config)
+        super().__init__(lambda: recipe.build(embedding_for(data)), config)
         self.steps_per_epoch = ceil(events / self.settings.batch_size)
         self.negatives = SharedNegatives(log.item_counts, self.settings.negatives)
+        self.context = Examples.of_rows(log, log.profiles).context if log.profiles else None
 
     def epoch(self) -> Iterator[Batch]:
         windows = Windows.cut(self.data.log.sequences, self.network.max_history, self.rng)
@@ -55,8 +58,13 @@ class EncoderTrainer(Trainer[Encoder]):
         items, places = distinct(torch.from_numpy(wanted).to(self.device))
         vectors = take(F.normalize(self.network.embedding(items)), places)
         x, targets, others = vectors.split([len(bias), len(bias), len(negatives)])
-        users = self.network(x, histories, last_only=False) / self.network.temperature
-        return sampled_softmax(users, targets, others, torch.from_numpy(bias).to(self.device))
+        users, events = self.network(x, histories, last_only=False), windows.target_events()
+        if self.context is not None:
+            users = self.network.situated(users[:, None], self.context[events])[:, 0]
+        users = users / self.network.temperature
+        losses = sampled_softmax(users, targets, others, torch.from_numpy(bias).to(self.device))
+        weights = self.data.log.fields.get("weight")
+        return (losses if weights is None else losses * self.shares(weights[events])).mean()
 
     def penalty(self) -> Tensor:
         return self.network.embedding.penalty()
@@ -66,7 +74,8 @@ class EncoderTrainer(Trainer[Encoder]):
 
     def arrays(self) -> Arrays:
         model, log = self._exact(), self.data.log
-        users = self.rng.choice(len(log.users), min(len(log.users), _INDEX_QUERIES), replace=False)
+        active = np.flatnonzero(log.sequences.lengths)
+        users = self.rng.choice(active, min(len(active), _INDEX_QUERIES), replace=False)
         histories = log.sequences.rows(users).latest(model.max_history)
         eligible = Eligible.after(histories, log.repeats_are_common)
         queries = model.scores(histories).queries[0]

@@ -51,7 +51,12 @@ class Trainer(ABC, Generic[Network]):
         self.progress = Progress()
         with self._seeded():
             self.network = build().to(self.device)
-        self.parameters = [each for each in self.network.parameters() if each.requires_grad]
+        self.parameters: list[Tensor] = [
+            each for each in self.network.parameters() if each.requires_grad
+        ]
+        # Running statistics belong to the weights that they were taken with.
+        norms = [each for each in self.network.modules() if isinstance(each, nn.BatchNorm1d)]
+        self.parameters += [b for each in norms for b in each.buffers() if b.is_floating_point()]
         self.optimiser = RowAdam(self.network.parameters(), self.settings.learning_rate)
 
     @abstractmethod
@@ -67,6 +72,10 @@ class Trainer(ABC, Generic[Network]):
 
     def penalty(self) -> Tensor | float:
         return 0
+
+    def shares(self, weights: np.ndarray) -> Tensor:
+        """A batch's weights with a mean of 1, so that a penalty keeps its strength."""
+        return torch.from_numpy(weights / weights.mean()).to(self.device)
 
     def fit(self, validation: Any = None, hooks: Sequence[Hook] = ()) -> Check:
         """Train for `epochs` if that is set; else until the validation metric peaks, and keep that.

@@ -1,4 +1,4 @@
-"""Training a ranker to tell each event from random items."""
+"""Training a ranker to tell positives from negatives: real ones, or else random items."""
 
 from collections.abc import Iterator
 from math import ceil
@@ -11,6 +11,7 @@ from graphrec.data.examples import Examples
 from graphrec.data.splits import HeldOut
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.metrics import AUC, auc
+from graphrec.models.inputs import embedding_for
 from graphrec.models.ranker import SHORTLIST, Ranker, RankerRecipe
 from graphrec.models.recipes import TrainingData
 from graphrec.nn.weights import weights_of
@@ -26,24 +27,30 @@ class RankerTrainer(Trainer[Ranker]):
         self.data, config, self.examples = data, data.config, Examples.for_training(data.log)
         if not self.examples:
             raise GraphrecError("every user has had every item, so there are no negatives to learn")
-        super().__init__(lambda: recipe.build(config.embedding_recipe().build(data)), config)
-        self.events_per_step = ceil(self.settings.batch_size / (1 + self.settings.negatives))
+        super().__init__(lambda: recipe.build(embedding_for(data)), config)
+        self.negatives = 0 if data.log.has_real_negatives else self.settings.negatives
+        rate = self.examples.labels().mean() / (1 + self.negatives)
+        self.network.prior += torch.tensor(rate).logit(1e-6).item()
+        self.events_per_step = ceil(self.settings.batch_size / (1 + self.negatives))
         self.steps_per_epoch = ceil(len(self.examples) / self.events_per_step)
 
     def epoch(self) -> Iterator[Examples]:
         log, order = self.data.log, self.rng.permutation(len(self.examples))
         for start in range(0, len(order), self.events_per_step):
             events = self.examples[order[start : start + self.events_per_step]]
-            yield events.with_negatives(
-                log.item_sets, len(log.items), self.settings.negatives, self.rng
-            )
+            if self.negatives:
+                events = events.with_negatives(
+                    log.item_sets, log.trained_items, self.negatives, self.rng
+                )
+            yield events
 
     def loss(self, batch: Examples) -> Tensor:
-        labels = torch.from_numpy(batch.labels()).to(self.device)
-        return F.binary_cross_entropy_with_logits(self.network(self.network.batch(batch)), labels)
+        logits, labels = self.network(self.network.batch(batch)), torch.from_numpy(batch.labels())
+        weights = None if batch.weights is None else self.shares(batch.weights)[:, None]
+        return F.binary_cross_entropy_with_logits(logits, labels.to(self.device), weights)
 
     def penalty(self) -> Tensor:
-        return self.network.embedding.penalty()
+        return self.network.penalty()
 
     def validate(self, held_out: HeldOut) -> float:
         pairs = held_out.pairs.examples

@@ -15,9 +15,9 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
 from graphrec import registry
-from graphrec.config import Config
+from graphrec.config import FILE_GROUPS, Config
 from graphrec.data.splits import Split
-from graphrec.evaluation.evaluator import evaluate
+from graphrec.evaluation.evaluator import OF_PROBABILITIES, evaluate
 from graphrec.evaluation.metrics import AUC
 from graphrec.evaluation.retrieval import CUTOFFS, Placings, evaluate_placings, place
 from graphrec.files import checksum, replacing
@@ -41,9 +41,10 @@ class Run:
     def metrics(self, parts: Split) -> dict[str, float]:
         metrics = evaluate(parts.test.pairs, self.scores)
         if self.metric != AUC:
-            del metrics["log_loss"]  # a retriever's scores are not the odds against one negative
+            for metric in OF_PROBABILITIES:  # a retriever's scores are not the odds of a click
+                del metrics[metric.__name__]
         if self.placings:
-            metrics |= evaluate_placings(parts.train, parts.test, self.placings)
+            metrics |= evaluate_placings(parts.train, parts.test.events, self.placings)
         return metrics
 
 
@@ -54,7 +55,8 @@ def run(parts: Split, config: Config, catalogue: bool) -> Run:
     model = config.model_recipe().open(fitter.arrays(), config.device)
     seconds = time.perf_counter() - started
     scores = model.predict(parts.test.pairs.examples)
-    placings = place(model, parts.train, parts.test.examples, max(CUTOFFS)) if catalogue else None
+    events = parts.test.events.examples
+    placings = place(model, parts.train, events, max(CUTOFFS)) if catalogue else None
     assert peak.validation is not None
     return Run(scores, placings, fitter.metric, peak.validation, peak.epoch, seconds)
 
@@ -86,7 +88,7 @@ class RunCache:
             logger.warning(f"this run cannot be kept for later: {error}")
 
     def _path(self, config: Config) -> Path:
-        key = f"{self.task} {config.model_dump_json(exclude={'read', 'items', 'device'})}"
+        key = f"{self.task} {config.model_dump_json(exclude={*FILE_GROUPS, 'device'})}"
         if config.takes_embedding:
             from graphrec.nn.devices import pick_device  # the other models need no torch
 

@@ -5,7 +5,7 @@ import logging
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -15,11 +15,10 @@ import yaml
 from filelock import FileLock, Timeout
 from ray import tune as ray_tune
 
-from graphrec.config import Config, ConfigSource, configure
+from graphrec.config import FILE_GROUPS, Config, ConfigSource, configure
+from graphrec.data.catalogue import with_features
 from graphrec.data.interactions import Interactions
-from graphrec.data.reading import as_log
 from graphrec.data.splits import Split, split
-from graphrec.data.titles import read_titles
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.metrics import AUC
 from graphrec.evaluation.retrieval import NDCG
@@ -65,6 +64,7 @@ def tune(
     address: str | None = None,
     resume: bool = False,
     items: Any = None,
+    users: Any = None,
     config: ConfigSource = None,
 ) -> Search:
     """Search on validation events, test the winner once, and save it as fitted on every event.
@@ -78,8 +78,7 @@ def tune(
         raise GraphrecError("a search needs at least one trial, and some time")
     limit = trials or (None if minutes else DEFAULT_TRIALS)
     _check_folder(folder, resume)
-    log = as_log(log, base.read)
-    titles = None if items is None else read_titles(items, base.items, log.items)
+    log = with_features(log, base, items, users)
     parts, first = split(log, base.split), options.config(options.defaults)
     parts.require_held_out(with_negatives=first.is_ranker)
 
@@ -95,10 +94,10 @@ def tune(
             winner = _winner(journal)
             settings = _for_training(options.config(winner.settings), winner)
             logger.info(f"Trial {winner.number} is fitted on every event.")
-            key = settings.model_dump_json(exclude={"device", "read", "items"})
+            key = settings.model_dump_json(exclude={"device", *FILE_GROUPS})
             is_tested = journal.tested.get("config") == key
             test, trained = finals(log, None if is_tested else parts, settings, OverRay(resources))
-            store.publish(folder, replace(trained, titles=titles).write)
+            store.publish(folder, trained.write)
             journal.tested = {"config": key, "metrics": test or journal.tested["metrics"]}
             journal.write()
             metric, shares = AUC if first.is_ranker else NDCG, report.importances(proposer.study)

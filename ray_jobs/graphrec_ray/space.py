@@ -14,7 +14,15 @@ from optuna.distributions import (
 )
 
 from graphrec import registry
-from graphrec.config import Config, ConfigSource, as_mapping, configure, flat, without_defaults
+from graphrec.config import (
+    FILE_GROUPS,
+    Config,
+    ConfigSource,
+    as_mapping,
+    configure,
+    flat,
+    without_defaults,
+)
 from graphrec.errors import GraphrecError
 
 logger = logging.getLogger("graphrec")
@@ -22,7 +30,7 @@ logger = logging.getLogger("graphrec")
 MODEL, EMBEDDING = "model.name", "embedding.name"
 CENTRAL_LAYERS = ["res-attention", "res-gcn", "res-mean"]
 _EPOCHS = "training.epochs"
-_FIXED_GROUPS = ("read", "items", "split", "device")  # they decide the events, or the hardware
+_FIXED_GROUPS = (*FILE_GROUPS, "split", "device")  # they decide the events, or the hardware
 
 Values = dict[str, Any]
 Pick = Callable[[str, BaseDistribution], Any]

@@ -48,8 +48,8 @@ def test_titles_can_come_later_and_in_another_layout(cli, films):
 
 def test_items_without_titles_are_remarked_on(cli, films):
     Path("tags.csv").write_text("item,tags\n7,a|b\n")
-    result = cli("train", "log.csv", "-o", "plain", "--model", "graph", "--items", "tags.csv")
-    assert "no title column" in result.err
+    cli("train", "log.csv", "-o", "plain", "--model", "graph", "--items", "tags.csv")
+    assert "no title column" in cli("similar", "plain", "7", "--items", "tags.csv").err
     assert list(rows(cli, "plain", "--user", "v")[0]) == ["user", "item", "rank", "score"]
 
 

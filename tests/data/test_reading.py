@@ -9,7 +9,8 @@ import pytest
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.data.reading import read_table
+from graphrec.config import ReadSettings
+from graphrec.data.reading import read_occasions
 
 ROWS = [("ann", "007", 30), ("bob", "7", 10), ("ann", "0", 20), ("ann", "7", 30), ("bob", "é", 5)]
 EXPECTED = {"ann": ["0", "007", "7"], "bob": ["é", "7"]}
@@ -146,11 +147,6 @@ def test_ratings_follow_their_events(saved):
     np.testing.assert_array_equal(log.fields["rating"], [1, 4.5, np.nan])
 
 
-def test_rows_that_were_not_clicked_are_no_positives(saved, histories_of):
-    log = graphrec.read(saved("user,item,clicked\na,x,1\na,y,0\na,z,true\n"))
-    assert (histories_of(log), log.origin.rows_not_clicked) == ({"a": ["x", "z"]}, 1)
-
-
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
@@ -186,5 +182,7 @@ def test_a_missing_file(tmp_path):
 
 
 def test_pairs_keep_every_row_in_order(saved):
-    pairs = read_table(saved("item,user,time\nb,z,2\n,y,1\nNA,z,soon\n"))
+    pairs, _, _ = read_occasions(
+        saved("item,user,time\nb,z,2\n,y,1\nNA,z,soon\n"), ReadSettings(), []
+    )
     assert pairs.to_pydict() == {"user": ["z", "y", "z"], "item": ["b", None, "NA"]}

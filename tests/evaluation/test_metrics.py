@@ -4,8 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import expit
 from sklearn import metrics as sklearn
+from sklearn.calibration import calibration_curve
 
-from graphrec.evaluation.metrics import auc, log_loss, per_user_auc
+from graphrec.evaluation.metrics import auc, calibration, calibration_error, log_loss, per_user_auc
 
 # Few distinct scores, so that ties are common.
 rows = st.lists(st.tuples(st.integers(0, 1), st.integers(-3, 3), st.integers(0, 4)), max_size=60)
@@ -40,3 +41,12 @@ def test_one_class_has_no_auc(labels):
 
 def test_log_loss_of_confident_mistakes_is_finite():
     assert log_loss(np.array([0, 1]), np.array([1000, -1000], np.float32)) == 1000
+
+
+def test_calibration():
+    rng = np.random.default_rng(0)
+    logits = rng.normal(size=1000)
+    labels = rng.random(1000) < expit(2 * logits - 1)
+    real, predicted = calibration_curve(labels, expit(logits), n_bins=10, strategy="quantile")
+    assert calibration_error(labels, logits) == pytest.approx(np.abs(real - predicted).mean())
+    assert calibration(labels, logits) == pytest.approx(predicted.sum() / real.sum())

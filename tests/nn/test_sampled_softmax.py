@@ -12,7 +12,7 @@ def test_with_every_item_as_a_negative_it_is_cross_entropy(device):
     users, items = (torch.randn(n, 5, device=device, requires_grad=True) for n in (6, 9))
     targets = torch.tensor([0, 3, 3, 8, 1, 2], device=device)
     bias = torch.where(F.one_hot(targets, 9).bool(), -torch.inf, 0)
-    found = sampled_softmax(users, items[targets], items, bias)
+    found = sampled_softmax(users, items[targets], items, bias).mean()
     expected = F.cross_entropy(users @ items.T, targets)
     torch.testing.assert_close(found, expected)
     torch.testing.assert_close(*(torch.autograd.grad(y, [users, items]) for y in (found, expected)))

@@ -100,7 +100,7 @@ def test_users_who_have_had_every_item_still_count(log_of, name):
     result = graphrec.compare(log, [name], seeds=1, config=BRIEF)
     assert result.events["test"] == 60
     assert result.cells[0].metrics["mrr@10"] > 0.85
-    with pytest.raises(GraphrecError, match="for a ranker items that they have not had"):
+    with pytest.raises(GraphrecError, match="for a ranker negatives too"):
         graphrec.compare(log, ["din"])
 
 

@@ -11,8 +11,10 @@ class DotRecipe(RankerRecipe):
 
 
 class Dot(Ranker):
-    """logit = Σh · q."""
+    """logit = (Σh + the context) · q."""
 
-    def logits(self, history: Tensor, owners: Tensor, candidates: Tensor) -> Tensor:
-        interest = group_sums(history, owners, len(candidates))
+    def logits(
+        self, history: Tensor, owners: Tensor, candidates: Tensor, context: Tensor
+    ) -> Tensor:
+        interest = group_sums(history, owners, len(candidates)) + context.sum(1)
         return (interest[:, None] * candidates).sum(2)

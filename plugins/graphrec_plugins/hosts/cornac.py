@@ -59,7 +59,7 @@ class Graphrec(Recommender):
         known = self._ours(history)
         histories = Ragged.from_matrix(known[None, known != UNKNOWN])
         retriever = self.fitted.retriever if len(histories.values) else self._popular
-        row = Examples(histories, np.zeros(1, int), histories.lengths, self._ours(items)[None])
+        row = Examples.after(histories, self._ours(items)[None])
         return retriever.predict(row)[0]
 
     def _ours(self, items: Any) -> np.ndarray:

@@ -7,6 +7,7 @@ import torch
 from torch import Tensor
 
 from graphrec.data.examples import Examples
+from graphrec.nn.features import Bags
 
 
 @dataclass(frozen=True, eq=False)
@@ -16,9 +17,12 @@ class Batch:
     history: Tensor  # [events] items
     owners: Tensor  # [events] the history that each belongs to, ascending
     candidates: Tensor  # [B, C] items, which may be UNKNOWN
+    context: Bags  # the features of each history's user and occasion
 
     @classmethod
     def of(cls, examples: Examples, max_history: int, device: torch.device) -> "Batch":
         histories = examples.histories(max_history)
         arrays = (histories.values, histories.owners(), examples.candidates)
-        return cls(*(torch.from_numpy(array.astype(np.int64)).to(device) for array in arrays))
+        tensors = (torch.from_numpy(array.astype(np.int64)).to(device) for array in arrays)
+        history, owners, candidates = tensors
+        return cls(history, owners, candidates, Bags.of(examples.context, device))

@@ -1,0 +1,82 @@
+"""Files that describe items and users."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphrec.config import Config, ReadSettings
+from graphrec.data.columns import ITEMS, USERS, Schema
+from graphrec.data.interactions import Interactions
+from graphrec.data.reading import as_log, read_lookup
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary, picked
+from graphrec.errors import GraphrecError
+
+logger = logging.getLogger("graphrec")
+
+
+def with_features(
+    source: Any, config: Config, items: Any = None, users: Any = None
+) -> Interactions:
+    """The log, with the columns of these files or tables as features."""
+    log = as_log(source, config.read)
+    features = log.features
+    for name, given, schema, known in (
+        ("items", items, ITEMS, log.items),
+        ("users", users, USERS, log.users),
+    ):
+        if given is None:
+            continue
+        settings = getattr(config, name)
+        table, titles, kinds = _read(given, name, schema, settings, known)
+        if table.num_columns == 1 and titles is None:
+            logger.warning(f"the {name} have no column besides their ids")
+        table = table.rename_columns(["id", *(f"{name}.{each}" for each in table.column_names[1:])])
+        features = replace(
+            features,
+            titles=features.titles if titles is None else titles,
+            kinds=features.kinds | {f"{name}.{column}": kind for column, kind in kinds.items()},
+            **{name: table if table.num_columns > 1 else None},
+        )
+    if features is log.features:
+        return log
+    rows = log.impressions and replace(log.impressions, features=features)
+    return replace(log, features=features, impressions=rows)
+
+
+def read_titles(source: Any, settings: ReadSettings, items: Vocabulary) -> pa.Array | None:
+    """Each item's title or null. None without such a column."""
+    titles = _read(source, "items", ITEMS, settings.model_copy(update={"features": ()}), items)[1]
+    if titles is None:
+        logger.warning("the items have no title column; --set items.columns.title=NAME names one")
+    return titles_of(titles, items)
+
+
+def titles_of(titles: pa.Table | None, items: Vocabulary) -> pa.Array | None:
+    if titles is None:
+        return None
+    return picked(titles["title"], Vocabulary(titles["id"]).encode(items.ids)).combine_chunks()
+
+
+def _read(
+    source: Any, name: str, schema: Schema, settings: ReadSettings, known: Vocabulary
+) -> tuple[pa.Table, pa.Table | None, dict[str, Any]]:
+    try:
+        table, titles, kinds = read_lookup(source, schema, settings)
+    except GraphrecError as error:
+        advice = f"For this file, give such options as --set {name}.sep=:: or "
+        advice += f"--set {name}.columns.{schema.ids[0]}=0."
+        raise GraphrecError(f"{error}. {advice}" if "--" in str(error) else error) from None
+    if not len(table):
+        raise GraphrecError(f"the file of {name} has no rows")
+    found = Vocabulary(table["id"]).encode(known.ids) != UNKNOWN
+    if not found.any():
+        theirs, ours = table["id"][0].as_py(), known.ids[0].as_py()
+        raise GraphrecError(
+            f"the {name}' ids ({theirs!r}) match no {name[:-1]} of the log ({ours!r})"
+        )
+    if table.num_columns > 1 and not found.all():
+        logger.warning(f"{np.sum(~found):,} of the log's {len(found):,} {name} have no features")
+    return table, titles, kinds

@@ -1,0 +1,25 @@
+"""All that a network is built on: the configured embedding, and the features around it."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from graphrec.graph.training_data import TrainingData
+from graphrec.nn.attributed import AttributedEmbedding
+from graphrec.nn.embedding import ItemEmbedding
+from graphrec.nn.features import FeatureEncoder
+
+
+def embedding_for(data: TrainingData) -> ItemEmbedding:
+    """Items that have only features get no rows, so they change nothing that is trained."""
+    log, config, about = data.log, data.config, data.log.described
+    if about and about.new_items:
+        items, _ = log.items.subset(np.arange(len(log.items)) < log.trained_items)
+        data = replace(data, log=replace(log, items=items, described=replace(about, new_items=0)))
+    embedding = config.embedding_recipe().build(data)
+    if about and about.item_tokens is not None:
+        sizes, dropout = about.item_fields.sizes, config.training.id_dropout
+        embedding = AttributedEmbedding(embedding, about.item_tokens, sizes, dropout)
+    if log.profiles:
+        embedding.context = FeatureEncoder(log.profiles.fields.sizes, embedding.embedding_dim)
+    return embedding

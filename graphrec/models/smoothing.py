@@ -1,0 +1,74 @@
+"""The graph behind `res`: an item's neighbours are those that lie near the items that it came with.
+
+Raw counts give a rare item a few neighbours by chance. A low-rank view of the whole graph places it
+among many, and holds little trace of any one event that a model could mistake for a pattern.
+"""
+
+import numpy as np
+from scipy import sparse
+
+from graphrec.config import IndexSettings
+from graphrec.data.interactions import Interactions
+from graphrec.data.ragged import Ragged
+from graphrec.graph.cooccurrence import strongest_neighbours
+from graphrec.graph.interest_graph import InterestGraph
+from graphrec.graph.spectral import spectral_positions, unit
+from graphrec.recall.eligible import Eligible
+from graphrec.recall.index import build_index
+from graphrec.recall.scored import Scored
+
+WINDOW, RANK = 20, 64
+_COUNTED, _HOP = 200, 32  # neighbours kept for the positions, and in each of the two hops
+_OWN_SHARE = 0.3
+_ATTRIBUTE_SHARE = 0.7
+_ROWS_PER_BLOCK = 1024
+
+
+def smooth_graph(log: Interactions, k: int = 48, *, seed: int = 0) -> InterestGraph:
+    """The k largest entries in each row of (Z + 0.3·I)·N, scaled to sum to 1.
+
+    Z is a wide interest graph with rows that sum to 1. N links each item to those nearest in a
+    spectral embedding of that graph, and of the items' attributes if the log has any.
+    """
+    size = len(log.items)
+    decay = np.tile(np.arange(1.0, WINDOW + 1) ** -0.5, (2, 1))
+    keys, weights = log.items.hashes(), log.fields.get("weight")
+    counts = Scored(
+        *strongest_neighbours(log.sequences, decay, _COUNTED, keys, seed, strengths=weights)
+    )
+    nearest = _nearest(_positions(counts, log, seed))
+    first_hop = Scored.joined(
+        counts.best(_HOP).normalised(), Scored.apart(np.arange(size), _OWN_SHARE)
+    )
+    blocks = np.split(np.arange(size), range(_ROWS_PER_BLOCK, size, _ROWS_PER_BLOCK))
+    edges = Scored.stacked(*(first_hop.rows(block).through(nearest).best(k) for block in blocks))
+    return InterestGraph(edges.items, edges.normalised().scores, size)
+
+
+def _positions(counts: Scored, log: Interactions, seed: int) -> np.ndarray:
+    matrix = InterestGraph(counts.items, counts.scores, len(counts)).to_scipy()
+    matrix += matrix.T
+    scale = sparse.diags_array(matrix.sum(1).clip(1e-9) ** -0.5)
+    positions = unit(spectral_positions(scale @ matrix @ scale, RANK, 2, seed))
+    if not log.described or log.described.item_tokens is None:
+        return positions
+    tokens = log.described.item_tokens[: len(counts)]
+    rarity = np.log(len(counts) / np.bincount(tokens.indices, minlength=tokens.shape[1]).clip(1))
+    tokens = tokens @ sparse.diags_array(rarity)
+    tokens = sparse.diags_array(tokens.power(2).sum(1).clip(1e-9) ** -0.5) @ tokens
+    attributes = unit(spectral_positions(tokens, 2 * RANK, 1, seed))
+    return unit(np.hstack([positions, _ATTRIBUTE_SHARE * attributes]))
+
+
+def _nearest(positions: np.ndarray) -> Scored:
+    """Each item's nearest, itself among them, with equal weights. One with no position has none."""
+
+    def anything(queries: np.ndarray) -> Eligible:
+        return Eligible(Ragged.from_matrix(np.empty((len(queries), 0), np.int32)))
+
+    sample = positions[:: 1 + len(positions) // 200]
+    index = build_index(positions, IndexSettings(recall=0.8), sample, anything(sample))
+    blocks = np.split(positions, range(_ROWS_PER_BLOCK, len(positions), _ROWS_PER_BLOCK))
+    found = Scored.stacked(*(index.search(block, _HOP, anything(block)) for block in blocks))
+    found = found.where(found.scores > 1e-3)
+    return Scored(found.items, np.ones_like(found.scores)).normalised()

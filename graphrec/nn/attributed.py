@@ -1,0 +1,45 @@
+"""Items' attributes as nodes of the graph."""
+
+from typing import TYPE_CHECKING
+
+import torch
+from torch import Tensor
+
+from graphrec.data.ragged import Ragged
+from graphrec.nn.embedding import ItemEmbedding, Lookups
+from graphrec.nn.features import Bags, FeatureEncoder
+from graphrec.nn.neighbourhood import Adjacency
+
+if TYPE_CHECKING:
+    from graphrec.data.fields import Tokens
+
+
+class AttributedEmbedding(ItemEmbedding):
+    """E = A·T + E_id, where A links each item to its attributes, whose vectors are T.
+
+    The items beyond those of `ids` have no events, and are their attributes alone. So that a
+    model learns to judge such items, training hides each id with the chance `id_dropout`.
+    """
+
+    def __init__(
+        self, ids: ItemEmbedding, tokens: "Tokens", sizes: list[int], id_dropout: float
+    ) -> None:
+        super().__init__(tokens.shape[0], ids.embedding_dim, l2=ids.l2)
+        self.ids, self.id_dropout = ids, id_dropout
+        self.links = Adjacency(Ragged(tokens.indices, tokens.indptr), tokens.data)
+        self.attributes = FeatureEncoder(sizes, ids.embedding_dim)
+        self.common = self.new_table(1)  # so that even an item with no attributes has a direction
+
+    def vectors(self, items: Tensor) -> Tensor:
+        central = self.attributes.summed(Bags(*self.links.edges(items)), len(items)) + self.common
+        has_id = items < self.ids.num_embeddings
+        if self.training and self.id_dropout:
+            has_id &= torch.rand(len(items), device=items.device) >= self.id_dropout
+        places = has_id.nonzero()[:, 0]
+        return central.index_add(0, places, self.ids.vectors(items.index_select(0, places)))
+
+    def penalty_on(self, looked_up: Lookups) -> Tensor:
+        own = Lookups()
+        for items in looked_up.parts:
+            own.add(items[items < self.ids.num_embeddings])
+        return self.ids.penalty_on(own)

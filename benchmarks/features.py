@@ -13,7 +13,7 @@ from graphrec.models.recipes import TrainingData
 from graphrec.training.fitting import fitter_for
 
 WITHOUT_NEW_ITEMS = [{"training.id_dropout": 0}]
-PENALTIES = [{"embedding.l2": 4}, {"embedding.l2": 16}]
+PENALTIES = [{"embedding.l2": 16}]
 
 
 def with_attributes(data, name: str) -> graphrec.Interactions:
@@ -67,36 +67,26 @@ def new_items(data) -> None:
         events.sequences, events.users, events.depths, np.c_[events.candidates[:, 0], others]
     )
     print(f"{len(pool):,} items without training events, in {len(events):,} test events")
-    for embedding in ("res-attention", "res"):
-        scores = []
-        for seed in range(3):
-            config = configure(model="din", embedding=embedding, seed=seed).spelled_out()
-            fitter = fitter_for(TrainingData(train, config))
-            fitter.fit(parts.validation)
-            scores.append(
-                [
-                    auc(x.labels().ravel(), fitter.network.predict(x).ravel())
-                    for x in (among, events)
-                ]
-            )
-        own, against_known = np.mean(scores, axis=0)
-        report(
-            f"{embedding}, AUC among them",
-            own,
-            "≥",
-            0.70,
-            f"against known items {against_known:.4f}",
+    scores = []
+    for seed in range(3):
+        fitter = fitter_for(TrainingData(train, configure(model="din", seed=seed).spelled_out()))
+        fitter.fit(parts.validation)
+        scores.append(
+            [auc(x.labels().ravel(), fitter.network.predict(x).ravel()) for x in (among, events)]
         )
+    own, against_known = np.mean(scores, axis=0)
+    report("AUC among them", own, "≥", 0.70, f"and against known items {against_known:.4f}")
 
 
 def labels(data) -> None:
-    logs = {
-        "mind": graphrec.read(data / "mind" / "behaviors.tsv.gz"),
-        "ml-latest-small": graphrec.read(data / "ml-latest-small" / "ratings.csv", rating_above=3),
-    }
-    for name, log in logs.items():
-        found = graphrec.compare(log, "din", "plain,plain-l2,res-attention,res")
-        print(f"{name}: {found.events}, popularity {found.popularity['auc']:.4f}")
+    ratings = graphrec.read(data / "ml-latest-small" / "ratings.csv", rating_above=3)
+    for name, log, kind in (
+        ("mind", graphrec.read(data / "mind" / "behaviors.tsv.gz"), "time"),
+        ("ml-latest-small", ratings, "time"),
+        ("ml-latest-small", ratings, "user"),
+    ):
+        found = graphrec.compare(log, "din", "plain,res-attention,res", config={"split": kind})
+        print(f"{name} by {kind}: {found.events}, popularity {found.popularity['auc']:.4f}")
         for cell in found.cells:
             figures = {key: round(value, 4) for key, value in cell.metrics.items()}
             print(f"  {cell.embedding}: {cell.gain} {figures}", flush=True)

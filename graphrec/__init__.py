@@ -10,14 +10,17 @@ if TYPE_CHECKING:
     from graphrec.data.reading import read
     from graphrec.data.simulator import Simulator
     from graphrec.data.vectors import Vectors, read_vectors
+    from graphrec.graph.domains import find_domains
     from graphrec.graph.interest_graph import InterestGraph
     from graphrec.graph.network import Network, read_edges
+    from graphrec.models.smoothing import smooth_graph
     from graphrec.nn.attach import attach, freeze
     from graphrec.nn.optim import RowAdam
     from graphrec.nn.res_embedding import ResEmbedding
     from graphrec.serving.recommender import Recommender, load
     from graphrec.training.compare import compare
     from graphrec.training.embed import embed
+    from graphrec.training.study import study
     from graphrec.training.train import train
 
 __version__ = "0.1.0.dev0"
@@ -34,11 +37,14 @@ __all__ = [
     "attach",
     "compare",
     "embed",
+    "find_domains",
     "freeze",
     "load",
     "read",
     "read_edges",
     "read_vectors",
+    "smooth_graph",
+    "study",
     "train",
 ]
 
@@ -55,11 +61,14 @@ _MODULES = {
     "attach": "nn.attach",
     "compare": "training.compare",
     "embed": "training.embed",
+    "find_domains": "graph.domains",
     "freeze": "nn.attach",
     "load": "serving.recommender",
     "read": "data.reading",
     "read_edges": "graph.network",
     "read_vectors": "data.vectors",
+    "smooth_graph": "models.smoothing",
+    "study": "training.study",
     "train": "training.train",
 }
 

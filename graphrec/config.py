@@ -53,6 +53,7 @@ class ReadSettings(Settings):
     rating_above: float | None = None
     types: dict[str, TypeWeight] = Field(default_factory=dict)
     features: Names | None = None
+    item_features: Names = ()
     kinds: dict[str, FeatureKind] = Field(default_factory=dict)
 
 
@@ -67,7 +68,7 @@ class TrainingSettings(Settings):
     negatives: PositiveInt = 1
     epochs: PositiveFloat | None = None
     max_epochs: PositiveFloat = 30
-    patience: PositiveInt = 8
+    patience: PositiveInt = 4
     averaging: Annotated[float, Field(ge=0, lt=1)] = 0
     id_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
 
@@ -94,7 +95,7 @@ class ModelChoice(Choice):
 
 
 class EmbeddingChoice(Choice):
-    name: str = "res-attention"
+    name: str = "res"
 
 
 class Config(Settings):
@@ -134,9 +135,11 @@ class Config(Settings):
     def spelled_out(self) -> "Config":
         """Checked against the recipes, and with their defaults filled in."""
         model = self.model_recipe()
-        takes = registry.embedding_recipe(self.embedding.name).model_fields
+        embedding = registry.embedding_recipe(self.embedding.name)
+        takes = embedding.model_fields
         suited = {key: value for key, value in model.embedding_settings.items() if key in takes}
-        config = configure({"training": model.training, "embedding": suited}, self)
+        graph = embedding.graph_settings(self.is_ranker) if model.takes_embedding else {}
+        config = configure({"training": model.training, "embedding": suited, "graph": graph}, self)
         recipes = {"model": model, "embedding": config.embedding_recipe()}
         filled = {key: recipe.model_dump(mode="json") for key, recipe in recipes.items()}
         return configure(config.model_dump(), filled)

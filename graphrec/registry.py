@@ -110,6 +110,7 @@ embeddings: "Registry[EmbeddingRecipe]" = Registry(
         "plain": "graphrec.models.embeddings:Plain",
         "plain-l2": "graphrec.models.embeddings:PlainL2",
         "res": "graphrec.models.embeddings:Smooth",
+        "res-domains": "graphrec.models.embeddings:Domains",
         "res-mean": "graphrec.models.embeddings:ResMean",
         "res-gcn": "graphrec.models.embeddings:ResGCN",
         "res-attention": "graphrec.models.embeddings:ResAttention",

@@ -8,7 +8,7 @@ import sys
 import typer
 
 from graphrec import __version__
-from graphrec.cli import answering, data, embedding, plugins, training, tuning
+from graphrec.cli import answering, data, embedding, plugins, study, training, tuning
 from graphrec.errors import GraphrecError
 
 app = typer.Typer(
@@ -22,6 +22,7 @@ for command in (
     training.demo,
     data.inspect,
     training.compare,
+    study.study,
     training.train,
     tuning.tune,
     answering.score,

@@ -117,6 +117,8 @@ def _notes(log: "Interactions") -> list[str]:
         notes.append(f"In every row {origin.positive_when}, so negatives are sampled.")
     elif "rating" in origin.columns:
         notes.append("Every event counts as a positive, whatever its rating; see --rating-above.")
+    if log.has_real_negatives and rows.columns:
+        notes.append("--set read.item_features=... names columns that describe the item.")
     return notes + [f"Features of the {who}: {', '.join(n)}." for who, n in _features(log).items()]
 
 

@@ -32,6 +32,10 @@ Address = Annotated[
     Option(help="A Ray cluster: HOST:PORT, auto for the one here, or local to start one."),
 ]
 Gpus = Annotated[float | None, Option(help="Such as 0.25. By default, from what the cluster has.")]
+Cache = Annotated[
+    Path | None, Option(envvar="GRAPHREC_CACHE", help="Where finished runs are kept.")
+]
+Fresh = Annotated[bool, Option("--fresh", help="Neither reuse nor keep runs.")]
 ConfigFile = Annotated[Path | None, Option("--config", help="A YAML file of settings.")]
 Overrides = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="A setting, such as graph.k=16.")
@@ -78,6 +82,12 @@ def config_from(flags: dict[str, Any], *defaults: dict[str, Any], **shortcuts: A
     reader["types"] = pairs(comma_list(flags.get("types")), "--types")
     shortcuts |= {name: flags.get(name) for name in ("seed", "split", "device")}
     return configure(*defaults, flags.get("config"), overrides, {"read": reader}, **shortcuts)
+
+
+def run_cache(folder: Path | None, fresh: bool) -> Path | None:
+    from platformdirs import user_cache_path
+
+    return None if fresh else folder or user_cache_path("graphrec") / "runs"
 
 
 def protect_input(source: str, output: Path | None) -> None:

@@ -14,7 +14,9 @@ from graphrec.cli.output import meaning_of_scores, print_json, print_table, rema
 from graphrec.cli.tuning import spread_over
 
 _MODELS = "pipeline, sasrec, graph, din, or another model from `graphrec plugins`."
-_EMBEDDINGS = "res-attention, plain, another name from `graphrec plugins`, or a file of vectors."
+_EMBEDDINGS = (
+    "res, res-attention, plain, another name from `graphrec plugins`, or a file of vectors."
+)
 
 
 def train(
@@ -81,10 +83,9 @@ def compare(
     seed: Annotated[int | None, Option(help="The first seed.")] = None,
     split: options.Split = None,
     device: options.Device = None,
-    cache: Annotated[
-        Path | None, Option(envvar="GRAPHREC_CACHE", help="Where finished runs are kept.")
-    ] = None,
-    fresh: Annotated[bool, Option("--fresh", help="Neither reuse nor keep runs.")] = False,
+    report: Annotated[Path | None, Option(help="Also write an HTML report.")] = None,
+    cache: options.Cache = None,
+    fresh: options.Fresh = False,
     address: options.Address = None,
     gpus_per_trial: options.Gpus = None,
     config: options.ConfigFile = None,
@@ -104,8 +105,6 @@ def compare(
 
     Finished runs are kept, so the same command continues after an interruption.
     """
-    from platformdirs import user_cache_path
-
     settings = options.config_from(context.params)
     events = read_aloud(log, settings, items, users)
     with spread_over(address, gpus_per_trial, settings.device) as spread:
@@ -116,7 +115,8 @@ def compare(
             seeds=seeds,
             catalogue=catalogue,
             config=settings,
-            cache=None if fresh else cache or user_cache_path("graphrec") / "runs",
+            report=report,
+            cache=options.run_cache(cache, fresh),
             spread=spread,
         )
     print_json(asdict(comparison)) if as_json else print_comparison(comparison)
@@ -130,7 +130,7 @@ def demo(device: options.Device = None, as_json: options.Json = False) -> None:
     log = simulator.log()
     remark(f"The data is simulated: {log}, in {simulator.domains} interest domains.")
     config = configure(model="pnn", split="last", device=device)
-    comparison = graphrec.compare(log, None, ["plain", "res-attention"], seeds=1, config=config)
+    comparison = graphrec.compare(log, None, ["plain", "res"], seeds=1, config=config)
     epochs = {"training.epochs": comparison.cells[-1].epochs}
     model = graphrec.train(log, config=configure(config, epochs))
 

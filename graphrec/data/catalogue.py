@@ -33,13 +33,13 @@ def with_features(
         table, titles, kinds = _read(given, name, schema, settings, known)
         if table.num_columns == 1 and titles is None:
             logger.warning(f"the {name} have no column besides their ids")
-        table = table.rename_columns(["id", *(f"{name}.{each}" for each in table.column_names[1:])])
         features = replace(
             features,
             titles=features.titles if titles is None else titles,
             kinds=features.kinds | {f"{name}.{column}": kind for column, kind in kinds.items()},
-            **{name: table if table.num_columns > 1 else None},
         )
+        if table.num_columns > 1:
+            features = replace(features, **{name: table})
     if features is log.features:
         return log
     rows = log.impressions and replace(log.impressions, features=features)

@@ -1,6 +1,7 @@
 """SQL that turns each role's column into clean values, or fails on the first bad cell."""
 
 from graphrec.data.columns import Schema, plain
+from graphrec.data.joined import LISTED
 from graphrec.data.sources import Source
 from graphrec.data.sql import identifier, literal, sql_list
 from graphrec.data.vocabulary import MISSING
@@ -23,6 +24,12 @@ def as_sql(source: Source, schema: Schema, time_format: str | None) -> str:
     where = " || ', ' || ".join(f"'{role} ' || {each}" for role, each in ids.items())
     where = f"' (' || {where} || ')'"
     for role in (role for role in schema.extras if role in text):
+        if role == "history" and _type(source, source.columns[role]).endswith("]"):
+            each = (
+                f"[{literal(LISTED)} || id FOR id IN {identifier(source.columns[role])}::VARCHAR[]]"
+            )
+            selected[role] = f"array_to_string({each}, '')"
+            continue
         if role in ("title", "type", "history"):
             selected[role] = f"nullif({text[role]}, '')"
             continue

@@ -84,7 +84,10 @@ def match_features(
     """The feature columns. None may say what became of a row, or which row it is."""
     taken: dict[str, str] = {name: role for role, name in roles.items() if role != "title"}
     outcomes: tuple[Role, ...] = ("label", "rating", "type")
-    taken |= {n: role for role in outcomes for n in names if n not in taken and is_usual(n, role)}
+    if named is None or not schema.lookup:  # in a catalogue, Action may be a genre
+        taken |= {
+            n: role for role in outcomes for n in names if n not in taken and is_usual(n, role)
+        }
     if named is not None:
         for name in (features := [_named(names, each) for each in named]):
             if taken.get(name, "time") not in ("time", *(["user"] if schema is EVENTS else [])):

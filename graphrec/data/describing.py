@@ -52,7 +52,11 @@ def item_columns(log: Interactions) -> list[str]:
         codes = _codes(rows.columns[name])  # type: ignore[index]
         by_item, by_user = _agreement(codes, items, users), _agreement(codes, users, items)
         unsure = np.isnan(by_item) or by_item > np.fmax(by_user, _WEAK)
-        if by_item > MOSTLY or (unsure and not log.has_real_negatives):
+        if (
+            name in log.features.of_items
+            or by_item > MOSTLY
+            or (unsure and not log.has_real_negatives)
+        ):
             found.append(name)
     return found
 

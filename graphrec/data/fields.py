@@ -22,6 +22,7 @@ MIN_ROWS = 2  # a value seen once is only another id
 MOSTLY = 0.9
 
 _NUMBER = r"^[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
+_THOUSANDS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
 _SEPARATORS = {"category": r"[|^;,]", "words": r"\s+", "text": r"[^\pL\pM\pN]+"}
 
 
@@ -117,6 +118,8 @@ class Fields:
 
 def as_numbers(cells: pa.Array) -> np.ndarray:
     """NaN where a cell is no number."""
+    grouped = pc.match_substring_regex(cells, _THOUSANDS)
+    cells = pc.if_else(grouped, pc.replace_substring(cells, ",", ""), cells)
     numeric = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
     numbers = pc.replace_substring(numeric, ",", ".").cast(pa.float64())
     return np.nan_to_num(numbers.to_numpy(zero_copy_only=False), nan=np.nan)

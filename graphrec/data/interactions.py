@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -37,6 +37,7 @@ class Origin:
     rows_without_labels: int = 0
     positive_when: str = ""
     type_weights: dict[str, float | None] = field(default_factory=dict)
+    settings: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +48,7 @@ class Features:
     users: pa.Table | None = None
     titles: pa.Table | None = None
     kinds: dict[str, FeatureKind] = field(default_factory=dict)
+    of_items: list[str] = field(default_factory=list)  # the log's columns that are said to be
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,7 +161,9 @@ class Interactions:
 
     def fingerprint(self) -> str:
         """Equal for logs with the same events and features, wherever they were read from."""
-        digest = xxhash.xxh3_128(f"{sorted(self.features.kinds.items())}".encode())
+        digest = xxhash.xxh3_128(
+            f"{sorted(self.features.kinds.items())}{self.features.of_items}".encode()
+        )
         arrays = [self.users.hashes(), self.items.hashes(), *self._arrays()]
         for table in filter(None, (self.rows.columns, self.features.items, self.features.users)):
             digest.update(f"{table.column_names}".encode())

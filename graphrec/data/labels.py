@@ -6,6 +6,7 @@ import re
 import duckdb
 
 from graphrec.config import ReadSettings
+from graphrec.data.cells import FEATURE
 from graphrec.data.columns import plain
 from graphrec.data.sources import Source
 from graphrec.data.sql import identifier, literal
@@ -21,6 +22,7 @@ _USUAL_TYPES: dict[float | None, str] = {
     2: "cart addtocart fav favorite favourite like wishlist addtowishlist",
     4: "buy purchase order transaction",
 }
+_NO, _YES = {"0", "-1", "false", "f", "no", "n"}, {"1", "true", "t", "yes", "y"}
 _MAX_TYPES = 50
 _SAMPLED_ROWS = 10_000
 
@@ -56,18 +58,35 @@ def check_for_hidden_labels(source: Source, unused: list[str], settings: ReadSet
     """A column of 0 and 1 under a name that we do not know may still mark the clicks."""
     if "label" in source.columns or "label" in settings.columns:
         return
-    for name in filter(lambda name: _is_binary(source, name), unused):
-        advice = f"--columns label={name} makes it the label, and --columns label= ignores it"
+    for name in (*unused, *source.features):
+        values = _some_values(source, name)
+        advice = (
+            f"--columns label={name} makes it the label, and --columns label= says there is none"
+        )
         if re.search("click|clk|label|target|^y$", plain(name)):
-            raise GraphrecError(f"column {name!r} looks like a click label; {advice}")
-        logger.warning(f"column {name!r} holds only 0 and 1, and is not used; {advice}")
+            if values and values <= _NO | _YES | set("23456789"):
+                raise GraphrecError(f"column {name!r} looks like a click label; {advice}")
+        elif name in unused and values & _NO and values <= _NO | _YES:
+            logger.warning(f"column {name!r} holds only 0 and 1, and is not used; {advice}")
 
 
-def _is_binary(source: Source, name: str) -> bool:
+def check_for_twins_of_the_label(
+    connection: duckdb.DuckDBPyConnection, source: Source, label: str
+) -> None:
+    for name in source.features:
+        column = identifier(FEATURE + name)
+        pairs = connection.sql(
+            f"SELECT {column}, {label}, count(*) FROM events GROUP BY ALL LIMIT 3"
+        )
+        values, labels, counts = zip(*pairs.fetchall(), strict=True)
+        if len(values) == len({*values}) == len({*labels}) == 2 and sum(counts) >= 20:
+            raise GraphrecError(f"{name!r} says what the label says, so it is no feature")
+
+
+def _some_values(source: Source, name: str) -> set[str]:
     cells = source.rows.limit(_SAMPLED_ROWS).project(f"lower(trim({identifier(name)}::VARCHAR))")
     values = {re.sub(r"\.0+$", "", cell) for (cell,) in cells.distinct().fetchall() if cell}
-    noes = {"0", "-1", "false", "no"}
-    return bool(values & noes) and values <= noes | {"1", "true", "yes"}
+    return values - {"nan"}
 
 
 def _type_weights(
@@ -85,10 +104,16 @@ def _type_weights(
     known = {name: weight for weight, names in _USUAL_TYPES.items() for name in names.split()}
     if {"view", "click"} <= set(map(plain, found)):
         del known["view"]  # beside clicks, a view may be an impression
-    known |= {plain(name): weight for name, weight in settings.types.items()}
-    if strangers := ", ".join(repr(name[:40]) for name in found if plain(name) not in known):
+    known |= {_key(name): weight for name, weight in settings.types.items()}
+    if strangers := ", ".join(repr(name[:40]) for name in found if _key(name) not in known):
         raise GraphrecError(f"give the event types {strangers} a weight, {advice}")
-    return {name: known[plain(name)] for name in found}
+    if absent := [name for name in settings.types if _key(name) not in map(_key, found)]:
+        logger.warning(f"no event has the type {absent[0]!r}; the log has {', '.join(found)}")
+    return {name: known[_key(name)] for name in found}
+
+
+def _key(name: str) -> str:
+    return plain(name) if any(map(str.isalpha, name)) else name.strip()
 
 
 def _require(source: Source, role: str, flag: str) -> None:

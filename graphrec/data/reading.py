@@ -1,6 +1,6 @@
 """From files and dataframes to `Interactions`."""
 
-import re
+import logging
 from dataclasses import replace
 from typing import Any
 
@@ -10,15 +10,29 @@ import pyarrow as pa
 
 from graphrec.config import FeatureKind, ReadSettings
 from graphrec.data.cells import FEATURE, as_sql
-from graphrec.data.columns import EVENTS, OCCASIONS, Schema, kinds_by_column, plain
+from graphrec.data.columns import EVENTS, OCCASIONS, Schema, kinds_by_column, match_features, plain
 from graphrec.data.impressions import Impressions
 from graphrec.data.interactions import Features, Interactions, Origin
-from graphrec.data.labels import check_for_hidden_labels, label_events, weight_sql
+from graphrec.data.joined import split_histories
+from graphrec.data.labels import (
+    check_for_hidden_labels,
+    check_for_twins_of_the_label,
+    label_events,
+    weight_sql,
+)
 from graphrec.data.ragged import Ragged
 from graphrec.data.sources import Source, blaming, database, open_sources
-from graphrec.data.sql import identifier, literal
+from graphrec.data.sql import identifier
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.errors import GraphrecError
+
+logger = logging.getLogger("graphrec")
+
+# An id's several quantities are averaged, and any other values are listed.
+_MERGED = """if(count(DISTINCT {0}) > 1 AND count(try_cast({0} AS DOUBLE)) = count({0})
+        AND bool_or(try_cast({0} AS DOUBLE) % 1 != 0),
+    round(avg(try_cast({0} AS DOUBLE)), 9)::VARCHAR, string_agg(DISTINCT {0}, '|' ORDER BY {0}))"""
+_MEANINGS = ("rating_above", "types", "features", "item_features", "kinds")
 
 
 def read(source: Any, **options: Any) -> Interactions:
@@ -42,15 +56,33 @@ def read(source: Any, **options: Any) -> Interactions:
             if not connection.sql(f"FROM events WHERE {label} LIMIT 1").fetchall():
                 cause = f", where {rule}" if rule else " of a type that counts" * bool(weights)
                 raise GraphrecError(f"no events: no row has a user and an item{cause}")
+            check_for_twins_of_the_label(connection, first, label)
             files = [each.name for each in sources]
-            origin = Origin(files, first.format, first.columns, unused, *dropped, rule, weights)
+            origin = Origin(
+                files,
+                first.format,
+                first.columns,
+                unused,
+                *dropped,
+                rule,
+                weights,
+                settings.model_dump(mode="json", exclude_defaults=True),
+            )
             log = _index(connection, origin, label, first.features)
             kinds = kinds_by_column(first.rows.columns, settings.kinds)
-            return replace(log, features=Features(kinds=kinds)).positives()
+            of_items = match_features(
+                first.rows.columns, first.columns, settings.item_features, EVENTS
+            )
+            return replace(log, features=Features(kinds=kinds, of_items=of_items)).positives()
 
 
 def as_log(source: Any, settings: ReadSettings) -> Interactions:
-    return source if isinstance(source, Interactions) else read(source, **settings.model_dump())
+    if not isinstance(source, Interactions):
+        return read(source, **settings.model_dump())
+    for key, value in settings.model_dump(mode="json", exclude_defaults=True).items():
+        if key in _MEANINGS and source.origin.settings.get(key) != value:
+            raise GraphrecError(f"this log was read without read.{key}={value}; pass it to `read`")
+    return source
 
 
 def read_table(source: Any, schema: Schema, **options: Any) -> pa.Table:
@@ -71,8 +103,14 @@ def read_lookup(
         first = _load(connection, source, settings, schema)[0]
         with blaming(first.name):
             kinds = kinds_by_column(first.rows.columns, settings.kinds)
+        used = {*first.columns.values(), *first.features}
+        if settings.features is None and (
+            unused := [n for n in first.rows.columns if n not in used]
+        ):
+            advice = f"--set {schema.ids[0]}s.features=... names the columns to use"
+            logger.warning(f"{first.name}: {', '.join(map(repr, unused))} left out; {advice}")
         columns = [identifier(FEATURE + name) for name in first.features]
-        merged = [f"string_agg(DISTINCT {each}, '|' ORDER BY {each})" for each in columns]
+        merged = [_MERGED.format(each) for each in columns]
         titled = ["arg_min(title, rowid)"] * ("title" in first.columns)
         key = identifier(schema.ids[0])
         table = connection.sql(f"""
@@ -84,7 +122,11 @@ def read_lookup(
     if titled and (title := texts.pop()).null_count < len(title):
         titles = pa.table({"id": ids, "title": title})
         kinds.setdefault(first.columns["title"], "text")
-    return pa.table([ids, *texts], ["id", *first.features]), titles, kinds
+    return (
+        pa.table([ids, *texts], ["id", *(f"{schema.ids[0]}s.{n}" for n in first.features)]),
+        titles,
+        kinds,
+    )
 
 
 def _load(
@@ -119,7 +161,7 @@ def _index(
     """Number the ids in text order, which no event's place in the file can change."""
     is_joined, timed = "history" in origin.columns, "time" in origin.columns
     if is_joined:
-        _split_histories(connection)
+        split_histories(connection)
     mentioned = {"user": "", "item": "UNION SELECT unnest(ids) FROM histories" * is_joined}
     for role in EVENTS.ids:
         connection.execute(f"""
@@ -138,8 +180,9 @@ def _index(
         numbers["weight"] = f"if({label}, {weight_sql(origin.type_weights)}, 1)"
     numbers |= {"history": "histories.code"} if is_joined else {}
     selected = ["users.code", "items.code", *numbers.values()]
-    # Where times do not tell, a longer pre-joined history is a later one.
-    clock = "time, " * timed + "len(histories.ids), histories.code, " * is_joined
+    # Where times do not tell, a longer pre-joined history is a later one; then the file decides.
+    first_seen = "min(events.rowid) OVER (PARTITION BY users.code, histories.code)"
+    clock = "time, " * timed + f"len(histories.ids), {first_seen}, " * is_joined
     table = connection.sql(f"""
         SELECT {", ".join([*selected, *(identifier(FEATURE + name) for name in features)])}
         FROM events JOIN users ON "user" = users.id JOIN items ON item = items.id
@@ -161,22 +204,6 @@ def _index(
     return Impressions(*parts) if "label" in fields else Interactions(*parts)
 
 
-def _split_histories(connection: duckdb.DuckDBPyConnection) -> None:
-    """The table `histories` of distinct cells, cut at any separator that is in no row's item."""
-    marks = [
-        re.escape(mark)
-        for mark in "^|,; []'\""
-        if not connection.execute("FROM events WHERE contains(item, ?) LIMIT 1", [mark]).fetchall()
-    ]
-    separators = literal("|".join([*marks, "\t"]))
-    connection.execute(f"""
-        CREATE TABLE histories AS
-        SELECT cell, (row_number() OVER (ORDER BY cell) - 1)::INTEGER AS code,
-            [trim(id) FOR id IN regexp_split_to_array(cell, {separators}) IF trim(id) != ''] AS ids
-        FROM (SELECT DISTINCT coalesce(history, '') AS cell FROM events)
-    """)
-
-
 def read_occasions(
     source: Any, settings: ReadSettings, features: list[str]
 ) -> tuple[pa.Table, pa.ChunkedArray | None, dict[str, pa.ChunkedArray]]:
@@ -185,7 +212,7 @@ def read_occasions(
         first = _load(connection, source, settings, replace(OCCASIONS, described=bool(features)))[0]
         rows = "FROM events"
         if "history" in first.columns:
-            _split_histories(connection)
+            split_histories(connection)
             rows = """SELECT events.* REPLACE (ids AS history) FROM events
                 JOIN histories ON coalesce(history, '') = cell ORDER BY events.rowid"""
         table = connection.sql(rows).to_arrow_table()

@@ -30,6 +30,7 @@ _MIND = r"""
         FROM read_csv({file}, auto_detect = false, sep = '\t', header = false, columns = {{
             id: 'TEXT', "user": 'TEXT', time: 'TEXT', history: 'TEXT', impressions: 'TEXT'
         }})
+        WHERE lower(time) IS DISTINCT FROM 'time'
     )
 """
 
@@ -54,7 +55,9 @@ class Source:
         schema: Schema,
     ) -> "Source":
         columns = match_columns(rows.columns, settings.columns, schema)
-        features = match_features(rows.columns, columns, settings.features, schema)
+        named = settings.features
+        named = (*(named or ()), *settings.item_features) if settings.item_features else named
+        features = match_features(rows.columns, columns, named, schema)
         return cls(name, format, rows, columns, features)
 
 

@@ -1,6 +1,6 @@
 """Holding events out, so that nothing trained can depend on them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -94,6 +94,15 @@ def hold_out_latest(log: Interactions, wanted: int) -> tuple[Interactions, HeldO
     parts[ranges(log.sequences.offsets[1:] - given, given)] = VALIDATION
     earlier = _training(log, parts)
     return earlier, _hold_out(log, earlier, parts, VALIDATION)
+
+
+def with_fewer_users(train: Interactions, share: float) -> Interactions:
+    """With the rows of a random share of its users. Indices stay, so held-out rows still fit."""
+    if share >= 1:
+        return train
+    rows, order = train.rows, np.random.default_rng(0).permutation(len(train.users))
+    kept = rows.keeping((order < max(1, share * len(order)))[rows.sequences.owners()])
+    return replace(kept.positives(), items=train.items, described=train.described)
 
 
 def _training(rows: Interactions, parts: np.ndarray) -> Interactions:

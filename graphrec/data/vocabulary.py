@@ -88,12 +88,24 @@ def as_texts(raw: Iterable[Any]) -> pa.Array:
     return pa.array(map(as_text, raw), pa.large_string())
 
 
-def as_cells(raw: Any) -> pa.Array:
-    """A feature's values as the reader gives them: text, or null where one is missing."""
+def as_cells(raw: Any, count: int) -> pa.Array:
+    """A feature's values as the reader gives them: text, or null. One value serves every row."""
     if isinstance(raw, pa.Array | pa.ChunkedArray):
-        return raw.cast(pa.large_string())
-    texts = ("|".join(map(as_text, x)) if isinstance(x, list | tuple) else as_text(x) for x in raw)
-    return pa.array([None if x in (*MISSING, "<NA>") else x for x in texts], pa.large_string())
+        if raw.type in (pa.string(), pa.large_string()):
+            return raw.cast(pa.large_string())
+        raw = raw.to_pylist()
+    texts = ("|".join(as_list(each)) for each in (raw if _is_many(raw) else [raw] * count))
+    return pa.array([text or None for text in texts], pa.large_string())
+
+
+def as_list(cell: Any) -> list[str]:
+    """A cell's values, of which it has none if it is missing."""
+    texts = map(as_text, cell if _is_many(cell) else [cell])
+    return [text for text in texts if text not in (*MISSING, "<NA>")]
+
+
+def _is_many(value: Any) -> bool:
+    return isinstance(value, Iterable) and not isinstance(value, str)
 
 
 @kernel

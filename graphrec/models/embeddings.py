@@ -1,15 +1,17 @@
 """Recipes for the built-in embeddings."""
 
 import logging
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from graphrec.data.vectors import read_vectors
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
+from graphrec.graph.domains import RESOLUTION, find_domains, graph_of_domains
 from graphrec.models.recipes import (
     DEFAULT_DIM,
     EmbeddingRecipe,
@@ -71,26 +73,43 @@ class ResAttention(Res):
 
 
 class Smooth(Penalised):
-    """Res-embedding on `smooth_graph`. It does not read `graph.*`."""
+    """Res-embedding on `smooth_graph`."""
 
     dim: PositiveInt = DEFAULT_DIM
-    neighbours: PositiveInt = 48
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
 
+    @classmethod
+    def graph_settings(cls, in_ranker: bool) -> Mapping[str, Any]:
+        # A retriever has to tell near neighbours apart, which a wide average blurs.
+        return {"window": 20, "k": 48 if in_ranker else 12}
+
     def space(self) -> Space:
-        own = {
-            "embedding.neighbours": between(8, 96),
-            "embedding.dropout": between(0, 0.4, log=False),
-        }
+        own = {"graph.k": between(8, 96), "embedding.dropout": between(0, 0.4, log=False)}
         return super().space() | own
 
     def build(self, data: TrainingData) -> ItemEmbedding:
         from graphrec.models.smoothing import smooth_graph
         from graphrec.nn.res_embedding import ResEmbedding
 
-        k, seed = self.neighbours, data.config.seed
-        graph = data.once(f"smooth {k}", lambda: smooth_graph(data.log, k, seed=seed))
+        window, k, seed = data.config.graph.window, data.config.graph.k, data.config.seed
+        graph = data.once("smooth", lambda: smooth_graph(data.log, window=window, k=k, seed=seed))
         return ResEmbedding(graph, self.dim, "weighted", dropout=self.dropout, **self.options(data))
+
+
+class Domains(Penalised):
+    """The paper's prototype, E = P·C + R, with communities of the graph as its domains."""
+
+    dim: PositiveInt = DEFAULT_DIM
+    resolution: PositiveFloat = RESOLUTION
+
+    def space(self) -> Space:
+        return super().space() | {"embedding.resolution": between(0.5, 50)}
+
+    def build(self, data: TrainingData) -> ItemEmbedding:
+        from graphrec.nn.res_embedding import ResEmbedding
+
+        domains = find_domains(data.graph, self.resolution, data.config.seed)
+        return ResEmbedding(graph_of_domains(domains), self.dim, "mean", **self.options(data))
 
 
 class FromFile(Pretrained):

@@ -35,11 +35,10 @@ _COMPARED_EVENTS = 10
 
 class EncoderRecipe(RetrieverRecipe):
     takes_embedding: ClassVar[bool] = True
-    embedding_settings: ClassVar[Mapping[str, Any]] = {"dim": 128}
+    embedding_settings: ClassVar[Mapping[str, Any]] = {"dim": 128, "dropout": 0}
     training: ClassVar[Mapping[str, Any]] = {
         "learning_rate": 2e-3,
         "negatives": 1024,
-        "patience": 4,
         "averaging": 0.5,
     }
 

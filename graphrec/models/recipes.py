@@ -52,6 +52,11 @@ class RetrieverRecipe(ModelRecipe):
 
 
 class EmbeddingRecipe(Recipe):
+    @classmethod
+    def graph_settings(cls, in_ranker: bool) -> Mapping[str, Any]:
+        """Its own defaults for `graph.*`."""
+        return {}
+
     def build(self, data: TrainingData) -> "ItemEmbedding":
         raise NotImplementedError
 

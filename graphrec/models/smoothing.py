@@ -4,12 +4,17 @@ Raw counts give a rare item a few neighbours by chance. A low-rank view of the w
 among many, and holds little trace of any one event that a model could mistake for a pattern.
 """
 
+from collections.abc import Iterable
+from typing import Any
+
 import numpy as np
 from scipy import sparse
 
 from graphrec.config import IndexSettings
 from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged
+from graphrec.data.ragged import Ragged, item_sequences
+from graphrec.data.vocabulary import Vocabulary
+from graphrec.errors import GraphrecError
 from graphrec.graph.cooccurrence import strongest_neighbours
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.graph.spectral import spectral_positions, unit
@@ -17,21 +22,35 @@ from graphrec.recall.eligible import Eligible
 from graphrec.recall.index import build_index
 from graphrec.recall.scored import Scored
 
-WINDOW, RANK = 20, 64
+RANK = 64
 _COUNTED, _HOP = 200, 32  # neighbours kept for the positions, and in each of the two hops
 _OWN_SHARE = 0.3
 _ATTRIBUTE_SHARE = 0.7
 _ROWS_PER_BLOCK = 1024
 
 
-def smooth_graph(log: Interactions, k: int = 48, *, seed: int = 0) -> InterestGraph:
+def smooth_graph(
+    events: Interactions | Iterable[Any],
+    num_items: int | None = None,
+    window: int = 20,
+    k: int = 48,
+    *,
+    seed: int = 0,
+    padding_idx: int | None = None,
+) -> InterestGraph:
     """The k largest entries in each row of (Z + 0.3·I)·N, scaled to sum to 1.
 
     Z is a wide interest graph with rows that sum to 1. N links each item to those nearest in a
-    spectral embedding of that graph, and of the items' attributes if the log has any.
+    spectral embedding of that graph, and of the items' attributes if the log has any. `events` is
+    a log, or sequences as for `InterestGraph.from_sequences`.
     """
-    size = len(log.items)
-    decay = np.tile(np.arange(1.0, WINDOW + 1) ** -0.5, (2, 1))
+    if window < 1 or k < 1:
+        raise GraphrecError(f"window and k must be at least 1, not {window} and {k}")
+    if not isinstance(log := events, Interactions):
+        sequences, num_items = item_sequences(log, num_items, padding_idx)
+        log = Interactions.of_indices(sequences, Vocabulary.counting(num_items))
+    size, reach = len(log.items), min(window, log.sequences.lengths.max(initial=1))
+    decay = np.tile(np.arange(1.0, reach + 1) ** -0.5, (2, 1))
     keys, weights = log.items.hashes(), log.fields.get("weight")
     counts = Scored(
         *strongest_neighbours(log.sequences, decay, _COUNTED, keys, seed, strengths=weights)

@@ -142,8 +142,9 @@ def _require_unpadded(sequences: Ragged) -> None:
 
 
 def _built(log: Interactions, config: Config, table: nn.Embedding) -> ItemEmbedding:
-    if "dim" in registry.embedding_recipe(config.embedding.name).model_fields:
-        config = configure({"embedding.dim": table.embedding_dim}, config)
+    recipe = registry.embedding_recipe(config.embedding.name)
+    width = {"embedding.dim": table.embedding_dim} if "dim" in recipe.model_fields else {}
+    config = configure(width, {"graph": recipe.graph_settings(in_ranker=True)}, config)
     items = config.embedding_recipe().build(TrainingData(log, config))
     if items.embedding_dim != table.embedding_dim:
         widths = f"{items.embedding_dim} wide, and the model's table {table.embedding_dim}"

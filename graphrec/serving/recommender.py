@@ -16,7 +16,7 @@ from graphrec.config import ReadSettings
 from graphrec.data.examples import Examples, Histories
 from graphrec.data.interactions import is_common
 from graphrec.data.ragged import Ragged, ranges, running_total
-from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_cells, as_texts
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_cells, as_list, as_texts
 from graphrec.errors import GraphrecError, unknown
 from graphrec.jit import in_threads
 from graphrec.models.popular import Popular
@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("graphrec")
 
 Ids = Iterable[Any]
-Context = Mapping[str, Iterable[Any]] | None
+Context = Mapping[str, Any] | None
 
 _ROWS_PER_TABLE = 1 << 16
 _PAIRS_PER_ROW = 64
@@ -90,7 +90,7 @@ class Recommender:
             rows, places = _side_by_side(rows)
             grid = np.full((len(rows), places[1].max(initial=0) + 1), UNKNOWN)
             grid[places] = candidates
-            self._context(as_texts([]), context)
+            self._context(users, context)  # to refuse any
             return self._shown(self.retriever.predict(self._after_users(rows, grid))[places])
         pairs = replace(pairs, context=self._context(users, context))
         return self._shown(self.retriever.predict(pairs)[:, 0])
@@ -210,15 +210,22 @@ class Recommender:
         return Examples(sequences, rows * known, sequences.lengths[rows] * known, candidates)
 
     def _given(self, histories: Any, count: int) -> Ragged:
-        if not isinstance(histories, pa.Array | pa.ChunkedArray):
-            texts = [as_texts(_listed(each)).to_pylist() for each in histories]
+        is_arrow = isinstance(histories, pa.Array | pa.ChunkedArray)
+        if not (is_arrow and pa.types.is_nested(histories.type)):
+            cells = histories.to_pylist() if is_arrow else histories
+            texts = [as_list(_listed(each) if isinstance(each, str) else each) for each in cells]
             histories = pa.array(texts, pa.list_(pa.string()))
         if len(lists := self.items.encode_lists(histories)) != count:
             raise GraphrecError(f"got {len(lists)} histories for {count} pairs")
         return lists.where(lists.values != UNKNOWN)
 
     def _context(self, users: pa.Array, given: Context) -> "Tokens | None":
-        columns = {name: as_cells(values) for name, values in dict(given or {}).items()}
+        columns = {
+            name if f"users.{name}" not in self.context_columns else f"users.{name}": as_cells(
+                values, len(users)
+            )
+            for name, values in (() if given is None else given.items())
+        }
         for name, column in columns.items():
             if name not in self.context_columns:
                 raise unknown(

@@ -19,14 +19,17 @@ from graphrec.evaluation.intervals import Gain, auc_gain, mean_gain
 from graphrec.evaluation.metrics import AUC
 from graphrec.evaluation.retrieval import CUTOFFS, NDCG, discounts, evaluate_placings, place
 from graphrec.models.popular import Popular
+from graphrec.report.evidence import BASELINE, Evidence
+from graphrec.report.page import check_report, write_report
 from graphrec.settings import Settings
 from graphrec.spread import Spread, in_turn
-from graphrec.training.runs import Run, RunCache, run
+from graphrec.training.runs import Run, RunCache, Task, run
 
 logger = logging.getLogger("graphrec")
 
 DEFAULT_MODEL = "din"
-BASELINE = "plain"
+
+Grid = dict[tuple[str, str], Config]  # by model and embedding
 
 
 @dataclass(frozen=True)
@@ -68,6 +71,7 @@ def compare(
     users: Any = None,
     seeds: int = 3,
     catalogue: bool = False,
+    report: str | PathLike[str] | None = None,
     config: ConfigSource = None,
     cache: str | PathLike[str] | None = None,
     spread: Spread = in_turn,
@@ -78,41 +82,112 @@ def compare(
     embedding, and a retriever with the last alone. A setting of models or embeddings applies to
     those that have it. Events are also ranked against the whole catalogue if `catalogue` is set
     or any model is a retriever. Finished runs are kept in the folder `cache`, if one is given,
-    and are not repeated. `items` and `users` are files or tables of features.
+    and are not repeated. `items` and `users` are files or tables of features. `report` is an HTML
+    file to write.
     """
     base = configure({"model": DEFAULT_MODEL}, without_defaults(config))
-    if seeds < 1:
-        raise GraphrecError(f"seeds must be at least 1, not {seeds}")
-    grid = _grid(base, _names(models) or [base.model.name], _names(embeddings))
-    catalogue = catalogue or not all(cell.is_ranker for cell in grid.values())
-    log = with_features(log, base, items, users)
-    parts = split(log, base.split)
-    for with_negatives in {cell.is_ranker for cell in grid.values()} | {not catalogue}:
-        parts.require_held_out(with_negatives)
-    task = f"{log.fingerprint()} {catalogue} {spread is in_turn}"  # workers may have other devices
-    kept = None if cache is None else RunCache(Path(cache), task)
-    configs = [configure(cell, seed=base.seed + n) for cell in grid.values() for n in range(seeds)]
-    finished = _runs(parts, configs, catalogue, kept, spread)
-    runs = {names: finished[n * seeds : (n + 1) * seeds] for n, names in enumerate(grid)}
-    events = {
-        "train": len(parts.train.rows),
-        "validation": len(parts.validation),
-        "test": len(parts.test),
-        "test_cold_users": int(parts.test.cold_users.sum()),
-        "test_cold_items": int(parts.test.cold_items.sum()),
-    }
-    cells = [_cell(model, embedding, runs, parts) for model, embedding in grid]
-    masked = not parts.train.repeats_are_common
-    return Comparison(
-        parts.kind, events, log.has_real_negatives, masked, _popularity(parts, catalogue), cells
-    )
+    grid = grid_of(base, names_in(models) or [base.model.name], names_in(embeddings))
+    bench = Bench.of(log, items, users, base, grid, seeds, catalogue, report, cache, spread)
+    runs = bench.run(bench.tasks(detailed=report is not None))
+    comparison = bench.comparison(runs)
+    bench.write(Evidence(comparison, bench.by_cell(runs), bench.parts, base))
+    return comparison
 
 
-def _names(given: Sequence[str] | None) -> list[str]:
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """A grid of configs on one split, and where their runs are done and kept."""
+
+    parts: Split
+    grid: Grid
+    seeds: int
+    catalogue: bool
+    report: Path | None
+    kept: RunCache | None
+    spread: Spread
+
+    @classmethod
+    def of(
+        cls,
+        log: Any,
+        items: Any,
+        users: Any,
+        base: Config,
+        grid: Grid,
+        seeds: int,
+        catalogue: bool,
+        report: str | PathLike[str] | None,
+        cache: str | PathLike[str] | None,
+        spread: Spread,
+    ) -> "Bench":
+        if seeds < 1:
+            raise GraphrecError(f"seeds must be at least 1, not {seeds}")
+        if page := None if report is None else Path(report):
+            check_report(page)
+        catalogue = catalogue or not all(cell.is_ranker for cell in grid.values())
+        log = with_features(log, base, items, users)
+        parts = split(log, base.split)
+        for with_negatives in {cell.is_ranker for cell in grid.values()} | {not catalogue}:
+            parts.require_held_out(with_negatives)
+        scope = (
+            f"{log.fingerprint()} {catalogue} {spread is in_turn}"  # workers' devices may differ
+        )
+        kept = None if cache is None else RunCache(Path(cache), scope)
+        return cls(parts, grid, seeds, catalogue, page, kept, spread)
+
+    def tasks(self, detailed: bool) -> dict[Any, Task]:
+        return {
+            (cell, n): Task(configure(config, seed=config.seed + n), detailed=detailed and not n)
+            for cell, config in self.grid.items()
+            for n in range(self.seeds)
+        }
+
+    def run(self, tasks: Mapping[Any, Task]) -> dict[Any, Run]:
+        """Tasks that would train the same model share a run, as detailed as any of them asks."""
+        distinct = {t.identity: t for t in sorted(tasks.values(), key=lambda task: task.detailed)}
+        runs, shared = {}, (self.parts, self.catalogue)
+        for task in distinct.values():
+            if self.kept and (finished := self.kept.get(task)):
+                logger.info(f"{task.name}: kept from an earlier run")
+                runs[task.identity] = finished
+        left = [task for task in distinct.values() if task.identity not in runs]
+        for task, finished in self.spread(_run, shared, left, ordered=False):
+            runs[task.identity] = finished
+            if self.kept:
+                self.kept.put(task, finished)
+            figures = (
+                f"{finished.metric.upper()} {finished.validation:.4f}, {finished.seconds:.0f} s"
+            )
+            logger.info(f"{task.name}: validation {figures}")
+        return {key: runs[task.identity] for key, task in tasks.items()}
+
+    def by_cell(self, runs: Mapping[Any, Run]) -> dict[tuple[str, str], list[Run]]:
+        return {cell: [runs[cell, n] for n in range(self.seeds)] for cell in self.grid}
+
+    def comparison(self, runs: Mapping[Any, Run]) -> Comparison:
+        parts, train = self.parts, self.parts.train
+        events = {
+            "train": len(train.rows),
+            "validation": len(parts.validation),
+            "test": len(parts.test),
+            "test_cold_users": int(parts.test.cold_users.sum()),
+            "test_cold_items": int(parts.test.cold_items.sum()),
+        }
+        cells = [_cell(*names, self.by_cell(runs), parts) for names in self.grid]
+        facts = (train.has_real_negatives, not train.repeats_are_common)
+        return Comparison(parts.kind, events, *facts, _popularity(parts, self.catalogue), cells)
+
+    def write(self, evidence: Evidence) -> None:
+        if self.report:
+            write_report(evidence, self.report)
+            logger.info(f"Wrote {self.report}")
+
+
+def names_in(given: Sequence[str] | None) -> list[str]:
     return given.split(",") if isinstance(given, str) else list(map(str, given or ()))
 
 
-def _grid(base: Config, models: list[str], embeddings: list[str]) -> dict[tuple[str, str], Config]:
+def grid_of(base: Config, models: list[str], embeddings: list[str]) -> Grid:
     shared = base.model_dump(exclude_unset=True, exclude={"model", "embedding"})
     grid = {}
     for model in _choices(base.model, models, registry.model_recipe):
@@ -139,27 +214,9 @@ def _choices(
     ]
 
 
-def _runs(
-    parts: Split, configs: list[Config], catalogue: bool, kept: RunCache | None, spread: Spread
-) -> list[Run]:
-    runs = {}
-    for number, config in enumerate(configs):
-        if kept and (finished := kept.get(config)):
-            logger.info(f"{config.title}, seed {config.seed}: kept from an earlier run")
-            runs[number] = finished
-    left = [(number, config) for number, config in enumerate(configs) if number not in runs]
-    for (number, config), finished in spread(_run, (parts, catalogue), left, ordered=False):
-        runs[number] = finished
-        if kept:
-            kept.put(config, finished)
-        figures = f"{finished.metric.upper()} {finished.validation:.4f}, {finished.seconds:.0f} s"
-        logger.info(f"{config.title}, seed {config.seed}: validation {figures}")
-    return [runs[number] for number in range(len(configs))]
-
-
-def _run(shared: tuple[Split, bool], task: tuple[int, Config]) -> Run:
-    (parts, catalogue), (_, config) = shared, task
-    return run(parts, config, catalogue)
+def _run(shared: tuple[Split, bool], task: Task) -> Run:
+    parts, catalogue = shared
+    return run(parts, task.config, catalogue, task.share, task.detailed)
 
 
 def _cell(

@@ -1,14 +1,17 @@
 """Training a ranker to tell positives from negatives: real ones, or else random items."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from math import ceil
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from graphrec.data.examples import Examples
 from graphrec.data.splits import HeldOut
+from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.metrics import AUC, auc
 from graphrec.models.inputs import embedding_for
@@ -17,6 +20,9 @@ from graphrec.models.recipes import TrainingData
 from graphrec.nn.weights import weights_of
 from graphrec.recall.arrays import Arrays, prefixed
 from graphrec.training.loop import Trainer
+
+# Of rows with real labels. Else the click rate of an item that training lacks would be arbitrary.
+_AS_UNKNOWN = 0.05
 
 
 class RankerTrainer(Trainer[Ranker]):
@@ -42,6 +48,9 @@ class RankerTrainer(Trainer[Ranker]):
                 events = events.with_negatives(
                     log.item_sets, log.trained_items, self.negatives, self.rng
                 )
+            else:
+                unknown = self.rng.random((len(events), 1)) < _AS_UNKNOWN
+                events = replace(events, candidates=np.where(unknown, UNKNOWN, events.candidates))
             yield events
 
     def loss(self, batch: Examples) -> Tensor:

@@ -16,15 +16,39 @@ from safetensors.numpy import save
 
 from graphrec import registry
 from graphrec.config import FILE_GROUPS, Config
-from graphrec.data.splits import Split
+from graphrec.data.splits import Split, with_fewer_users
 from graphrec.evaluation.evaluator import OF_PROBABILITIES, evaluate
 from graphrec.evaluation.metrics import AUC
 from graphrec.evaluation.retrieval import CUTOFFS, Placings, evaluate_placings, place
 from graphrec.files import checksum, replacing
 from graphrec.models.recipes import TrainingData
+from graphrec.recall.arrays import Arrays, prefixed, under
 from graphrec.training.fitting import fitter_for
 
 logger = logging.getLogger("graphrec")
+
+
+MAX_DETAILED_ITEMS = 50_000
+_NO_EFFECT = ("cli", "report", "hosts")  # packages that cannot change a run
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A config to run on a `share` of the training users. A report needs it `detailed`."""
+
+    config: Config
+    share: float = 1.0
+    detailed: bool = False
+
+    @property
+    def identity(self) -> str:
+        """Equal for tasks that train the same model."""
+        return f"{self.share:g} {self.config.model_dump_json(exclude={*FILE_GROUPS, 'device'})}"
+
+    @property
+    def name(self) -> str:
+        on = f", on {self.share:.0%} of users" * (self.share < 1)
+        return f"{self.config.title}, seed {self.config.seed}{on}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -37,6 +61,7 @@ class Run:
     validation: float
     epochs: float
     seconds: float
+    details: Arrays
 
     def metrics(self, parts: Split) -> dict[str, float]:
         metrics = evaluate(parts.test.pairs, self.scores)
@@ -48,17 +73,33 @@ class Run:
         return metrics
 
 
-def run(parts: Split, config: Config, catalogue: bool) -> Run:
-    started = time.perf_counter()
-    fitter = fitter_for(TrainingData(parts.train, config))
-    peak = fitter.fit(parts.validation)
+def run(
+    parts: Split, config: Config, catalogue: bool, share: float = 1.0, detailed: bool = False
+) -> Run:
+    started, details = time.perf_counter(), Arrays()
+    fitter = fitter_for(TrainingData(with_fewer_users(parts.train, share), config))
+    if detailed:
+        from graphrec.training.details import LossCurves, shape_of  # they need torch
+
+        peak = fitter.fit(parts.validation, [curves := LossCurves(fitter, parts)])
+        started += curves.seconds
+    else:
+        peak = fitter.fit(parts.validation)
     model = config.model_recipe().open(fitter.arrays(), config.device)
     seconds = time.perf_counter() - started
+    if detailed:
+        details = {"curves": np.reshape(curves.points, (-1, 3)), **shape_of(fitter)}
+        if model.vectors is not None:
+            counts = parts.train.item_counts
+            items = np.argsort(-counts, kind="stable")[
+                : min(MAX_DETAILED_ITEMS, (counts > 0).sum())
+            ]
+            details |= {"items": items, "vectors": model.vectors[items]}
     scores = model.predict(parts.test.pairs.examples)
     events = parts.test.events.examples
     placings = place(model, parts.train, events, max(CUTOFFS)) if catalogue else None
     assert peak.validation is not None
-    return Run(scores, placings, fitter.metric, peak.validation, peak.epoch, seconds)
+    return Run(scores, placings, fitter.metric, peak.validation, peak.epoch, seconds, details)
 
 
 @dataclass(frozen=True)
@@ -66,29 +107,36 @@ class RunCache:
     """Finished runs on one log. Other events, settings or code lead to other files."""
 
     folder: Path
-    task: str  # a digest of the log, and of what is measured
+    scope: str  # a digest of the log, and of what is measured
 
-    def get(self, config: Config) -> Run | None:
+    def get(self, task: Task) -> Run | None:
         try:
-            with safe_open(self._path(config), "numpy") as file:
+            with safe_open(self._path(task), "numpy") as file:
                 arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
                 facts = json.loads(file.metadata()["facts"])
         except (OSError, SafetensorError):
             return None
-        return Run(arrays.pop("scores"), Placings(**arrays) if arrays else None, **facts)
+        placings, details = under("placings", arrays), under("details", arrays)
+        if task.detailed and not details:
+            return None
+        return Run(
+            arrays["scores"], Placings(**placings) if placings else None, **facts, details=details
+        )
 
-    def put(self, config: Config, finished: Run) -> None:
+    def put(self, task: Task, finished: Run) -> None:
         facts = dict(vars(finished))
         placings = facts.pop("placings")
-        arrays = {"scores": facts.pop("scores"), **(vars(placings) if placings else {})}
+        arrays = {"scores": facts.pop("scores"), **prefixed("details", facts.pop("details"))}
+        arrays |= prefixed("placings", vars(placings) if placings else {})
         try:
-            with replacing(self._path(config)) as partial:
+            with replacing(self._path(task)) as partial:
                 partial.write_bytes(save(arrays, {"facts": json.dumps(facts)}))
         except OSError as error:
             logger.warning(f"this run cannot be kept for later: {error}")
 
-    def _path(self, config: Config) -> Path:
-        key = f"{self.task} {config.model_dump_json(exclude={*FILE_GROUPS, 'device'})}"
+    def _path(self, task: Task) -> Path:
+        config = task.config
+        key = f"{self.scope} {task.identity}"
         if config.takes_embedding:
             from graphrec.nn.devices import pick_device  # the other models need no torch
 
@@ -106,4 +154,4 @@ def _code() -> str:
         folders = map(Path, spec.submodule_search_locations or ())
         in_package = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
         sources += in_package or ([Path(spec.origin)] if spec.has_location and spec.origin else [])
-    return "".join(checksum(path) for path in sources if path.parent.name != "cli")
+    return "".join(checksum(path) for path in sources if path.parent.name not in _NO_EFFECT)

@@ -47,6 +47,7 @@ def train(
     elif settings.embedding.name != Config().embedding.name:
         logger.warning(f"{settings.model.name} takes no embedding")
     log = with_features(log, settings, items, users)
+    settings = configure(settings, {"read": log.origin.settings})
     if not settings.takes_embedding and (log.features.users or log.rows.columns):
         logger.warning(f"{settings.model.name} uses no features")
 

@@ -28,7 +28,7 @@ from graphrec.errors import GraphrecError
 logger = logging.getLogger("graphrec")
 
 MODEL, EMBEDDING = "model.name", "embedding.name"
-CENTRAL_LAYERS = ["res-attention", "res-gcn", "res-mean"]
+RES_VARIANTS = ["res", "res-attention"]
 _EPOCHS = "training.epochs"
 _FIXED_GROUPS = (*FILE_GROUPS, "split", "device")  # they decide the events, or the hardware
 
@@ -52,7 +52,7 @@ class Space:
                 raise GraphrecError(f"{key} cannot be searched")
             if key in self.base:
                 raise GraphrecError(f"{key} is both set and in the space; leave it out of one")
-        embeddings = [self.base[EMBEDDING]] if EMBEDDING in self.base else CENTRAL_LAYERS
+        embeddings = [self.base[EMBEDDING]] if EMBEDDING in self.base else RES_VARIANTS
         self.names = {
             MODEL: self.given.pop(MODEL, [base.model.name]),
             EMBEDDING: self.given.pop(EMBEDDING, embeddings),

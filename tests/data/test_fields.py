@@ -44,6 +44,7 @@ def test_a_number_lies_between_two_knots():
     assert_allclose(shares @ field.knots, asked.clip(numbers.min(), numbers.max()), 1e-5)
     assert_allclose(shares.sum(1), 1, 1e-6)
     assert_allclose(encode("1,25"), encode("1.25"))
+    assert_allclose(encode("1,299", "1,299.00"), encode("1299", "1299"))
     assert not encode("soon").any()
 
 

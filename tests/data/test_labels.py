@@ -33,6 +33,7 @@ def rows_of(log, examples=None):
         ("clicked", ["1", "0", "true", "0"], {}),
         ("rating", ["4", "3", "3.5", "0"], {"rating_above": 3}),
         ("event_type", ["Click", "impression", "click", "IMPRESSION"], {}),
+        ("action", ["1", "-1", "1", "-1"], {"types": {"-1": 0, "1": 1}}),
         ("action", ["buy", "view", "buy", "view"], {"types": {"view": 0}}),
     ],
 )
@@ -79,6 +80,14 @@ def test_a_label_that_is_always_one_leaves_negatives_to_be_sampled(read):
     [
         ("user,item,click_flag\na,x,0\n", {}, "'click_flag' looks like a click label"),
         ("user,item,Y\na,x,1\na,y,-1\n", {}, "--columns label=Y"),
+        ("user,item,ad_click\na,x,1\na,y,\n", {}, "looks like a click label"),
+        ("user,item,ad_clicked\na,x,Y\na,y,N\n", {}, "looks like a click label"),
+        ("user,item,clicks\na,x,2\na,y,0\n", {"features": "clicks"}, "looks like a click label"),
+        (
+            "user,item,clk,no\n" + "a,x,1,0\na,y,0,1\n" * 10,
+            {"features": "no"},
+            "what the label says",
+        ),
         ("user,item,label\na,x,0\n", {}, "no events.*where 'label' is 1"),
         ("user,item,event\na,x,poke\na,y,buy\n", {}, "event types 'poke' a weight"),
         ("user,item,event\na,x,view\na,y,click\n", {}, "event types 'view' a weight"),
@@ -140,6 +149,33 @@ def test_pre_joined_rows_in_no_known_order_are_split_by_user(read):
         72,
         (6, 2),
     )
+
+
+def test_without_times_histories_of_one_length_keep_the_files_order(read, histories_of):
+    log = read("user,item,history\na,x,z y\na,c,y x\na,b,x c\na,a,c b\n")
+    assert histories_of(log) == {"a": [*"xcba"]}
+
+
+@pytest.mark.parametrize(
+    "cell",
+    [list(np.array([1, 2])), [1.0, 2.0], [1, None, 2], np.array([1, 2]), "{1,2}", "(1,\n 2, NA)"],
+)
+def test_however_a_history_is_held_it_invents_no_item(cell, histories_of):
+    log = graphrec.read(pd.DataFrame({"user": ["a"], "item": [3], "history": [cell]}))
+    assert histories_of(log) == {"a": [*"123"]}
+
+
+def test_a_real_list_is_never_cut(histories_of):
+    past = ["Toy Story", "Ocean's, 11"]
+    log = graphrec.read(pd.DataFrame({"user": ["a"], "item": ["Up"], "history": [past]}))
+    assert histories_of(log) == {"a": [*past, "Up"]}
+
+
+def test_a_model_keeps_how_its_log_was_read(read):
+    log = read("user,item,rating\na,x,5\na,y,1\n", rating_above=3)
+    assert graphrec.train(log, "popular").config.read.rating_above == 3
+    with pytest.raises(GraphrecError, match=r"read without read\.rating_above=4"):
+        graphrec.train(log, "popular", config={"read.rating_above": 4})
 
 
 def test_ids_with_spaces_stay_whole_in_a_history(read):

@@ -1,7 +1,10 @@
 """Labels and features, from a table to a saved model's answers."""
 
+from functools import partial
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.metrics import roc_auc_score
@@ -190,10 +193,33 @@ def test_users_and_items_without_positives_upset_no_model(model, embedding):
 
 
 def test_an_id_with_several_rows_has_all_their_values():
-    long = pd.DataFrame({"item": [1, 1, 2, 1], "tag": ["b", "a", None, "b"], "name": [*"XYZW"]})
-    features = with_features(clicks(), configure({"items.features": "tag"}), long).features
-    assert features.items.to_pydict() == {"id": ["1", "2"], "items.tag": ["a|b", None]}
+    columns = {"id": ["b", "a", None, "b"], "name": [*"XYZW"], "Action": [0.5, 1, 2, 3]}
+    long = pd.DataFrame({"item": [1, 1, 2, 1], **columns})
+    features = with_features(clicks(), configure({"items.features": "id,Action"}), long).features
+    expected = {"id": ["1", "2"], "items.id": ["a|b", None], "items.Action": ["1.5", "2"]}
+    assert features.items.to_pydict() == expected
     assert features.titles["title"].to_pylist() == ["X", "Z"]
+
+
+def test_columns_can_be_said_to_describe_the_item():
+    table = shown(100)[0].assign(item=np.arange(100))
+    assert item_columns(graphrec.read(table, features="genre,slot")) == []
+    assert item_columns(graphrec.read(table, features="slot", item_features="genre")) == ["genre"]
+
+
+def test_context_and_histories_come_in_the_usual_containers():
+    log = graphrec.read(shown(500)[0], features=["slot"])
+    score = partial(graphrec.train(log, "pnn", users=USERS, config=QUICK).score, [1, 2], [3, 4])
+    expected = score(
+        context={"slot": ["top"] * 2, "users.taste": ["g1|g2"] * 2}, histories=[[], [1]]
+    )
+    for context in (
+        {"slot": "top", "taste": [np.array(["g1", "g2"])] * 2},
+        pd.DataFrame({"slot": "top", "taste": [["g1", "g2"]] * 2}),
+        {"slot": pa.array(["top"] * 2), "taste": pa.array([["g1", "g2"]] * 2)},
+    ):
+        for histories in ([None, [1.0]], pd.Series([np.nan, ["1"]]), pa.array([None, [1]])):
+            assert_array_equal(score(context=context, histories=histories), expected)
 
 
 def test_features_are_part_of_a_logs_fingerprint():

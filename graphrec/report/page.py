@@ -1,0 +1,43 @@
+"""The page itself. It loads nothing, and runs no script."""
+
+from base64 import b64encode
+from importlib.util import find_spec
+from io import BytesIO
+from pathlib import Path
+from statistics import median
+
+from graphrec.errors import GraphrecError
+from graphrec.files import check_target, replacing
+from graphrec.report.evidence import Evidence
+
+
+def check_report(path: Path) -> None:
+    """Fail now, and not after the training."""
+    if not all(map(find_spec, ("jinja2", "matplotlib", "sklearn"))):
+        raise GraphrecError("a report needs more packages; run: pip install 'graphrec[report]'")
+    if path.suffix.lower() not in (".html", ".htm"):
+        raise GraphrecError(f"{path}: a report's name ends in .html")
+    check_target(path)
+
+
+def write_report(evidence: Evidence, path: Path) -> None:
+    import jinja2
+    import matplotlib
+
+    from graphrec.report import figures
+
+    def picture(name: str) -> str | None:
+        # An embedding may be named by a file, with dollar signs in it.
+        with matplotlib.rc_context(
+            {"text.parse_math": False, "axes.formatter.use_mathtext": False}
+        ):
+            if (figure := getattr(figures, name)(evidence)) is None:
+                return None
+            figure.savefig(image := BytesIO(), format="png", dpi=140)
+        return "data:image/png;base64," + b64encode(image.getvalue()).decode()
+
+    loader = jinja2.PackageLoader(__package__, ".")
+    pages = jinja2.Environment(loader=loader, autoescape=True, undefined=jinja2.StrictUndefined)
+    page = pages.get_template("page.html").render(evidence=evidence, picture=picture, median=median)
+    with replacing(path) as partial:
+        partial.write_text(page, encoding="utf-8")

@@ -1,0 +1,95 @@
+"""The paper's experiments, on any log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from os import PathLike
+from typing import Any
+
+from graphrec.config import Config, ConfigSource, configure, without_defaults
+from graphrec.errors import GraphrecError
+from graphrec.evaluation.metrics import AUC
+from graphrec.report.evidence import Evidence, Point, Sweeps, Tightness
+from graphrec.spread import Spread, in_turn
+from graphrec.training.compare import BASELINE, DEFAULT_MODEL, Bench, Comparison, grid_of, names_in
+from graphrec.training.runs import Task
+
+EMBEDDINGS = (
+    *(BASELINE, "plain-l2", "item2vec", "node2vec"),
+    *("res-mean", "res-gcn", "res-attention", "res-domains", "res"),
+)
+PENALTIES = (0, 0.5, 2, 8, 32, 128, 512)
+SHARES = (0.1, 0.2, 0.3, 0.5, 1.0)
+_PAPERS = "res-attention"
+
+
+@dataclass(frozen=True)
+class Study:
+    """`comparison` ends with a plain table of twice the width. The sweeps have one seed."""
+
+    verdict: str
+    comparison: Comparison
+    sweeps: Sweeps
+    tightness: list[Tightness]
+
+
+def study(
+    log: Any,
+    model: str | None = None,
+    embeddings: Sequence[str] | None = None,
+    *,
+    items: Any = None,
+    users: Any = None,
+    seeds: int = 3,
+    report: str | PathLike[str] | None = None,
+    config: ConfigSource = None,
+    cache: str | PathLike[str] | None = None,
+    spread: Spread = in_turn,
+) -> Study:
+    """Compare embeddings in one ranker, and vary the residual's penalty and the amount of data.
+
+    The arguments are `compare`'s. `plain` is always among the embeddings.
+    """
+    base = configure({"model": DEFAULT_MODEL}, without_defaults(config), model=model)
+    names = list(dict.fromkeys([BASELINE, *(names_in(embeddings) or EMBEDDINGS)]))
+    grid, name = grid_of(base, [base.model.name], names), base.model.name
+    if not base.is_ranker:
+        raise GraphrecError(f"a study takes a ranker such as din; for {name}, use compare --report")
+    plain = grid[name, BASELINE]
+    wide = 2 * plain.embedding.settings["dim"]
+    grid[name, f"{BASELINE}, {wide} wide"] = configure(plain, {"embedding.dim": wide})
+    bench = Bench.of(log, items, users, base, grid, seeds, False, report, cache, spread)
+
+    kinds = [each for each in names if each == "res" or each.startswith("res-")]
+    swept = [each for each in (_PAPERS, "res") if each in kinds] or kinds[:1]
+    by_penalty = {
+        (each, l2): Task(_penalised(grid[name, each], l2), detailed=True)
+        for each in swept
+        for l2 in PENALTIES
+    }
+    by_share = {
+        (each, share): Task(grid[name, each], share=share, detailed=share == 1)
+        for each in (BASELINE, *swept)
+        for share in SHARES
+    }
+    runs = bench.run(
+        {**bench.tasks(detailed=True), **_keyed("l2", by_penalty), **_keyed("share", by_share)}
+    )
+    comparison, sweeps = bench.comparison(runs), Sweeps({}, {})
+    for each, l2 in by_penalty:
+        run = runs["l2", each, l2]
+        point = Point(run.details["residual_share"].item(), run.metrics(bench.parts)[AUC], l2)
+        sweeps.by_residual.setdefault(each, []).append(point)
+    for each, share in by_share:
+        point = Point(share, runs["share", each, share].metrics(bench.parts)[AUC], None)
+        sweeps.by_share.setdefault(each, []).append(point)
+    evidence = Evidence(comparison, bench.by_cell(runs), bench.parts, base, sweeps)
+    bench.write(evidence)
+    return Study(evidence.verdict, comparison, sweeps, evidence.tightness)
+
+
+def _penalised(config: Config, l2: float) -> Config:
+    return configure(config, {"embedding.l2": l2}).spelled_out()
+
+
+def _keyed(prefix: str, tasks: dict[Any, Task]) -> dict[Any, Task]:
+    return {(prefix, *key): task for key, task in tasks.items()}

@@ -40,6 +40,7 @@ benchmarks: .venv/.hosts .venv-peers/.installed
 	$(BIN)/python benchmarks/item2vec.py $(DATA)
 	$(BIN)/python benchmarks/node2vec.py $(DATA)
 	$(BIN)/python benchmarks/accuracy.py $(DATA)
+	$(BIN)/python benchmarks/features.py $(DATA)
 	$(BIN)/python benchmarks/recall.py $(DATA)
 	$(BIN)/python benchmarks/item_knn.py $(DATA)
 	$(BIN)/python benchmarks/sasrec.py $(DATA)

@@ -51,8 +51,8 @@ def test_each_model_brings_defaults_that_yield_to_the_users():
         config = configure(configure(values), model=model).spelled_out()
         return config.embedding.name, config.embedding.settings["dim"], config.training.negatives
 
-    assert spelled("din") == ("res-attention", 32, 1)
-    assert spelled("dssm") == ("res-attention", 128, 1024)
+    assert spelled("din") == ("res", 32, 1)
+    assert spelled("dssm") == ("res", 128, 1024)
     assert spelled("dssm", embedding="plain") == ("plain", 128, 1024)
     assert spelled("dssm", **{"embedding.dim": 32, "training.negatives": 1})[1:] == (32, 1)
 

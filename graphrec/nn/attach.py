@@ -27,6 +27,7 @@ def attach(
     padding_idx: int | None = None,
     rows: range | slice | None = None,
     reduction: Reduction = "mean",
+    retrieves: bool = False,
     ids: Iterable[Any] | None = None,
     seed: int | None = None,
     config: ConfigSource = None,
@@ -42,6 +43,7 @@ def attach(
         rows: the items' rows in a table that holds several fields. `sequences` and `padding_idx`
             then count from its start.
         reduction: whether the loss is a mean or a sum over the batch.
+        retrieves: take the defaults for a model that ranks the whole catalogue.
         ids: the items' raw ids, for embeddings that read a file.
         config: `embedding.*` and `graph.*` settings, as for `train`.
     """
@@ -60,7 +62,7 @@ def attach(
     if no_events:  # any events will do to lay the tables out
         sequences = Ragged.from_lists([[0, len(rows) - 1]])
     settings = configure(config, embedding=embedding, seed=seed)
-    items = _built(Interactions.of_indices(sequences, vocabulary), settings, table)
+    items = _built(Interactions.of_indices(sequences, vocabulary), settings, table, retrieves)
     items.padding_idx = padding_idx
     if not table.weight.requires_grad and any(each.requires_grad for each in items.parameters()):
         raise GraphrecError(f"{path} is frozen, and {settings.embedding.name} has to be trained")
@@ -141,10 +143,14 @@ def _require_unpadded(sequences: Ragged) -> None:
             raise GraphrecError(f"the sequences look padded; pass padding_idx={doubled.argmax()}")
 
 
-def _built(log: Interactions, config: Config, table: nn.Embedding) -> ItemEmbedding:
+def _built(
+    log: Interactions, config: Config, table: nn.Embedding, retrieves: bool
+) -> ItemEmbedding:
     recipe = registry.embedding_recipe(config.embedding.name)
-    width = {"embedding.dim": table.embedding_dim} if "dim" in recipe.model_fields else {}
-    config = configure(width, {"graph": recipe.graph_settings(in_ranker=True)}, config)
+    # Like the table that it replaces, it gives an item one vector, in training too.
+    suited = {"dim": table.embedding_dim, "dropout": 0}
+    own = {key: value for key, value in suited.items() if key in recipe.model_fields}
+    config = configure({"embedding": own, "graph": recipe.graph_settings(not retrieves)}, config)
     items = config.embedding_recipe().build(TrainingData(log, config))
     if items.embedding_dim != table.embedding_dim:
         widths = f"{items.embedding_dim} wide, and the model's table {table.embedding_dim}"

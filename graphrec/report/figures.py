@@ -4,7 +4,7 @@ import numpy as np
 from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import PercentFormatter
+from matplotlib.ticker import LogLocator, PercentFormatter
 from sklearn.manifold import TSNE
 
 from graphrec.graph.domains import NO_DOMAIN
@@ -51,6 +51,9 @@ def residual_scale(evidence: Evidence) -> Figure | None:
         for point in points:
             axes.annotate(f"λ={point.l2:g}", point[:2], (4, 4), textcoords="offset points", size=8)
     axes.set(xscale="log", xlabel="residual : central scale", ylabel="test AUC")
+    axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
+    axes.xaxis.set_major_formatter(lambda share, _: f"1 : {1 / share:.3g}")
+    axes.minorticks_off()
     axes.legend()
     return figure
 

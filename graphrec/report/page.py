@@ -28,9 +28,7 @@ def write_report(evidence: Evidence, path: Path) -> None:
 
     def picture(name: str) -> str | None:
         # An embedding may be named by a file, with dollar signs in it.
-        with matplotlib.rc_context(
-            {"text.parse_math": False, "axes.formatter.use_mathtext": False}
-        ):
+        with matplotlib.rc_context({"text.parse_math": False}):
             if (figure := getattr(figures, name)(evidence)) is None:
                 return None
             figure.savefig(image := BytesIO(), format="png", dpi=140)

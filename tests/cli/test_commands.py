@@ -125,3 +125,10 @@ def test_mistakes_get_a_message_and_write_nothing(cli, events, saved, command, m
     before = sorted(Path().rglob("*"))
     assert message in cli(*command.split()).status
     assert sorted(Path().rglob("*")) == before
+
+
+def test_study_prints_json_and_writes_its_report(cli, events, quickly, tmp_path):
+    flags = ["--embedding=plain-l2", "--seeds=1", "--set=training.max_epochs=0.5", "--json"]
+    found = json.loads(cli("study", events, *quickly, *flags).out)
+    assert [point[0] for point in found["sweeps"]["by_share"]["plain"]] == [0.1, 0.2, 0.3, 0.5, 1]
+    assert found["verdict"] in (tmp_path / "study.html").read_text(encoding="utf-8")

@@ -61,7 +61,7 @@ def gradients(model, loss):
 
 
 def test_it_is_the_embedding_that_one_would_build_by_hand():
-    model, table = attached(config={"graph.k": 3, **FLAT})
+    model, table = attached(None, SEQUENCES, "res-attention", config={"graph.k": 3, **FLAT})
     edges = table.items.adjacency
     assert edges.offsets.diff().max() == 3
     rows = (edges.weights.numpy(), edges.neighbours.numpy(), edges.offsets.numpy())
@@ -146,7 +146,9 @@ def test_a_model_may_change_the_vectors_in_place():
     assert_close(table.items.residual.grad[4], 0.5 * table.items.residual[4])
 
 
-@pytest.mark.parametrize("name", ["res-mean", "res-gcn", "plain-l2", "item2vec", "node2vec"])
+@pytest.mark.parametrize(
+    "name", ["res", "res-gcn", "res-domains", "plain-l2", "item2vec", "node2vec"]
+)
 @pytest.mark.parametrize("sequences", [SEQUENCES[:3], []])
 def test_a_state_dict_brings_its_graph(name, sequences):
     model, _ = attached(None, SEQUENCES, name)
@@ -162,7 +164,7 @@ def test_a_state_dict_brings_its_graph(name, sequences):
 
 
 def test_a_state_dict_of_another_embedding_is_refused():
-    with pytest.raises(GraphrecError, match=r"GCNCentral.*AttentionCentral"):
+    with pytest.raises(GraphrecError, match=r"GCNCentral.*CentralLayer"):
         attached(None, [])[0].load_state_dict(attached(None, SEQUENCES, "res-gcn")[0].state_dict())
 
 

@@ -46,7 +46,7 @@ def test_each_embedding_brings_a_space(propose, embedding):
     keys = varied(propose({"model": "pnn", "embedding": embedding}, count=4))
     assert "embedding.l2" in keys
     assert "embedding.name" not in keys
-    assert ("graph.k" in keys) == embedding.startswith("res-")
+    assert ("graph.k" in keys) == (embedding.startswith("res") and embedding != "res-domains")
     assert ("embedding.q" in keys) == (embedding == "node2vec")
 
 
@@ -59,7 +59,7 @@ def test_what_is_set_is_fixed_and_a_file_overrides_the_rest(propose, tmp_path):
     )
     first, *rest = propose({"model": "din", "embedding.dim": 5}, tmp_path / "space.yaml")
     assert {(t["embedding.dim"], t["graph.window"]) for t in (first, *rest)} == {(5, 7)}
-    assert (first["graph.k"], {t["graph.k"] for t in rest}) == (8, {3, 5})
+    assert (first["graph.k"], {t["graph.k"] for t in rest}) == (48, {3, 5})
     assert all(1e-5 <= t["training.learning_rate"] <= 1e-4 for t in rest)
     assert len({t["training.averaging"] for t in rest}) > 8
     assert {"embedding.name", "embedding.l2", "training.patience"} < varied(rest)

@@ -115,6 +115,7 @@ class _WithGraph(SequentialRecommender):
             training_sequences(config, dataset),
             padding_idx=0,
             rows=range(start, start + dataset.item_num),
+            retrieves=path != _FUSED,
             ids=dataset.field2id_token[self.ITEM_ID],
             config=configure({"seed": config["seed"]}, config["graphrec"]),
         )

@@ -41,6 +41,7 @@ def attach(
         if tables.get(each.name) == tables[feature]
     } - {None}
     defaults = {"padding_idx": paddings.pop()} if len(paddings) == 1 else {}
+    defaults["retrieves"] = hasattr(model, "user_tower")
     table = graphrec.attach(model, tables[feature], sequences, embedding, **defaults | options)
     if hasattr(trainer, "reg_loss_fn"):
         trainer.reg_loss_fn = partial(with_penalty, model, trainer.reg_loss_fn)

@@ -80,8 +80,19 @@ def config_from(flags: dict[str, Any], *defaults: dict[str, Any], **shortcuts: A
     reader = {name: flags[name] for name in _READER_FLAGS if flags.get(name) is not None}
     reader["columns"] = pairs(comma_list(flags.get("columns")), "--columns")
     reader["types"] = pairs(comma_list(flags.get("types")), "--types")
+    # A saved config's defaults go when its model changes, which must not take --set with them.
+    names = {key: name for key, name in shortcuts.items() if name is not None}
     shortcuts |= {name: flags.get(name) for name in ("seed", "split", "device")}
-    return configure(*defaults, flags.get("config"), overrides, {"read": reader}, **shortcuts)
+    return configure(
+        *defaults, flags.get("config"), names, overrides, {"read": reader}, **shortcuts
+    )
+
+
+def config_for_several(flags: dict[str, Any]) -> "Config":
+    """For a command that tries several models or embeddings, each with its own defaults."""
+    from graphrec.config import without_defaults
+
+    return config_from(flags | {"config": without_defaults(flags["config"])})
 
 
 def run_cache(folder: Path | None, fresh: bool) -> Path | None:

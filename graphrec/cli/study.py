@@ -49,7 +49,7 @@ def study(
 
     Finished runs are kept, so the same command continues after an interruption.
     """
-    settings = options.config_from(context.params)
+    settings = options.config_for_several(context.params)
     events = read_aloud(log, settings, items, users)
     with spread_over(address, gpus_per_trial, settings.device) as spread:
         found = graphrec.study(

@@ -54,9 +54,9 @@ def tune(
     What --config and --set give is held fixed.
     """
     import graphrec_ray
-    from graphrec.config import as_mapping, without_defaults
+    from graphrec.config import as_mapping
 
-    settings = options.config_from(context.params | {"config": without_defaults(config)})
+    settings = options.config_for_several(context.params)
     names = {
         "model.name": options.comma_list(model),
         "embedding.name": options.comma_list(embedding),

@@ -8,8 +8,9 @@ from typing import Annotated, Any, ClassVar
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from graphrec.data.vectors import read_vectors
-from graphrec.data.vocabulary import UNKNOWN
+from graphrec.data.interactions import Interactions
+from graphrec.data.vectors import Vectors, read_vectors
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.errors import GraphrecError
 from graphrec.graph.domains import RESOLUTION, find_domains, graph_of_domains
 from graphrec.models.recipes import (
@@ -129,12 +130,19 @@ class FromFile(Pretrained):
     def files(self) -> list[Path]:
         return [self.path]
 
-    def item_vectors(self, data: TrainingData) -> np.ndarray:
-        given, items = read_vectors(self.path), data.log.items
-        rows = given.ids.encode(items.ids)
-        if (missing := rows == UNKNOWN).all():
+    def check(self, log: Interactions) -> None:
+        self._matched(log.items)
+
+    def _matched(self, items: Vocabulary) -> tuple[Vectors, np.ndarray]:
+        given = read_vectors(self.path)
+        if ((rows := given.ids.encode(items.ids)) == UNKNOWN).all():
             theirs, ours = given.ids.ids[0].as_py(), items.ids[0].as_py()
             raise GraphrecError(f"{self.path}: its ids ({theirs!r}) match no item ({ours!r})")
+        return given, rows
+
+    def item_vectors(self, data: TrainingData) -> np.ndarray:
+        given, rows = self._matched(data.log.items)
+        missing = rows == UNKNOWN
         if missing.any():
             logger.warning(f"{self.path} lacks {missing.sum():,} items; they start at the mean")
         return np.where(missing[:, None], np.float32("nan"), given.values[rows])

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
+from graphrec.data.interactions import Interactions
 from graphrec.errors import GraphrecError
 from graphrec.graph.network import Network
 from graphrec.graph.training_data import TrainingData
@@ -59,6 +60,9 @@ class EmbeddingRecipe(Recipe):
 
     def build(self, data: TrainingData) -> "ItemEmbedding":
         raise NotImplementedError
+
+    def check(self, log: Interactions) -> None:
+        """Refuse now what would fail in `build`, before other runs have taken their time."""
 
     def files(self) -> list[Path]:
         """The files that it reads. When one changes, `compare` repeats its runs."""

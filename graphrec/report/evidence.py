@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -26,7 +26,8 @@ _MIN_BAND_ROWS = 50
 _SAMPLE_ITEMS, _NEIGHBOURS = 6, 4
 
 
-class Point(NamedTuple):
+@dataclass(frozen=True)
+class Point:
     x: float
     auc: float
     l2: float | None
@@ -73,6 +74,16 @@ class Evidence:
 
     @property
     def verdict(self) -> str:
+        best, floor = self.best, self.comparison.popularity[self.best.metric]
+        remarks = [self._finding]
+        if floor > best.metrics[best.metric]:
+            remarks.append(f"Yet popularity alone scores higher, {floor:.4f}.")
+        if any(cell.metric != best.metric for cell in self.comparison.cells):
+            remarks.append("Retrievers are judged by another metric, in the table.")
+        return " ".join(remarks)
+
+    @property
+    def _finding(self) -> str:
         best, metric = self.best, self.best.metric.upper()
         winner = f"{best.embedding} in {best.model}" if best.embedding else best.model
         figure = f"test {metric} {best.metrics[best.metric]:.4f}"
@@ -81,7 +92,7 @@ class Evidence:
                 f"Keep the plain table: nothing beat it in {best.model} on validation ({figure})."
             )
         if best.gain is None:
-            return f"{winner} did best on validation, with {figure}; it met no plain table."
+            return f"{winner} did best on validation, with {figure}; no gain was measured."
         gain, seeds = best.gain, len(best.by_seed)
         sources = f"users and {seeds} seeds" if seeds > 1 else "users, with one seed"
         interval = f"95% interval {gain.low:+.4f} to {gain.high:+.4f}, over {sources}"

@@ -46,10 +46,12 @@ def residual_scale(evidence: Evidence) -> Figure | None:
         return None
     figure, (axes,) = _panels(1)
     for name, points in evidence.sweeps.by_residual.items():
-        scales, scores, _ = zip(*points, strict=True)
+        scales, scores = zip(*((each.x, each.auc) for each in points), strict=True)
         axes.plot(scales, scores, "o-", label=name, color=_colour(evidence, name))
         for point in points:
-            axes.annotate(f"λ={point.l2:g}", point[:2], (4, 4), textcoords="offset points", size=8)
+            axes.annotate(
+                f"λ={point.l2:g}", (point.x, point.auc), (4, 4), textcoords="offset points", size=8
+            )
     axes.set(xscale="log", xlabel="residual : central scale", ylabel="test AUC")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(lambda share, _: f"1 : {1 / share:.3g}")
@@ -63,7 +65,7 @@ def amount_of_data(evidence: Evidence) -> Figure | None:
         return None
     figure, (axes,) = _panels(1)
     for name, points in evidence.sweeps.by_share.items():
-        shares, scores, _ = zip(*points, strict=True)
+        shares, scores = zip(*((each.x, each.auc) for each in points), strict=True)
         axes.plot(shares, scores, "o-", label=name, color=_colour(evidence, name))
     axes.xaxis.set_major_formatter(PercentFormatter(1))
     axes.set(xlabel="training users kept", ylabel="test AUC")

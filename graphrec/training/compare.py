@@ -129,6 +129,8 @@ class Bench:
         parts = split(log, base.split)
         for with_negatives in {cell.is_ranker for cell in grid.values()} | {not catalogue}:
             parts.require_held_out(with_negatives)
+        for cell in grid.values():
+            cell.embedding_recipe().check(parts.train)
         scope = (
             f"{log.fingerprint()} {catalogue} {spread is in_turn}"  # workers' devices may differ
         )

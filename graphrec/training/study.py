@@ -2,12 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from math import inf
 from os import PathLike
 from typing import Any
 
 from graphrec.config import Config, ConfigSource, configure, without_defaults
+from graphrec.data.examples import Examples
+from graphrec.data.splits import with_fewer_users
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.metrics import AUC
+from graphrec.models.embeddings import Domains, Res, Smooth
 from graphrec.report.evidence import Evidence, Point, Sweeps, Tightness
 from graphrec.spread import Spread, in_turn
 from graphrec.training.compare import BASELINE, DEFAULT_MODEL, Bench, Comparison, grid_of, names_in
@@ -59,17 +63,20 @@ def study(
     grid[name, f"{BASELINE}, {wide} wide"] = configure(plain, {"embedding.dim": wide})
     bench = Bench.of(log, items, users, base, grid, seeds, False, report, cache, spread)
 
-    kinds = [each for each in names if each == "res" or each.startswith("res-")]
+    kinds = [
+        n for n in names if isinstance(grid[name, n].embedding_recipe(), Res | Smooth | Domains)
+    ]
     swept = [each for each in (_PAPERS, "res") if each in kinds] or kinds[:1]
     by_penalty = {
         (each, l2): Task(_penalised(grid[name, each], l2), detailed=True)
         for each in swept
         for l2 in PENALTIES
     }
+    shares = [s for s in SHARES if Examples.for_training(with_fewer_users(bench.parts.train, s))]
     by_share = {
         (each, share): Task(grid[name, each], share=share, detailed=share == 1)
         for each in (BASELINE, *swept)
-        for share in SHARES
+        for share in shares
     }
     runs = bench.run(
         {**bench.tasks(detailed=True), **_keyed("l2", by_penalty), **_keyed("share", by_share)}
@@ -78,7 +85,8 @@ def study(
     for each, l2 in by_penalty:
         run = runs["l2", each, l2]
         point = Point(run.details["residual_share"].item(), run.metrics(bench.parts)[AUC], l2)
-        sweeps.by_residual.setdefault(each, []).append(point)
+        if 0 < point.x < inf:  # a graph with no edges has no central vectors
+            sweeps.by_residual.setdefault(each, []).append(point)
     for each, share in by_share:
         point = Point(share, runs["share", each, share].metrics(bench.parts)[AUC], None)
         sweeps.by_share.setdefault(each, []).append(point)

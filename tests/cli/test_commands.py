@@ -130,5 +130,12 @@ def test_mistakes_get_a_message_and_write_nothing(cli, events, saved, command, m
 def test_study_prints_json_and_writes_its_report(cli, events, quickly, tmp_path):
     flags = ["--embedding=plain-l2", "--seeds=1", "--set=training.max_epochs=0.5", "--json"]
     found = json.loads(cli("study", events, *quickly, *flags).out)
-    assert [point[0] for point in found["sweeps"]["by_share"]["plain"]] == [0.1, 0.2, 0.3, 0.5, 1]
+    assert [point["x"] for point in found["sweeps"]["by_share"]["plain"]] == [0.1, 0.2, 0.3, 0.5, 1]
     assert found["verdict"] in (tmp_path / "study.html").read_text(encoding="utf-8")
+
+
+def test_a_setting_outlives_the_saved_defaults_that_it_equals(cli, events, model, tmp_path):
+    (tmp_path / "saved.yaml").write_text(model.config.model_dump_json())
+    flags = ["--config=saved.yaml", "--embedding=res-gcn", "--set=graph.k=48", "--json"]
+    config = json.loads(cli("train", events, "-o", "other", *flags).out)["config"]
+    assert config["graph"] == {"window": 2, "k": 48}

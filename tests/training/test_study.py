@@ -1,4 +1,4 @@
-from dataclasses import replace
+from dataclasses import astuple, replace
 from html.parser import HTMLParser
 from types import SimpleNamespace
 
@@ -62,7 +62,9 @@ def test_a_study_continues_where_it_stopped_and_reports(log, quick, tmp_path):
 
     cells = {cell.embedding: cell.metrics["auc"] for cell in found.comparison.cells}
     assert list(cells) == ["plain", "res-attention", "plain, 16 wide"]
-    scales, _, penalties = zip(*found.sweeps.by_residual["res-attention"], strict=True)
+    scales, _, penalties = zip(
+        *map(astuple, found.sweeps.by_residual["res-attention"]), strict=True
+    )
     assert sorted(penalties) == list(penalties) and scales[0] > 10 * scales[-1]
     least, *_, whole = found.sweeps.by_share["res-attention"]
     assert least.auc < whole.auc == cells["res-attention"]
@@ -117,7 +119,10 @@ def test_the_verdict_is_picked_on_validation_and_says_how_sure_it_is(validation,
     plain = Cell("din", "plain", {"auc": 0.7}, "auc", [0.7], None, None, 0.7, 1, 1)
     res = replace(plain, embedding="res", metrics={"auc": 0.9}, gain=gain, validation=validation)
     runs = {("din", "plain"): [], ("din", "res"): []}
-    assert verdict in Evidence(SimpleNamespace(cells=[plain, res]), runs, None, None).verdict
+    for floor in (0.5, 0.95):
+        comparison = SimpleNamespace(cells=[plain, res], popularity={"auc": floor})
+        found = Evidence(comparison, runs, None, None).verdict
+        assert verdict in found and ("popularity" in found) == (floor == 0.95)
 
 
 def test_auc_by_popularity_is_among_items_of_one_band(log):
@@ -140,3 +145,9 @@ def test_auc_by_popularity_is_among_items_of_one_band(log):
 def test_a_study_is_refused_before_it_reads_anything(options, cause):
     with pytest.raises(GraphrecError, match=cause):
         graphrec.study("no such file", **options)
+
+
+def test_a_file_of_vectors_is_checked_before_any_run(log, tmp_path):
+    (tmp_path / "res-own.txt").write_text("1 2\nstranger 1 0\n")
+    with pytest.raises(GraphrecError, match="match no item"):
+        graphrec.study(log, "pnn", ["res", tmp_path / "res-own.txt"], spread=None)

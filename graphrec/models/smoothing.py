@@ -85,9 +85,10 @@ def _nearest(positions: np.ndarray) -> Scored:
     def anything(queries: np.ndarray) -> Eligible:
         return Eligible(Ragged.from_matrix(np.empty((len(queries), 0), np.int32)))
 
+    count = min(_HOP, max(4, len(positions) // 50))  # a small catalogue has small domains
     sample = positions[:: 1 + len(positions) // 200]
     index = build_index(positions, IndexSettings(recall=0.8), sample, anything(sample))
     blocks = np.split(positions, range(_ROWS_PER_BLOCK, len(positions), _ROWS_PER_BLOCK))
-    found = Scored.stacked(*(index.search(block, _HOP, anything(block)) for block in blocks))
+    found = Scored.stacked(*(index.search(block, count, anything(block)) for block in blocks))
     found = found.where(found.scores > 1e-3)
     return Scored(found.items, np.ones_like(found.scores)).normalised()

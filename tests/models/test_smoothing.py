@@ -22,7 +22,7 @@ def test_it_is_the_documented_product():
     positions = vectors * values**2
     positions /= np.linalg.norm(positions, axis=1, keepdims=True)
     cosines = positions @ positions.T
-    N = (cosines >= np.sort(cosines)[:, -32, None]) & (cosines > 1e-3)
+    N = (cosines >= np.sort(cosines)[:, -4, None]) & (cosines > 1e-3)
     product = (Z / Z.sum(1, keepdims=True) + 0.3 * np.eye(size)) @ (N / N.sum(1, keepdims=True))
     found = graphrec.smooth_graph(sequences, size, k=size).to_scipy().toarray()
     np.testing.assert_allclose(found, product / 1.3, atol=1e-4)

@@ -14,7 +14,7 @@ from graphrec.training.fitting import fitter_for
 
 
 def test_scores_are_those_of_the_network_that_was_trained(log, quick):
-    config = configure(quick, {"training.epochs": 1}, device="cpu")
+    config = configure(quick, {"training.epochs": 1}, device="cpu").spelled_out()
     trainer, users = fitter_for(TrainingData(log, config)), np.arange(20)
     trainer.fit()
     rows = Examples(log.sequences, users, log.sequences.lengths[users], users[:, None] * 3)

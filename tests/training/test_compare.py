@@ -59,11 +59,11 @@ def test_cells_hold_means_spreads_and_paired_gains(log, quick):
 def test_an_interrupted_comparison_continues(log, quick, tmp_path, monkeypatch):
     started, run = [], comparing.run
 
-    def interrupted_once(parts, config, catalogue):
+    def interrupted_once(parts, config, *how):
         started.append(config.seed)
         if started == [0, 1]:
             raise KeyboardInterrupt
-        return run(parts, config, catalogue)
+        return run(parts, config, *how)
 
     def aucs(log=log, cache=tmp_path, **changes):
         config = configure(quick, changes, device="cpu")

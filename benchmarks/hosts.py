@@ -64,14 +64,14 @@ def speed(log: graphrec.Interactions, name: str) -> None:
 
 
 def next_item(log: graphrec.Interactions) -> None:
-    """RecBole's own split, early stopping and evaluation over the whole catalogue."""
+    """RecBole's own split, early stopping and evaluation. On a CPU, Beauty would take an hour."""
     settings = {
         "hidden_size": 64,
         "learning_rate": RATES[0],
         "train_neg_sample_args": None,
         "valid_metric": "NDCG@10",
         "metrics": ["Hit", "NDCG"],
-        "stopping_step": 1,
+        "stopping_step": 2,
     }
     for embedding in (None, OURS):
         trainer, training, validation, test = recbole_run(
@@ -98,7 +98,7 @@ def main() -> None:
                 for name in asked.host or HOSTS:
                     measure(log, name)
         if asked.only in (None, "next-item"):
-            next_item(log)
+            next_item(graphrec.read(events_of(asked.data, "lastfm")))
 
 
 if __name__ == "__main__":

@@ -45,7 +45,9 @@ def main() -> None:
     logging.getLogger("graphrec").setLevel(logging.INFO)
     log = graphrec.Simulator(events=6_000_000, items=1_030_000, domains=10_000).log()
     print(log, flush=True)
-    pipeline = graphrec.train(log, device="cpu", config={"training.epochs": 1})
+    pipeline = graphrec.train(
+        log, None, "res-attention", device="cpu", config={"training.epochs": 1}
+    )
     users = np.random.default_rng(1).choice(len(log.users), CALLS, replace=False)
     time_calls(pipeline, users, 10)
     for name in pipeline.config.model.settings["retrievers"]:

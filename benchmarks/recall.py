@@ -4,7 +4,6 @@ from harness import compared, data_folder, describe_machine, events_of, report
 
 import graphrec
 from graphrec import registry
-from graphrec.config import Config
 
 # The best published figures found for ids alone; docs/results.md has their sources.
 PUBLISHED = {
@@ -13,7 +12,7 @@ PUBLISHED = {
     "lastfm": {"ndcg@10": 0.0435, "hr@10": 0.0807},
     "ml-1m": {"ndcg@10": 0.1893, "hr@10": 0.3294},
 }
-DEFAULTS = Config()
+EMBEDDING = "res-attention"
 
 
 def show(log: graphrec.Interactions, model: str, embedding: str, split: str) -> None:
@@ -28,7 +27,7 @@ def main() -> None:
     describe_machine()
     for name, targets in PUBLISHED.items():
         log, seeds = graphrec.read(events_of(data, name)), 1 if name == "ml-1m" else 3
-        cell = compared(log, DEFAULTS.model.name, DEFAULTS.embedding.name, {}, seeds)
+        cell = compared(log, "pipeline", EMBEDDING, {}, seeds)
         for metric, target in targets.items():
             report(f"{name}, {metric}", cell.metrics[metric], "≥", target)
 
@@ -39,11 +38,12 @@ def main() -> None:
         for embedding in ("plain", "res-attention")[: 1 + learned]:
             show(beauty, model, embedding, "last")
     show(beauty, "vectors", "item2vec", "last")
+    show(beauty, "pipeline", "res", "last")
 
     print("ml-latest-small, split by time, one seed")
     ratings = graphrec.read(data / "ml-latest-small" / "ratings.csv")
     for model in ("popular", "graph", "dssm", "sasrec", "pipeline"):
-        show(ratings, model, DEFAULTS.embedding.name, "time")
+        show(ratings, model, EMBEDDING, "time")
 
 
 if __name__ == "__main__":

@@ -16,6 +16,8 @@ from harness import data_folder, describe_machine, events_of, report
 
 from graphrec.jit import in_threads
 
+VARIANTS = "res-attention,res-gcn,res-mean"
+FIXED = {"training.averaging": 0, "training.patience": 8}
 ALONE = """
 import json, sys
 import graphrec
@@ -44,6 +46,7 @@ def main() -> None:
     describe_machine()
     with tempfile.TemporaryDirectory() as folder:
         command = ["tune", log, "-o", folder, "--model=din", "--json"]
+        command += [f"--embedding={VARIANTS}", *(f"--set={k}={v}" for k, v in FIXED.items())]
         started = time.time()
         search = json.loads(subprocess.check_output([sys.executable, "-m", "graphrec", *command]))
         whole = time.time() - started
@@ -52,7 +55,7 @@ def main() -> None:
     print(f"defaults {trials[0]['score']:.4f}; test AUC {search['test']['auc']:.4f}; {whole:.0f} s")
 
     def alone(trial: dict) -> float:
-        command = [sys.executable, "-c", ALONE, log, json.dumps(trial["settings"])]
+        command = [sys.executable, "-c", ALONE, log, json.dumps(FIXED | trial["settings"])]
         one_thread = {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
         return float(subprocess.check_output(command, env=os.environ | one_thread))
 

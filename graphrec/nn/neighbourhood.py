@@ -44,6 +44,6 @@ class Adjacency(nn.Module):
 
 def _make_room(adjacency: Adjacency, state: dict[str, Tensor], prefix: str, *_: object) -> None:
     """A saved graph takes the place of this one, however many edges it has."""
-    for name in ("neighbours", "weights"):
+    for name in ("offsets", "neighbours", "weights"):
         if (saved := state.get(prefix + name)) is not None:
             setattr(adjacency, name, getattr(adjacency, name).new_empty(saved.shape))

@@ -61,6 +61,7 @@ class ResEmbedding(ItemEmbedding):
         self.dropout = Dropout(dropout)
         self.basis = self.new_table(graph.num_nodes)
         self.residual = self.new_table(graph.num_items)
+        self.register_load_state_dict_pre_hook(_make_room)
 
     def vectors(self, items: Tensor) -> Tensor:
         return self.dropout(self._exact(items))
@@ -81,3 +82,10 @@ class ResEmbedding(ItemEmbedding):
 
     def penalised(self, items: Tensor) -> Tensor:
         return self.rows(self.residual, items)
+
+
+def _make_room(items: ResEmbedding, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """A saved graph may have another number of nodes beyond the items, such as domains."""
+    saved = state.get(f"{prefix}basis", items.basis)
+    if len(saved) != len(items.basis):
+        items.basis.data = items.basis.new_empty(len(saved), items.embedding_dim)

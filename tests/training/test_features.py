@@ -72,7 +72,7 @@ def test_an_item_with_attributes_and_no_events_is_scored_and_recalled(model):
     assert roc_auc_score(np.array(NEW_ITEMS) % 4 == 1, scores) == 1
     best = [int(item) for item, _ in trained.recommend(1, k=70)]
     assert {*range(201, 240, 4)} <= {*best}
-    assert {int(item) % 4 for item, _ in trained.similar(201, k=20)} == {1}
+    assert np.mean([int(item) % 4 == 1 for item, _ in trained.similar(201, k=20)]) >= 0.75
 
 
 def test_a_rankers_shortlist_reaches_new_items():

@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from graphrec.data.reading import read
     from graphrec.data.simulator import Simulator
     from graphrec.data.vectors import Vectors, read_vectors
+    from graphrec.exporting.export import export
     from graphrec.graph.domains import find_domains
     from graphrec.graph.interest_graph import InterestGraph
     from graphrec.graph.network import Network, read_edges
@@ -22,6 +23,8 @@ if TYPE_CHECKING:
     from graphrec.training.embed import embed
     from graphrec.training.study import study
     from graphrec.training.train import train
+    from graphrec.training.update import update
+    from graphrec.web.server import serve
 
 __version__ = "0.1.0.dev0"
 __all__ = [
@@ -37,15 +40,18 @@ __all__ = [
     "attach",
     "compare",
     "embed",
+    "export",
     "find_domains",
     "freeze",
     "load",
     "read",
     "read_edges",
     "read_vectors",
+    "serve",
     "smooth_graph",
     "study",
     "train",
+    "update",
 ]
 
 # Imported on first use: torch and PyG take seconds, and many callers need neither.
@@ -61,15 +67,18 @@ _MODULES = {
     "attach": "nn.attach",
     "compare": "training.compare",
     "embed": "training.embed",
+    "export": "exporting.export",
     "find_domains": "graph.domains",
     "freeze": "nn.attach",
     "load": "serving.recommender",
     "read": "data.reading",
     "read_edges": "graph.network",
     "read_vectors": "data.vectors",
+    "serve": "web.server",
     "smooth_graph": "models.smoothing",
     "study": "training.study",
     "train": "training.train",
+    "update": "training.update",
 }
 
 

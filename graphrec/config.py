@@ -60,6 +60,7 @@ class ReadSettings(Settings):
 class GraphSettings(Settings):
     window: PositiveInt = 2
     k: PositiveInt = 8
+    half_life: PositiveFloat | None = None
 
 
 class TrainingSettings(Settings):
@@ -71,6 +72,14 @@ class TrainingSettings(Settings):
     patience: PositiveInt = 4
     averaging: Annotated[float, Field(ge=0, lt=1)] = 0
     id_dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
+
+
+class UpdateSettings(Settings):
+    """Fine-tuning: so many passes over the new events, each with `replay` old ones."""
+
+    epochs: PositiveFloat = 1
+    replay: NonNegativeFloat = 0.25
+    pace: PositiveFloat = 1  # a factor on the learning rate
 
 
 class IndexSettings(Settings):
@@ -108,6 +117,7 @@ class Config(Settings):
     users: ReadSettings = ReadSettings()
     graph: GraphSettings = GraphSettings()
     training: TrainingSettings = TrainingSettings()
+    update: UpdateSettings = UpdateSettings()
     index: IndexSettings = IndexSettings()
     split: SplitKind = "auto"
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0

@@ -1,6 +1,7 @@
 """The error that users can act on."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -14,3 +15,13 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> GraphrecError:
     nearest = get_close_matches(name, choices, n=1, cutoff=0.7)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
     return GraphrecError(f"unknown {kind} {name!r}; {hint}")
+
+
+@contextmanager
+def needs_extra(extra: str) -> Iterator[None]:
+    """Around imports that the core does not install."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        advice = f"install graphrec with its extra {extra!r}, as in pip install '.[{extra}]'"
+        raise GraphrecError(f"this needs {error.name}: {advice}") from None

@@ -2,15 +2,21 @@
 
 import os
 import secrets
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import xxhash
 
 from graphrec.errors import GraphrecError
 
+if TYPE_CHECKING:
+    import numpy as np
+
 PARTIAL_PREFIX = ".graphrec-partial-"
+_ABANDONED_SECONDS = 3600
 
 
 @contextmanager
@@ -19,7 +25,12 @@ def replacing(path: Path) -> Iterator[Path]:
     path = path.expanduser().resolve()
     check_target(path)
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f"{PARTIAL_PREFIX}{secrets.token_hex(4)}{path.suffix}")
+    stem = f"{PARTIAL_PREFIX}{xxhash.xxh32_hexdigest(os.fsencode(path.name))}-"
+    for left in path.parent.glob(f"{stem}*"):  # by a writer of this file that was killed
+        with suppress(OSError):
+            if time.time() - left.stat().st_mtime > _ABANDONED_SECONDS:
+                left.unlink()
+    partial = path.with_name(f"{stem}{secrets.token_hex(4)}{path.suffix}")
     try:
         yield partial
         flush(partial)
@@ -49,6 +60,28 @@ def flush(path: Path) -> None:
             os.fsync(descriptor)
         finally:
             os.close(descriptor)
+
+
+def write_arrays(arrays: "dict[str, np.ndarray]", path: Path) -> None:
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
+
+    try:
+        save_file(
+            {
+                name: each if each.flags.c_contiguous else each.copy()
+                for name, each in arrays.items()
+            },
+            path,
+        )
+    except SafetensorError as error:
+        raise OSError(f"cannot write {path}: {error}") from None
+
+
+def read_arrays(path: Path) -> "dict[str, np.ndarray]":
+    from safetensors.numpy import load_file
+
+    return load_file(path)
 
 
 def checksum(path: Path) -> str:

@@ -53,6 +53,7 @@ def recommend(
     folder: options.ModelFolder,
     user: Annotated[str | None, Option(help="A user of the log.")] = None,
     history: Annotated[str | None, Option(help="A comma list of items, oldest first.")] = None,
+    recent: Annotated[str | None, Option(help="Items that follow the user's own.")] = None,
     all_users: Annotated[bool, Option("--all-users", help="Every user of the log.")] = False,
     k: options.Count = 10,
     seen: Annotated[
@@ -85,8 +86,8 @@ def recommend(
         raise GraphrecError("give one of --user, --history and --all-users")
     if address and not all_users:
         raise GraphrecError("--address takes --all-users")
-    if (explain or occasion) and all_users:
-        raise GraphrecError("--explain and --context take one --user or --history")
+    if (explain or occasion or recent) and all_users:
+        raise GraphrecError("--explain, --context and --recent take one --user or --history")
     for source in (allow_file or []) + (block_file or []):
         options.protect_input(str(source), output)
     model = _open(context, "cpu" if address else device or "auto")
@@ -110,7 +111,14 @@ def recommend(
     had = None if history is None else options.comma_list(history)
     now = options.pairs(options.comma_list(occasion), "--context")
     best = model.recommend(
-        user, history=had, k=k, include_seen=seen, explain=explain, context=now, **filters
+        user,
+        history=had,
+        recent=options.comma_list(recent),
+        k=k,
+        include_seen=seen,
+        explain=explain,
+        context=now,
+        **filters,
     )
     are_counts = any(each.popular for each in best)
     remark(meaning_of_scores(model.summary.gives_probabilities and not are_counts))

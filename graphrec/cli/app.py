@@ -8,7 +8,7 @@ import sys
 import typer
 
 from graphrec import __version__
-from graphrec.cli import answering, data, embedding, plugins, study, training, tuning
+from graphrec.cli import answering, data, embedding, plugins, production, study, training, tuning
 from graphrec.errors import GraphrecError
 
 app = typer.Typer(
@@ -28,6 +28,9 @@ for command in (
     answering.score,
     answering.recommend,
     answering.similar,
+    production.update,
+    production.export,
+    production.serve,
     embedding.embed,
     plugins.plugins,
     data.fetch,

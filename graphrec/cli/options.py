@@ -65,9 +65,24 @@ _READER_FLAGS = ("sep", "header", "encoding", "format", "time_format", "rating_a
 
 def config_from(flags: dict[str, Any], *defaults: dict[str, Any], **shortcuts: Any) -> "Config":
     """The config that a command's parsed flags describe: its file, then --set, then the rest."""
+    from graphrec.config import configure
+
+    # A saved config's defaults go when its model changes, which must not take --set with them.
+    names = {key: name for key, name in shortcuts.items() if name is not None}
+    return configure(*defaults, flags.get("config"), names, _flagged(flags), **shortcuts)
+
+
+def settings_from(flags: dict[str, Any]) -> dict[str, Any]:
+    """The same by dotted keys, for a command whose defaults are a saved model's."""
+    from graphrec.config import flat
+
+    return flat(flags.get("config")) | _flagged(flags)
+
+
+def _flagged(flags: dict[str, Any]) -> dict[str, Any]:
     import yaml
 
-    from graphrec.config import configure
+    from graphrec.config import flat
 
     overrides = {}
     for key, text in pairs(flags.get("overrides") or [], "--set").items():
@@ -80,12 +95,8 @@ def config_from(flags: dict[str, Any], *defaults: dict[str, Any], **shortcuts: A
     reader = {name: flags[name] for name in _READER_FLAGS if flags.get(name) is not None}
     reader["columns"] = pairs(comma_list(flags.get("columns")), "--columns")
     reader["types"] = pairs(comma_list(flags.get("types")), "--types")
-    # A saved config's defaults go when its model changes, which must not take --set with them.
-    names = {key: name for key, name in shortcuts.items() if name is not None}
-    shortcuts |= {name: flags.get(name) for name in ("seed", "split", "device")}
-    return configure(
-        *defaults, flags.get("config"), names, overrides, {"read": reader}, **shortcuts
-    )
+    own = {name: flags[name] for name in ("seed", "split", "device") if flags.get(name) is not None}
+    return flat(overrides) | flat({"read": reader}) | own
 
 
 def config_for_several(flags: dict[str, Any]) -> "Config":

@@ -25,6 +25,9 @@ def train(
     output: Annotated[Path, Option("--output", "-o", help="A new folder, or a model to replace.")],
     model: Annotated[str | None, Option(help=f"{_MODELS} By default the first.")] = None,
     embedding: Annotated[str | None, Option(help=f"{_EMBEDDINGS} By default the first.")] = None,
+    resume: Annotated[
+        bool, Option("--resume", help="Go on from the last checkpoint in DIR.")
+    ] = False,
     items: options.Items = None,
     users: options.Users = None,
     seed: options.Seed = None,
@@ -51,8 +54,12 @@ def train(
 
     settings = options.config_from(context.params, model=model, embedding=embedding)
     check_destination(output)
-    trained = graphrec.train(read_aloud(log, settings.spelled_out(), items, users), config=settings)
-    trained.save(output)
+    trained = graphrec.train(
+        read_aloud(log, settings.spelled_out(), items, users),
+        config=settings,
+        output=output,
+        resume=resume,
+    )
     remark(meaning_of_scores(trained.summary.gives_probabilities))
     summary = trained.summary
     if as_json:

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from graphrec.config import Config, ReadSettings
 from graphrec.data.columns import ITEMS, USERS, Schema
-from graphrec.data.interactions import Interactions
+from graphrec.data.interactions import Features, Interactions
 from graphrec.data.reading import as_log, read_lookup
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, picked
 from graphrec.errors import GraphrecError
@@ -44,6 +44,34 @@ def with_features(
         return log
     rows = log.impressions and replace(log.impressions, features=features)
     return replace(log, features=features, impressions=rows)
+
+
+def amended(
+    features: Features, titles: pa.Table | None, config: Config, items: Any, users: Any
+) -> Features:
+    """With the rows of these files or tables, which take the place of any with the same id."""
+    for name, given, schema in (("items", items, ITEMS), ("users", users, USERS)):
+        if given is None:
+            continue
+        table, named, _ = read_lookup(given, schema, getattr(config, name))
+        titles = titles if named is None else _overlaid(titles, named)
+        if (held := getattr(features, name)) is None:
+            if table.num_columns > 1 + (named is not None):
+                logger.warning(f"the model has no features of {name}; only training adds them")
+            continue
+        if absent := [each for each in held.column_names if each not in table.column_names]:
+            raise GraphrecError(
+                f"the {name} lack the model's feature {absent[0].partition('.')[2]!r}"
+            )
+        features = replace(features, **{name: _overlaid(held, table.select(held.column_names))})
+    return replace(features, titles=titles)
+
+
+def _overlaid(held: pa.Table | None, given: pa.Table) -> pa.Table:
+    if held is None:
+        return given
+    others = held.filter(Vocabulary(given["id"]).encode(held["id"]) == UNKNOWN)
+    return pa.concat_tables([others, given]).sort_by("id")
 
 
 def read_titles(source: Any, settings: ReadSettings, items: Vocabulary) -> pa.Array | None:

@@ -17,25 +17,30 @@ _WEAK = 0.1
 
 
 def described(
-    log: Interactions, later: Sequence[Interactions] = (), of_items: list[str] | None = None
+    log: Interactions,
+    later: Sequence[Interactions] = (),
+    of_items: list[str] | None = None,
+    like: Described | None = None,
 ) -> Interactions:
     """The log, ready to train on. Only its own rows are fitted.
 
-    The rows of `later` give the features of items that it lacks, as a catalogue would.
+    The rows of `later` give the features of items that it lacks, as a catalogue would. With
+    `like`, nothing is fitted, and values have the tokens that they have there.
     """
     rows, features = log.rows, log.features
-    if log.described or not (features.items or features.users or rows.columns):
+    if log.described or not (like or features.items or features.users or rows.columns):
         return log
+    of_items = like.item_columns if like else of_items
     of_items = item_columns(log) if of_items is None else of_items
     items = _with_new_items(log.items, features.items, later if of_items else ())
     attributes = _lookup(features.items, items)
     if of_items:
         attributes |= _item_values([rows, *later], of_items, items)
     table = pa.table(attributes)
-    item_fields = Fields.fit(table[: len(log.items)], features.kinds)
+    item_fields = like.item_fields if like else Fields.fit(table[: len(log.items)], features.kinds)
     tokens = item_fields.encode(table) if item_fields else None
     parts = Described(
-        len(items) - len(log.items), of_items, item_fields, tokens, _profiles(log, of_items)
+        len(items) - len(log.items), of_items, item_fields, tokens, _profiles(log, of_items, like)
     )
     return replace(log, items=items, described=parts)
 
@@ -90,7 +95,7 @@ def _with_new_items(
 
 
 def _lookup(table: pa.Table | None, ids: Vocabulary) -> dict[str, pa.Array]:
-    if not table:
+    if table is None:
         return {}
     rows = Vocabulary(table["id"]).encode(ids.ids)
     return {name: picked(table[name], rows) for name in table.column_names[1:]}
@@ -115,12 +120,15 @@ def _item_values(
     return {name: pc.if_else(trained, each[0], pc.coalesce(*each)) for name, each in found.items()}
 
 
-def _profiles(log: Interactions, of_items: list[str]) -> Profiles | None:
+def _profiles(log: Interactions, of_items: list[str], like: Described | None) -> Profiles | None:
     rows, people, kinds = log.rows, log.features.users, log.features.kinds
     context = rows.columns.drop_columns(of_items) if rows.columns else pa.table({})
     users = log.users.extended(Vocabulary(people["id"]).ids) if people else log.users
     own = _lookup(people, users)
-    fields = Fields.fit(pa.table(own)[: len(log.users)], kinds) + Fields.fit(context, kinds)
+    if like:
+        fields = like.profiles.fields if like.profiles else Fields()
+    else:
+        fields = Fields.fit(pa.table(own)[: len(log.users)], kinds) + Fields.fit(context, kinds)
     latest = np.full(len(users), UNKNOWN)
     latest[: len(log.users)] = rows.sequences.offsets[1:] - 1
     own |= {name: picked(context[name], latest) for name in context.column_names}

@@ -57,10 +57,11 @@ class Examples:
         cls, rows: Interactions, profiles: "Profiles | None", wanted: np.ndarray | None = None
     ) -> "Examples":
         """One for each row, or for those at the `wanted` places."""
-        examples = cls.of_events(rows.sequences)
         if isinstance(rows, Impressions):
-            pasts, sources, depths = rows.pasts()
-            examples = replace(examples, sequences=pasts, depths=depths, sources=sources)
+            (pasts, sources, depths), shown = rows.pasts(), rows.sequences
+            examples = cls(pasts, shown.owners(), depths, shown.values[:, None], sources=sources)
+        else:
+            examples = cls.of_events(rows.sequences)
         labels, weights, columns = rows.fields.get("label"), rows.fields.get("weight"), rows.columns
         examples = replace(examples, clicked=labels, weights=weights)
         if wanted is not None:
@@ -69,9 +70,9 @@ class Examples:
         return replace(examples, context=context)
 
     @classmethod
-    def for_training(cls, log: Interactions) -> "Examples":
+    def for_training(cls, log: Interactions, wanted: np.ndarray | None = None) -> "Examples":
         """Without the users who have seen every item, if a negative has to be drawn for them."""
-        examples = cls.of_rows(log.rows, log.profiles)
+        examples = cls.of_rows(log.rows, log.profiles, wanted)
         if log.has_real_negatives:
             return examples
         return examples[(log.item_sets.lengths < log.trained_items)[examples.users]]

@@ -1,9 +1,8 @@
 """Feature columns as weighted tokens, which is all that a network is given of them."""
 
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -102,16 +101,15 @@ class Fields:
     def encode(self, columns: Mapping[str, pa.Array] | pa.Table) -> Tokens:
         return sparse.hstack([each.encode(columns[each.name]) for each in self.each], format="csr")
 
-    def to_json(self) -> str:
-        facts = [(f.name, f.kind, f.known.tolist(), f.knots.tolist()) for f in self.each]
-        return json.dumps(facts)
+    def to_lists(self) -> list[Any]:
+        return [[f.name, f.kind, f.known.tolist(), f.knots.tolist()] for f in self.each]
 
     @classmethod
-    def from_json(cls, text: str | bytes) -> "Fields":
+    def from_lists(cls, lists: list[Any]) -> "Fields":
         return cls(
             tuple(
                 Field(name, kind, np.array(known, np.uint64), np.array(knots))
-                for name, kind, known, knots in json.loads(text)
+                for name, kind, known, knots in lists
             )
         )
 
@@ -122,7 +120,7 @@ def as_numbers(cells: pa.Array) -> np.ndarray:
     cells = pc.if_else(grouped, pc.replace_substring(cells, ",", ""), cells)
     numeric = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
     numbers = pc.replace_substring(numeric, ",", ".").cast(pa.float64())
-    return np.nan_to_num(numbers.to_numpy(zero_copy_only=False), nan=np.nan)
+    return numbers.to_numpy(zero_copy_only=False)
 
 
 def _distinct(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:

@@ -11,6 +11,7 @@ import xxhash
 from graphrec.config import FeatureKind, Role
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
+from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
     from graphrec.data.fields import Fields, Tokens
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from graphrec.data.profiles import Profiles
 
 COMMON_REPEAT_RATE = 0.1
+_MOST_HALVINGS = 30  # an item with only old events keeps its neighbours
 
 
 def is_common(repeat_rate: float) -> bool:
@@ -129,6 +131,21 @@ class Interactions:
     def repeats_are_common(self) -> bool:
         return is_common(self.repeat_rate)
 
+    def strengths(self, half_life: float | None) -> np.ndarray | None:
+        """What each event counts for in a graph: its weight, halved for each `half_life` days.
+
+        Age is from the start of the half-life that the latest event falls in, so that later events
+        seldom change what earlier ones count for.
+        """
+        weights = self.fields.get("weight")
+        if half_life is None:
+            return weights
+        if "time" not in self.fields:
+            raise GraphrecError("graph.half_life needs a time column")
+        turns = self.fields["time"] / (half_life * 86_400)
+        faded = np.exp2((turns - np.floor(turns.max())).clip(-_MOST_HALVINGS), dtype=np.float32)
+        return faded if weights is None else faded * weights
+
     def positives(self) -> "Interactions":
         return self
 
@@ -145,10 +162,13 @@ class Interactions:
 
     def where(self, keep: np.ndarray) -> Self:
         """The log as if only the marked events had happened: other ids leave no trace."""
-        kept = self.keeping(keep)
-        active = kept.sequences.lengths > 0
-        sequences = Ragged.from_lengths(kept.sequences.values, kept.sequences.lengths[active])
-        kept = replace(kept, users=self.users.subset(active)[0], sequences=sequences)
+        return self.keeping(keep).compacted()
+
+    def compacted(self) -> Self:
+        """Without the users and items that no row has."""
+        active = self.sequences.lengths > 0
+        sequences = Ragged.from_lengths(self.sequences.values, self.sequences.lengths[active])
+        kept = replace(self, users=self.users.subset(active)[0], sequences=sequences)
         return kept.renumbered(*self.items.subset(kept.mentions() > 0))
 
     def mentions(self) -> np.ndarray:
@@ -173,4 +193,8 @@ class Interactions:
         return digest.hexdigest()
 
     def _arrays(self) -> list[np.ndarray]:
-        return [self.sequences.offsets, self.sequences.values, *self.fields.values()]
+        return [
+            self.sequences.offsets,
+            self.sequences.values,
+            *(self.fields[n] for n in sorted(self.fields)),
+        ]

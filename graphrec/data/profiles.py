@@ -2,11 +2,9 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import parquet
 
 from graphrec.data.fields import Fields, Tokens
 from graphrec.data.vocabulary import Vocabulary, picked
@@ -28,15 +26,6 @@ class Profiles:
                 for name, column in self._columns.items()
             }
         )
-
-    def write(self, folder: Path) -> None:
-        (folder / "fields.json").write_text(self.fields.to_json())
-        parquet.write_table(self.table, folder / "profiles.parquet")
-
-    @classmethod
-    def read(cls, folder: Path) -> "Profiles":
-        table = parquet.ParquetFile(folder / "profiles.parquet").read()
-        return cls(Fields.from_json((folder / "fields.json").read_bytes()), table)
 
     @cached_property
     def _ids(self) -> Vocabulary:

@@ -36,6 +36,18 @@ class Ragged:
         values = np.concatenate([np.empty(0, np.int64), *filled], dtype=np.int64, casting="unsafe")
         return cls.from_lengths(values, np.array([row.size for row in rows], np.int64))
 
+    @classmethod
+    def stacked(cls, *parts: "Ragged") -> "Ragged":
+        """The lists of the first part, and then those of the others."""
+        values = np.concatenate([part.values for part in parts])
+        return cls.from_lengths(values, np.concatenate([part.lengths for part in parts]))
+
+    @classmethod
+    def joined(cls, *parts: "Ragged") -> "Ragged":
+        """Each list of the first part, followed by the same list of the others."""
+        order = interleaving(parts)
+        return cls(np.concatenate([part.values for part in parts])[order.values], order.offsets)
+
     def __len__(self) -> int:
         return len(self.offsets) - 1
 

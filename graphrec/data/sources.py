@@ -90,8 +90,9 @@ def open_sources(
     settings: ReadSettings,
     schema: Schema,
 ) -> Iterator[Source]:
-    """Each file of a path, folder or glob in name order, or else the dataframe."""
-    if not isinstance(source, str | os.PathLike):
+    """Each file of a path, a glob or a list of those, or else the dataframe."""
+    patterns = source if isinstance(source, list | tuple) else [source]
+    if not (patterns and all(isinstance(each, str | os.PathLike) for each in patterns)):
         if not hasattr(source, "columns") and not hasattr(source, "schema"):
             raise GraphrecError(f"expected a path or a dataframe, not {type(source).__name__}")
         with blaming("the dataframe"):
@@ -101,7 +102,7 @@ def open_sources(
             )
         yield found
         return
-    for path in files_of(os.fspath(source)):
+    for path in [path for each in patterns for path in files_of(os.fspath(each))]:
         with blaming(str(path)):
             format = settings.format or _format(path)
             rows = _open_file(connection, path, format, settings, schema)

@@ -62,12 +62,13 @@ class Vectors:
                     sink.write("".join(f"{id} {vector}\n" for id, vector in lines).encode())
 
 
-def check_writable(path: Path, ids: Vocabulary) -> None:
+def check_writable(path: Path, ids: Vocabulary, also: str = "") -> None:
     check_target(path)
     if _is_parquet(path):
         return
     if not path.name.lower().endswith(_TEXT_SUFFIXES):
-        raise GraphrecError(f"{path}: name a .txt file for word2vec text, or a .parquet file")
+        others = " or ".join(filter(None, [".parquet", also]))
+        raise GraphrecError(f"{path}: name a .txt file for word2vec text, or a {others} file")
     if spaced := ids.ids.filter(pc.match_substring_regex(ids.ids, r"[\s\v]|^$"))[:1].to_pylist():
         raise GraphrecError(f"word2vec text cannot hold the id {spaced[0]!r}; name a .parquet file")
 

@@ -1,5 +1,6 @@
 """Raw ids and the indices that stand for them."""
 
+import logging
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -9,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphrec.data.ragged import Ragged, ranges
+from graphrec.errors import GraphrecError
 from graphrec.jit import kernel
 
 UNKNOWN = -1
@@ -80,12 +82,24 @@ def picked(source: Any, rows: np.ndarray) -> Any:
 
 
 def as_text(raw: Any) -> str:
+    raw = raw.as_py() if isinstance(raw, pa.Scalar) else raw
     raw = raw.item() if hasattr(raw, "item") else raw  # a numpy or torch scalar
     return str(raw).removesuffix(".0") if isinstance(raw, float) else str(raw).strip(" ")
 
 
 def as_texts(raw: Iterable[Any]) -> pa.Array:
     return pa.array(map(as_text, raw), pa.large_string())
+
+
+def listed(ids: Iterable[Any]) -> Any:
+    if isinstance(ids, str):
+        raise GraphrecError(f"expected a list of ids, not the single text {ids!r}")
+    return ids if isinstance(ids, pa.Array | pa.ChunkedArray) else list(ids)
+
+
+def report_unknown(what: str, ids: list[str], asked: int) -> None:
+    sample = ", ".join(map(repr, ids[:3])) + ", …" * (len(ids) > 3)
+    logging.getLogger("graphrec").warning(f"unknown {what}: {sample} ({len(ids):,} of {asked:,})")
 
 
 def as_cells(raw: Any, count: int) -> pa.Array:

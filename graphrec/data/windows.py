@@ -37,7 +37,15 @@ class Windows:
         before = running_total(self.lengths[order])
         cuts = np.unique(before[:-1] * batches // before[-1], return_index=True)[1]
         for rows in np.split(order, cuts[1:]):
-            yield Windows(self.sequences, self.users[rows], self.starts[rows], self.lengths[rows])
+            yield self[rows]
+
+    def __getitem__(self, rows: np.ndarray) -> "Windows":
+        return Windows(self.sequences, self.users[rows], self.starts[rows], self.lengths[rows])
+
+    def predicting(self, events: np.ndarray) -> "Windows":
+        """Those with any of the marked events as a target."""
+        before = running_total(events)
+        return self[before[self.starts + self.lengths + 1] > before[self.starts + 1]]
 
     def histories(self) -> Ragged:
         return self.sequences.spans(self.starts, self.lengths)

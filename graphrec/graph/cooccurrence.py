@@ -22,6 +22,7 @@ def strongest_neighbours(
     scales: np.ndarray | None = None,
     loops: bool = False,
     strengths: np.ndarray | None = None,
+    rows: np.ndarray | None = None,
 ) -> tuple[Ragged, np.ndarray]:
     """Each item's k strongest neighbours, strongest first, and their weights.
 
@@ -30,11 +31,13 @@ def strongest_neighbours(
     then multiplied by its entry in `scales`.
 
     Equal weights are ordered by a hash of the seed and both items' `keys`, so a row depends on
-    nothing but its own events. With `loops`, an item that repeats is its own neighbour.
+    nothing but its own events. With `loops`, an item that repeats is its own neighbour. Given
+    the mask `rows`, the other items get none.
     """
     num_items = len(keys)
     tape = _join(sequences.values, sequences.offsets)
-    places, bounds = _places_by_item(tape, num_items, np.min_scalar_type(max(len(tape), 2**16)))
+    counted = tape if rows is None else np.where(rows[tape], tape, np.int32(_GAP))
+    places, bounds = _places_by_item(counted, num_items, np.min_scalar_type(max(len(tape), 2**16)))
     room = running_total(np.minimum(np.diff(bounds) * window.size, min(k, num_items)))
     neighbours, counts = np.empty(room[-1], np.int32), np.zeros(room[-1], np.float32)
     keys = _salted(keys, np.uint64(seed))

@@ -46,11 +46,22 @@ class InterestGraph:
 
     @classmethod
     def from_log(
-        cls, log: Interactions, window: int = 2, k: int = 8, *, seed: int = 0
+        cls,
+        log: Interactions,
+        window: int = 2,
+        k: int = 8,
+        *,
+        seed: int = 0,
+        half_life: float | None = None,
+        rows: np.ndarray | None = None,
     ) -> "InterestGraph":
-        """Ties break by the raw ids, so the graph is the same however items are numbered."""
+        """Ties break by the raw ids, so the graph is the same however items are numbered.
+
+        An event counts half as much for each `half_life` days of its age. Given the mask `rows`,
+        only those items get neighbours.
+        """
         return cls._count(
-            log.sequences, window, k, log.items.hashes(), seed, log.fields.get("weight")
+            log.sequences, window, k, log.items.hashes(), seed, log.strengths(half_life), rows
         )
 
     @classmethod
@@ -62,12 +73,13 @@ class InterestGraph:
         keys: np.ndarray,
         seed: int,
         weights: np.ndarray | None = None,
+        rows: np.ndarray | None = None,
     ) -> "InterestGraph":
         if window < 1 or k < 1:
             raise GraphrecError(f"window and k must be at least 1, not {window} and {k}")
         flat = np.ones((2, min(window, sequences.lengths.max(initial=1))))
         return cls(
-            *strongest_neighbours(sequences, flat, k, keys, seed, strengths=weights),
+            *strongest_neighbours(sequences, flat, k, keys, seed, strengths=weights, rows=rows),
             num_items=len(keys),
         )
 
@@ -131,6 +143,11 @@ class InterestGraph:
         import networkx
 
         return networkx.from_scipy_sparse_array(self.to_scipy(), create_using=networkx.DiGraph)
+
+    def of_first(self, items: int) -> "InterestGraph":
+        """Without the later nodes, which must have no edges."""
+        neighbours = Ragged(self.neighbours.values, self.neighbours.offsets[: items + 1])
+        return InterestGraph(neighbours, self.weights, items)
 
     def isolating(self, node: int) -> "InterestGraph":
         """Without the edges to and from one node."""

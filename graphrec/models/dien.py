@@ -35,8 +35,10 @@ class DIEN(Ranker):
     def logits(
         self, history: Tensor, owners: Tensor, candidates: Tensor, context: Tensor
     ) -> Tensor:
-        (size, count, dim), steps = candidates.shape, Steps.of(owners)
-        interests = self.extractor(history, steps)[:, 0]
+        size, count, dim = candidates.shape
+        padded = torch.compiler.is_exporting()  # an exported graph has a fixed number of steps
+        steps = Steps.of_padded(owners, size, self.max_history) if padded else Steps.of(owners)
+        interests = self.extractor(history, steps, steps.present)[:, 0]
         if self.training and self.auxiliary:
             others = torch.randperm(len(history), device=history.device)
             self._owed = [self.auxiliary_loss(interests, history, owners, others)]
@@ -44,10 +46,9 @@ class DIEN(Ranker):
         events, slots = pairs_with_candidates(owners, count)
         affinities = pair_dots(interests, events, self.attention(candidates.flatten(0, 1)), slots)
         attention = group_softmax(affinities, slots, size * count).view(-1, count)
-        states = self.evolver(interests, steps, attention).flatten(1)
-        is_last = (owners.diff(append=owners.new_full((1,), size)) > 0).nonzero()[:, 0]
-        evolved = group_sums(take(states, is_last), owners[is_last], size).view(size, count, dim)
-
+        attention = attention if steps.present is None else attention * steps.present
+        states = take(self.evolver(interests, steps, attention).flatten(1), steps.lasts)
+        evolved = group_sums(states, owners[steps.lasts], size).view(size, count, dim)
         summed = group_sums(history, owners, size)[:, None]
         return self.head(
             context, evolved, candidates, summed, products(summed, context, candidates)

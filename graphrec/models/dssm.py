@@ -4,7 +4,6 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from graphrec.data.ragged import Ragged
 from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
 from graphrec.models.layers import feed_forward
 from graphrec.nn.embedding import ItemEmbedding
@@ -27,7 +26,7 @@ class DSSM(Encoder):
         self.log_weights = nn.Parameter(-0.5 * torch.arange(1, recipe.max_history + 1).log())
         self.tower = feed_forward(2 * dim, *recipe.hidden, dim)
 
-    def encode(self, x: Tensor, histories: Ragged, wanted: Lookback) -> Tensor:
+    def encode(self, x: Tensor, wanted: Lookback) -> Tensor:
         weights = self.log_weights.exp().gather(0, wanted.ages)
         pooled = weighted_sums(x, wanted.events, weights, wanted.outputs, len(wanted))
         pooled = nn.functional.normalize(pooled)

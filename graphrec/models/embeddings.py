@@ -21,6 +21,7 @@ from graphrec.models.recipes import (
     Space,
     TrainingData,
     between,
+    rarity,
 )
 from graphrec.nn.embedding import ItemEmbedding, PlainEmbedding
 
@@ -78,6 +79,7 @@ class Smooth(Penalised):
 
     dim: PositiveInt = DEFAULT_DIM
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    dropout_count: PositiveFloat = 30
 
     @classmethod
     def graph_settings(cls, in_ranker: bool) -> Mapping[str, Any]:
@@ -89,12 +91,20 @@ class Smooth(Penalised):
         return super().space() | own
 
     def build(self, data: TrainingData) -> ItemEmbedding:
-        from graphrec.models.smoothing import smooth_graph
+        from graphrec.models.smoothing import extended_graph, smooth_graph
         from graphrec.nn.res_embedding import ResEmbedding
 
-        window, k, seed = data.config.graph.window, data.config.graph.k, data.config.seed
-        graph = data.once("smooth", lambda: smooth_graph(data.log, window=window, k=k, seed=seed))
-        return ResEmbedding(graph, self.dim, "weighted", dropout=self.dropout, **self.options(data))
+        settings, earlier = (
+            data.config.graph.model_dump() | {"seed": data.config.seed},
+            data.earlier,
+        )
+        if earlier and not earlier.renews:
+            graph = extended_graph(earlier.embedding_graph(), earlier.trained, settings["k"])
+        else:
+            graph = data.once("smooth", lambda: smooth_graph(data.log, **settings))
+        options = self.options(data)
+        options["dropout_scale"] = rarity(data.log, self.dropout_count)
+        return ResEmbedding(graph, self.dim, "weighted", dropout=self.dropout, **options)
 
 
 class Domains(Penalised):
@@ -107,10 +117,14 @@ class Domains(Penalised):
         return super().space() | {"embedding.resolution": between(0.5, 50)}
 
     def build(self, data: TrainingData) -> ItemEmbedding:
+        from graphrec.models.smoothing import extended_graph
         from graphrec.nn.res_embedding import ResEmbedding
 
-        domains = find_domains(data.graph, self.resolution, data.config.seed)
-        return ResEmbedding(graph_of_domains(domains), self.dim, "mean", **self.options(data))
+        if earlier := data.earlier:
+            graph = extended_graph(earlier.embedding_graph(), earlier.trained, k=1)
+        else:
+            graph = graph_of_domains(find_domains(data.graph, self.resolution, data.config.seed))
+        return ResEmbedding(graph, self.dim, "mean", **self.options(data))
 
 
 class FromFile(Pretrained):
@@ -123,8 +137,6 @@ class FromFile(Pretrained):
         class FromThisFile(FromFile):
             path = Path(name).expanduser()
 
-        if not FromThisFile.path.is_file():
-            raise GraphrecError(f"{name}: no such file of vectors")
         return FromThisFile
 
     def files(self) -> list[Path]:
@@ -134,6 +146,8 @@ class FromFile(Pretrained):
         self._matched(log.items)
 
     def _matched(self, items: Vocabulary) -> tuple[Vectors, np.ndarray]:
+        if not self.path.is_file():
+            raise GraphrecError(f"{self.path}: no such file of vectors")
         given = read_vectors(self.path)
         if ((rows := given.ids.encode(items.ids)) == UNKNOWN).all():
             theirs, ours = given.ids.ids[0].as_py(), items.ids[0].as_py()

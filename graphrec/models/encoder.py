@@ -1,8 +1,9 @@
 """What the learned retrievers share: a history becomes a vector, and items near it are returned."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
@@ -13,22 +14,20 @@ from torch.nn import functional as F
 from graphrec.data.examples import Histories
 from graphrec.data.ragged import Ragged, ranges
 from graphrec.data.vocabulary import UNKNOWN
+from graphrec.graph.spectral import unit
 from graphrec.models.recipes import RetrieverRecipe, Space, between
 from graphrec.nn import kernels
 from graphrec.nn.dropout import Dropout
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.features import Bags
 from graphrec.nn.sampled_softmax import MAX_LOGIT
-from graphrec.nn.sparse import weighted_sums
+from graphrec.nn.sparse import group_shares, weighted_sums
 from graphrec.nn.weights import restored_on
 from graphrec.recall.arrays import Arrays, under
 from graphrec.recall.eligible import Eligible
 from graphrec.recall.index import ExactIndex, open_index
 from graphrec.recall.retriever import Retriever, Scores
 from graphrec.recall.scored import Scored
-
-if TYPE_CHECKING:
-    from graphrec.data.fields import Tokens
 
 _COMPARED_EVENTS = 10
 
@@ -75,6 +74,7 @@ class Lookback:
     outputs: Tensor
     events: Tensor
     ages: Tensor
+    at_every_event: "Callable[[], Lookback] | None" = None  # for a layer below the last
 
     @classmethod
     def of(cls, histories: Ragged, device: torch.device, *, last_only: bool) -> "Lookback":
@@ -83,38 +83,42 @@ class Lookback:
             own, depths = histories.offsets[1:] - 1, histories.lengths
         outputs, ages = np.repeat(np.arange(len(own)), depths), ranges(0 * depths, depths)
         arrays = (own, outputs, own[outputs] - ages, ages)
-        return cls(*(torch.from_numpy(array).to(device) for array in arrays))
+        every = partial(cls.of, histories, device, last_only=False) if last_only else None
+        lookback = cls(*(torch.from_numpy(array).to(device) for array in arrays))  # type: ignore[arg-type]
+        return replace(lookback, at_every_event=every)
 
     def __len__(self) -> int:
         return len(self.own)
 
     def means(self, x: Tensor) -> Tensor:
-        shares = 1 / self.outputs.bincount().to(x.dtype)[self.outputs]
+        shares = group_shares(self.outputs, len(self), x.dtype)
         return weighted_sums(x, self.events, shares, self.outputs, len(self))
 
 
 class Encoder(nn.Module):
     """The user's side of a retriever; the item's side is the embedding. They meet in a cosine."""
 
+    interests = 1  # how many vectors `queries` gives for a history
+
     def __init__(self, embedding: ItemEmbedding, recipe: EncoderRecipe) -> None:
         super().__init__()
         self.embedding, self.dropout = embedding, Dropout(recipe.dropout)
         self.max_history, self.temperature = recipe.max_history, recipe.temperature
 
-    def encode(self, x: Tensor, histories: Ragged, wanted: Lookback) -> Tensor:
-        """The [events, dim] unit vectors of `histories` → a vector for each wanted output."""
+    def encode(self, x: Tensor, wanted: Lookback) -> Tensor:
+        """The [events, dim] unit vectors of the histories → a vector for each wanted output."""
         raise NotImplementedError
 
     def forward(self, x: Tensor, histories: Ragged, *, last_only: bool) -> Tensor:
         """A unit vector after every event, or after each history. None may be empty."""
         wanted = Lookback.of(histories, x.device, last_only=last_only)
-        return F.normalize(self.encode(self.dropout(x), histories, wanted))
+        return F.normalize(self.encode(self.dropout(x), wanted))
 
-    def situated(self, users: Tensor, context: "Tokens | None") -> Tensor:
+    def situated(self, users: Tensor, context: Bags) -> Tensor:
         """[rows, interests, dim] unit vectors, turned by the features of each user and occasion."""
         if self.embedding.context is None:
             return users
-        shifts = self.embedding.context.summed(Bags.of(context, users.device), len(users))
+        shifts = self.embedding.context.summed(context, len(users))
         return F.normalize(users + shifts[:, None], dim=2)
 
     def queries(self, x: Tensor, histories: Ragged) -> Tensor:
@@ -123,6 +127,7 @@ class Encoder(nn.Module):
 
 
 class NearestItems(Retriever):
+    index: ExactIndex
     vectors: np.ndarray
 
     def __init__(self, encoder: Encoder, index: ExactIndex) -> None:
@@ -137,10 +142,14 @@ class NearestItems(Retriever):
         found = self.encoder.queries(
             x, Ragged.from_lengths(histories.values, histories.lengths[filled])
         )
-        found = self.encoder.situated(found, None if context is None else context[filled])
+        if context is not None:
+            found = self.encoder.situated(found, Bags.of(context[filled], self.device))
         queries = np.zeros((found.shape[1], len(histories), found.shape[2]), np.float32)
         queries[:, filled] = found.transpose(0, 1).numpy(force=True)
         return _Cosines(self.index, histories, queries)
+
+    def user_vectors(self, histories: Ragged) -> np.ndarray:
+        return unit(self.scores(histories).queries.sum(0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -41,7 +41,7 @@ class GraphRecipe(SpreadingRecipe):
             log.items.hashes(),
             data.config.seed,
             scales=counts.astype(np.float64) ** -self.damping,
-            strengths=log.fields.get("weight"),
+            strengths=log.strengths(data.config.graph.half_life),
             loops=log.repeats_are_common,
         )
         scales = counts.astype(np.float32) ** -self.source_damping

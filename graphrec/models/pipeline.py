@@ -148,8 +148,12 @@ class Pipeline(Retriever):
     def __init__(self, stage: FirstStage, reranker: Reranker) -> None:
         self.stage, self.reranker, parts = stage, reranker, stage.retrievers
         self.max_history = max(_OWN_EVENTS, *(each.max_history for each in parts))
-        self.vectors = next((each.vectors for each in parts if each.vectors is not None), None)
+        self.vectors = self.core.vectors
         self.edges = next((each.edges for each in parts if each.edges is not None), None)
+
+    @property
+    def core(self) -> Retriever:
+        return next((each for each in self.stage.retrievers if each.vectors is not None), self)
 
     def scores(self, histories: Ragged) -> Scores:
         return _Reranked(self.stage.read(histories), self.reranker)

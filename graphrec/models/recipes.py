@@ -27,6 +27,11 @@ def between(low: float, high: float, *, log: bool = True) -> dict[str, Any]:
     return {"low": low, "high": high, "log": log}
 
 
+def rarity(log: Interactions, count: float) -> np.ndarray:
+    """For each item, min(1, count / its events)."""
+    return count / np.maximum(log.item_counts, count)
+
+
 class Recipe(Settings):
     def space(self) -> Space:
         """What a search tries by default: for dotted keys, a list of choices or a range."""
@@ -80,8 +85,7 @@ class Penalised(EmbeddingRecipe):
 
     def options(self, data: TrainingData) -> dict[str, Any]:
         """The keyword arguments of `ItemEmbedding`."""
-        counts = data.log.item_counts
-        scale = self.l2_count / np.maximum(counts, self.l2_count) if self.l2_count else None
+        scale = rarity(data.log, self.l2_count) if self.l2_count else None
         return {"l2": self.l2, "l2_scale": scale, "sparse": True}
 
 
@@ -115,12 +119,19 @@ class Pretrained(Penalised):
 
         from graphrec.nn.embedding import FineTunedEmbedding, FrozenEmbedding
 
+        if data.earlier:  # the rows are filled in from its weights
+            width = data.earlier.arrays["vectors"].shape[1]
+            table = torch.zeros(len(data.log.items), width)
+        else:
+            table = torch.from_numpy(self._standardised(data)).float()
+        if self.freeze:
+            return FrozenEmbedding(table)
+        return FineTunedEmbedding(table, **self.options(data))
+
+    def _standardised(self, data: TrainingData) -> np.ndarray:
         own = self.model_dump_json(exclude=set(Pretrained.model_fields))
         vectors = data.once(f"{data.config.embedding.name} {own}", lambda: self.item_vectors(data))
         vectors = self.checked(vectors, len(data.log.items))
         vectors = vectors - np.nanmean(vectors, axis=0, dtype=np.float64).astype(np.float32)
         length = np.sqrt(np.nanmean(np.square(vectors).sum(1)))
-        table = torch.from_numpy(np.nan_to_num(vectors * (self.norm / (length or 1)))).float()
-        if self.freeze:
-            return FrozenEmbedding(table)
-        return FineTunedEmbedding(table, **self.options(data))
+        return np.nan_to_num(vectors * (self.norm / (length or 1)))

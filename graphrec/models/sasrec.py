@@ -6,7 +6,6 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from graphrec.data.ragged import Ragged
 from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
 from graphrec.models.layers import feed_forward
 from graphrec.models.recipes import Space
@@ -37,10 +36,8 @@ class SASRec(Encoder):
         dim = embedding.embedding_dim
         self.blocks = nn.ModuleList(Block(dim, recipe) for _ in range(recipe.layers))
 
-    def encode(self, x: Tensor, histories: Ragged, wanted: Lookback) -> Tensor:
-        every = (
-            wanted if len(wanted) == len(x) else Lookback.of(histories, x.device, last_only=False)
-        )
+    def encode(self, x: Tensor, wanted: Lookback) -> Tensor:
+        every = wanted.at_every_event() if wanted.at_every_event else wanted
         x = x * sqrt(x.shape[1])
         for block in self.blocks[:-1]:
             x = block(x, every)
@@ -58,7 +55,7 @@ class Block(nn.Module):
 
     def forward(self, x: Tensor, wanted: Lookback) -> Tensor:
         keys = asking = self.before_attention(x)
-        if len(wanted) < len(x):
+        if wanted.at_every_event:
             x, asking = take(x, wanted.own), take(keys, wanted.own)
         queries = self.query(asking) / sqrt(x.shape[1])
         logits = pair_dots(queries, wanted.outputs, keys, wanted.events)

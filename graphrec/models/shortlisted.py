@@ -10,6 +10,7 @@ from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.graph.spectral import unit
 from graphrec.recall.eligible import Eligible
+from graphrec.recall.index import ExactIndex
 from graphrec.recall.retriever import Retriever, Scores
 from graphrec.recall.scored import Scored
 
@@ -31,19 +32,16 @@ class Shortlisted(Retriever):
     ) -> None:
         self.ranker, self.vectors, self.first, self.depth = ranker, vectors, first, depth
         self.max_history, self.edges = ranker.max_history, first.edges
-        self.new_items = new_items.astype(np.int32)
-        self.new_directions = unit(vectors[new_items])
+        self.new_items, self.new_index = (
+            new_items.astype(np.int32),
+            ExactIndex(unit(vectors[new_items])),
+        )
 
     def newcomers(self, histories: Ragged, eligible: Eligible) -> Scored:
         """No edge leads to an item without events, so those nearest to a history join its list."""
-        latest = histories.latest(self.max_history)
-        tastes = np.zeros((len(latest), self.vectors.shape[1]), np.float32)
-        np.add.at(tastes, latest.owners(), unit(self.vectors[latest.values]))
-        rows = []
-        for row, taste in enumerate(tastes):
-            likeness = Scored(Ragged.from_matrix(self.new_items[None]), self.new_directions @ taste)
-            rows.append(eligible.rows(np.array([row])).best(likeness, 1 + self.depth // 10))
-        return Scored.stacked(*rows)
+        tastes, count = self.user_vectors(histories), 1 + self.depth // 10
+        found = self.new_index.search(tastes, count, eligible.among(self.new_items))
+        return Scored(Ragged(self.new_items[found.items.values], found.items.offsets), found.scores)
 
     def scores(self, histories: Ragged) -> Scores:
         return _Logits(self, histories)

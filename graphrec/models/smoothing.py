@@ -17,6 +17,7 @@ from graphrec.data.vocabulary import Vocabulary
 from graphrec.errors import GraphrecError
 from graphrec.graph.cooccurrence import strongest_neighbours
 from graphrec.graph.interest_graph import InterestGraph
+from graphrec.graph.lineage import Lineage
 from graphrec.graph.spectral import spectral_positions, unit
 from graphrec.recall.eligible import Eligible
 from graphrec.recall.index import build_index
@@ -37,6 +38,7 @@ def smooth_graph(
     *,
     seed: int = 0,
     padding_idx: int | None = None,
+    half_life: float | None = None,
 ) -> InterestGraph:
     """The k largest entries in each row of (Z + 0.3·I)·N, scaled to sum to 1.
 
@@ -51,7 +53,7 @@ def smooth_graph(
         log = Interactions.of_indices(sequences, Vocabulary.counting(num_items))
     size, reach = len(log.items), min(window, log.sequences.lengths.max(initial=1))
     decay = np.tile(np.arange(1.0, reach + 1) ** -0.5, (2, 1))
-    keys, weights = log.items.hashes(), log.fields.get("weight")
+    keys, weights = log.items.hashes(), log.strengths(half_life)
     counts = Scored(
         *strongest_neighbours(log.sequences, decay, _COUNTED, keys, seed, strengths=weights)
     )
@@ -62,6 +64,20 @@ def smooth_graph(
     blocks = np.split(np.arange(size), range(_ROWS_PER_BLOCK, size, _ROWS_PER_BLOCK))
     edges = Scored.stacked(*(first_hop.rows(block).through(nearest).best(k) for block in blocks))
     return InterestGraph(edges.items, edges.normalised().scores, size)
+
+
+def extended_graph(former: InterestGraph, lineage: Lineage, k: int) -> InterestGraph:
+    """A model's own graph, where a new item gets the k largest entries of its neighbours' rows."""
+    graph, counted = lineage.moved_graph(former), lineage.graph
+    edges = Scored(graph.neighbours, graph.weights)
+    raw = Scored(counted.neighbours, counted.weights).rows(lineage.new)
+    found = raw.through(edges).best(k)
+    lengths = np.zeros(graph.num_nodes, np.int64)
+    lengths[lineage.new] = found.items.lengths
+    edges = Scored.joined(
+        edges, Scored(Ragged.from_lengths(found.items.values, lengths), found.scores)
+    )
+    return InterestGraph(edges.items, edges.normalised().scores, graph.num_items)
 
 
 def _positions(counts: Scored, log: Interactions, seed: int) -> np.ndarray:

@@ -41,19 +41,19 @@ class Centres(Encoder):
 
     def __init__(self, embedding: ItemEmbedding, recipe: VectorsRecipe) -> None:
         super().__init__(embedding, recipe)
-        self.count = recipe.centres
+        self.interests = recipe.centres
 
-    def encode(self, x: Tensor, histories: Ragged, wanted: Lookback) -> Tensor:
+    def encode(self, x: Tensor, wanted: Lookback) -> Tensor:
         return wanted.means(x)
 
     def queries(self, x: Tensor, histories: Ragged) -> Tensor:
-        if self.count == 1:
+        if self.interests == 1:
             return super().queries(x, histories)
         owners = torch.from_numpy(histories.owners()).long().to(x.device)
         centres = self._far_apart(x, histories, owners)
         for _ in range(_ROUNDS):
             nearest = torch.einsum("ecd,ed->ec", centres[owners], x).argmax(1)
-            sums = group_sums(x, owners * self.count + nearest, len(histories) * self.count)
+            sums = group_sums(x, owners * self.interests + nearest, len(histories) * self.interests)
             sums = sums.view_as(centres)
             centres = torch.where(sums.any(2, keepdim=True), F.normalize(sums, dim=2), centres)
         return centres
@@ -61,7 +61,7 @@ class Centres(Encoder):
     def _far_apart(self, x: Tensor, histories: Ragged, owners: Tensor) -> Tensor:
         """The latest item, and then again and again the one least like those picked so far."""
         picks, likeness = [x[histories.offsets[1:] - 1]], x.new_full((len(x),), -torch.inf)
-        while len(picks) < self.count:
+        while len(picks) < self.interests:
             likeness = likeness.maximum((picks[-1][owners] * x).sum(1))
             unlike = Ragged((-likeness).numpy(force=True), histories.offsets)
             picks.append(x[top_k(unlike, 1).values])

@@ -1,14 +1,19 @@
 """The linear part of DeepFM and of Wide & Deep."""
 
+from typing import Any
+
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from graphrec.data.vocabulary import UNKNOWN
-from graphrec.jit import kernel, scramble
+from graphrec.graph.lineage import Lineage
 from graphrec.models.batch import Batch
 from graphrec.nn.embedding import ItemEmbedding
-from graphrec.nn.sparse import as_array, take
+from graphrec.nn.inheriting import Weights
+from graphrec.nn.sparse import group_shares, take
+
+_BITS = 31
 
 
 class Wide(nn.Module):
@@ -17,60 +22,54 @@ class Wide(nn.Module):
     With `buckets`, each pair of the candidate and one of the others has a weight too, by a hash.
     """
 
+    item_codes: Tensor
+    token_codes: Tensor
+
     def __init__(self, embedding: ItemEmbedding, buckets: int = 0) -> None:
         super().__init__()
         tokens = len(embedding.context.table) if embedding.context else 0
-        self.items, self.buckets = embedding.num_embeddings, buckets
-        self.weights = nn.Parameter(torch.zeros(buckets + 2 * self.items + tokens, 1))
+        self.of_candidates, self.of_history, self.of_tokens, self.of_pairs = (
+            nn.Parameter(torch.zeros(size, 1))
+            for size in (embedding.num_embeddings, embedding.num_embeddings, tokens, buckets)
+        )
+        # Random, and saved: an item keeps its pairs' buckets when an update renumbers it.
+        self.register_buffer("item_codes", torch.from_numpy(_codes(0, embedding.num_embeddings, 2)))
+        # The pairs of an item with no events share one bucket, and so read no other pair's weight.
+        self.item_codes[getattr(embedding, "ids", embedding).num_embeddings :] = 0
+        self.register_buffer("token_codes", torch.from_numpy(_codes(1, tokens)))
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, C] logits."""
-        bags, (size, count) = batch.context, batch.candidates.shape
-        candidates, history, owners = map(as_array, (batch.candidates, batch.history, batch.owners))
-        # Even keys are items and odd ones tokens, so that new items move no pair's bucket.
-        keys = np.concatenate([2 * history, 2 * as_array(bags.tokens) + 1])
-        shares = np.concatenate(
-            [1 / np.bincount(owners)[owners], as_array(bags.weights)], dtype="f4"
-        )
-        owners = np.concatenate([owners, as_array(bags.owners)])
-        terms = _terms(candidates, keys, owners, shares, self.items, self.buckets)
-        rows, slots, factors = (torch.from_numpy(each).to(self.weights.device) for each in terms)
-        weights = take(self.weights, rows, sparse=True).view(-1) * factors
-        sums = weights.new_zeros(size * (count + 1)).scatter_add(0, slots, weights).view(size, -1)
-        return sums[:, :-1] + sums[:, -1:]
+        bags, candidates, size = batch.context, batch.candidates.clamp(min=0), len(batch.candidates)
+        owners, shares = batch.owners, group_shares(batch.owners, size, self.of_pairs.dtype)
+        shared, codes = _at(self.of_history, batch.history), self.item_codes[:, 0][batch.history]
+        if len(self.of_tokens):
+            owners, shares = torch.cat([owners, bags.owners]), torch.cat([shares, bags.weights])
+            shared = torch.cat([shared, _at(self.of_tokens, bags.tokens)])
+            codes = torch.cat([codes, self.token_codes[bags.tokens]])
+        own = _at(self.of_candidates, candidates)
+        if len(self.of_pairs):
+            others = self.item_codes[:, 1][candidates].index_select(0, owners)
+            crosses = _at(self.of_pairs, bucket_of(codes[:, None], others, len(self.of_pairs)))
+            own = own.scatter_add(0, owners[:, None].expand_as(crosses), crosses * shares[:, None])
+        shared = shares.new_zeros(size).scatter_add(0, owners, shared * shares)
+        return own * (batch.candidates != UNKNOWN) + shared[:, None]
+
+    def inherited(self, former: Weights, lineage: Lineage) -> dict[str, Any]:
+        codes = lineage.moved(former["item_codes"])
+        lacking = (codes == 0) & (self.item_codes.numpy(force=True) > 0)
+        codes[lacking] = _codes(codes.sum(), lacking.sum())
+        return {"item_codes": codes}
 
 
-@kernel
-def bucket_of(key: int, candidate: int, buckets: int) -> int:
-    mixed = scramble((np.uint64(key) << np.uint64(32)) + np.uint64(candidate)) >> np.uint64(32)
-    return int(mixed * np.uint64(buckets) >> np.uint64(32))
+def bucket_of(left: Tensor, right: Tensor, buckets: int) -> Tensor:
+    """The middle bits of the product of two random codes."""
+    return (left * right // (1 << _BITS // 2)) % buckets
 
 
-@kernel
-def _terms(
-    candidates: np.ndarray,
-    keys: np.ndarray,
-    owners: np.ndarray,
-    shares: np.ndarray,
-    items: int,
-    buckets: int,
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each term's weight, slot and factor. A history's last slot is for all its candidates."""
-    size, count = candidates.shape
-    room = size * count + len(keys) * (1 + count * (buckets > 0))
-    rows, slots, factors = np.empty(room, np.int64), np.empty(room, np.int64), np.ones(room, "f4")
-    used = 0
-    for owner in range(size):
-        for place, candidate in enumerate(candidates[owner]):
-            rows[used], slots[used] = buckets + candidate, owner * (count + 1) + place
-            used += candidate != UNKNOWN
-    for entry, key in enumerate(keys):
-        first, own = owners[entry] * (count + 1), buckets + items * (1 + key % 2) + key // 2
-        rows[used], slots[used], factors[used] = own, first + count, shares[entry]
-        used += 1
-        for place in range(count * (buckets > 0)):
-            candidate = candidates[owners[entry], place]
-            rows[used], slots[used] = bucket_of(key, candidate, buckets), first + place
-            factors[used] = shares[entry]
-            used += candidate != UNKNOWN
-    return rows[:used], slots[:used], factors[:used]
+def _codes(seed: int, *shape: int) -> np.ndarray:
+    return np.random.default_rng(seed).integers(1 << _BITS, size=shape)
+
+
+def _at(weights: Tensor, rows: Tensor) -> Tensor:
+    return take(weights, rows.flatten(), sparse=True).view(rows.shape)

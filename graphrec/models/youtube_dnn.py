@@ -5,7 +5,6 @@ from math import sqrt
 from pydantic import PositiveInt
 from torch import Tensor
 
-from graphrec.data.ragged import Ragged
 from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
 from graphrec.models.layers import feed_forward
 from graphrec.models.recipes import Space, between
@@ -30,5 +29,5 @@ class YouTubeDNN(Encoder):
         super().__init__(embedding, recipe)
         self.tower = feed_forward(embedding.embedding_dim, *recipe.hidden, embedding.embedding_dim)
 
-    def encode(self, x: Tensor, histories: Ragged, wanted: Lookback) -> Tensor:
+    def encode(self, x: Tensor, wanted: Lookback) -> Tensor:
         return self.tower(wanted.means(x) * sqrt(x.shape[1]))

@@ -13,10 +13,14 @@ class Dropout(nn.Module):
         super().__init__()
         self.dropped = min(round(256 * rate), 255)
 
-    def forward(self, x: Tensor) -> Tensor:
+    def forward(self, x: Tensor, scales: Tensor | None = None) -> Tensor:
+        """`scales` holds a factor on the rate, up to 1, for each row."""
         if not (self.training and self.dropped):
             return x
         words = torch.empty(ceil(x.numel() / 8), dtype=torch.int64, device=x.device)
         octets = words.random_(-(2**63), None).view(torch.uint8)[: x.numel()].view_as(x)
+        if scales is not None:
+            dropped = (self.dropped * scales[:, None]).round_()
+            return x * (octets.to(x.dtype).sub_(dropped - 1).clamp_(0, 1) * (256 / (256 - dropped)))
         kept = octets.clamp_(self.dropped - 1, self.dropped).sub_(self.dropped - 1)
         return x * kept.to(x.dtype).mul_(256 / (256 - self.dropped))

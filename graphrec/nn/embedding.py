@@ -8,13 +8,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from graphrec.errors import GraphrecError
+from graphrec.graph.lineage import Lineage
 from graphrec.jit import zero_table
 from graphrec.nn.features import FeatureEncoder
+from graphrec.nn.inheriting import Weights
 from graphrec.nn.sparse import distinct, take, weighted_squares, weighted_sums, without
 
 INITIAL_STD = 0.01
 _MAX_PENDING_LOOKUPS = 64
-_ROWS_PER_CHUNK = 1 << 16
+ROWS_PER_CHUNK = 1 << 16
 
 
 class Lookups:
@@ -54,13 +56,10 @@ class ItemEmbedding(nn.Module):
         super().__init__()
         if padding_idx is not None and not -num_embeddings <= padding_idx < num_embeddings:
             raise GraphrecError(f"padding_idx {padding_idx} is outside the {num_embeddings} items")
-        l2_scale = None if l2_scale is None else torch.as_tensor(l2_scale, dtype=torch.float32)
-        if l2_scale is not None and l2_scale.shape != (num_embeddings,):
-            raise GraphrecError(f"l2_scale needs one value for each of {num_embeddings} items")
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.l2, self.sparse = l2, sparse
-        self.register_buffer("l2_scale", l2_scale)
+        self.register_buffer("l2_scale", self.for_each_item(l2_scale, "l2_scale"))
         self.context: FeatureEncoder | None = None
         self._looked_up = Lookups()
 
@@ -106,7 +105,7 @@ class ItemEmbedding(nn.Module):
         """The whole table as a constant, computed in bounded memory."""
         was_training = self.training
         self.eval()
-        chunks = torch.arange(self.num_embeddings, device=self._device).split(_ROWS_PER_CHUNK)
+        chunks = torch.arange(self.num_embeddings, device=self._device).split(ROWS_PER_CHUNK)
         table = torch.cat([self(chunk) for chunk in chunks])
         self.train(was_training)
         return table
@@ -129,6 +128,16 @@ class ItemEmbedding(nn.Module):
         if self.l2_scale is not None:
             scales *= self.l2_scale.index_select(0, items)
         return weighted_squares(rows, scales)
+
+    def inherited(self, former: Weights, lineage: Lineage) -> dict[str, Any]:
+        """For `inherit`. None keeps a tensor as it is."""
+        return {"l2_scale": None}
+
+    def for_each_item(self, factors: Any, name: str) -> Tensor | None:
+        factors = None if factors is None else torch.as_tensor(factors, dtype=torch.float32)
+        if factors is not None and factors.shape != (self.num_embeddings,):
+            raise GraphrecError(f"{name} needs one value for each of {self.num_embeddings} items")
+        return factors
 
     def new_table(self, rows: int) -> nn.Parameter:
         table = torch.from_numpy(zero_table(rows, self.embedding_dim)).normal_(std=INITIAL_STD)
@@ -174,6 +183,10 @@ class FineTunedEmbedding(ItemEmbedding):
 
     def penalised(self, items: Tensor) -> Tensor:
         return self.rows(self.shift, items)
+
+    def inherited(self, former: Weights, lineage: Lineage) -> dict[str, Any]:
+        shift = lineage.within(len(former["shift"]), self.num_embeddings).moved(former["shift"])
+        return super().inherited(former, lineage) | {"shift": shift}
 
 
 class FrozenEmbedding(ItemEmbedding):

@@ -31,6 +31,9 @@ class Adjacency(nn.Module):
         nodes, places = distinct(torch.cat([items, neighbours]))
         return nodes, torch.stack([places[len(items) :], targets]), weights
 
+    def inherited(self, *_: object) -> dict[str, None]:
+        return dict.fromkeys(self.state_dict())
+
     def edges(self, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each edge of these items: the item's place among them, its neighbour, its weight."""
         ends = self.offsets.index_select(0, items + 1)

@@ -18,6 +18,8 @@ class Steps:
     events: Tensor
     places: Tensor  # of each event in that order
     sizes: list[int]
+    lasts: Tensor  # each history's last event
+    present: Tensor | None = None  # [events, 1], with 0 for padding
 
     @classmethod
     def of(cls, owners: Tensor) -> "Steps":
@@ -25,7 +27,16 @@ class Steps:
         steps = events - (lengths.cumsum(0) - lengths)[owners]
         sizes, seats = steps.bincount(), lengths.argsort(descending=True, stable=True).argsort()
         places = (sizes.cumsum(0) - sizes)[steps] + seats[owners]
-        return cls(torch.empty_like(events).scatter_(0, places, events), places, sizes.tolist())
+        order, lasts = torch.empty_like(events).scatter_(0, places, events), lengths.cumsum(0) - 1
+        return cls(order, places, sizes.tolist(), lasts[lengths > 0])
+
+    @classmethod
+    def of_padded(cls, owners: Tensor, size: int, width: int) -> "Steps":
+        """For `size` rows that are padded on the left. The last row owns all padding."""
+        grid = torch.arange(size * width, device=owners.device)
+        order, places = (grid.view(*shape).T.flatten() for shape in ((size, width), (width, size)))
+        present = (owners != size - 1).float()[:, None]
+        return cls(order, places, [size] * width, grid.view(size, width)[:, -1], present)
 
 
 class GRU(nn.Module):

@@ -1,14 +1,22 @@
 """Res-embedding (Zhou et al., DLP-KDD 2019, arXiv 1906.10304)."""
 
+from typing import Any
+
+import numpy as np
+import torch
 from torch import Tensor, nn
+from torch.func import functional_call
 from torch_geometric import EdgeIndex
 
 from graphrec import registry
+from graphrec.data.vocabulary import UNKNOWN
 from graphrec.graph.interest_graph import InterestGraph
+from graphrec.graph.lineage import Lineage
 from graphrec.nn.central import AttentionCentral, CentralLayer, GCNCentral, MeanCentral
 from graphrec.nn.dropout import Dropout
-from graphrec.nn.embedding import ItemEmbedding
+from graphrec.nn.embedding import ROWS_PER_CHUNK, ItemEmbedding
 from graphrec.nn.fused import plus_centres
+from graphrec.nn.inheriting import Weights
 from graphrec.nn.neighbourhood import Adjacency
 from graphrec.nn.sparse import has_kernels
 
@@ -26,11 +34,14 @@ class ResEmbedding(ItemEmbedding):
         central: g, as "mean", "gcn", "attention", "weighted" for Z as it is, a plugin's name, or
             any PyG layer from `dim` to `dim` that takes `((sources, targets), edge_index)`.
         dropout: the share of each looked-up vector that is zeroed in training.
+        dropout_scale: a factor on that share, up to 1, for each item.
         l2: λ, the strength of the penalty on R.
         l2_scale: a factor on λ for each item.
         padding_idx: an index whose vector is zero, and which is no item's neighbour.
         sparse: give the tables sparse gradients, for `RowAdam` or `torch.optim.SparseAdam`.
     """
+
+    dropout_scale: Tensor | None
 
     def __init__(
         self,
@@ -39,6 +50,7 @@ class ResEmbedding(ItemEmbedding):
         central: str | nn.Module = "attention",
         *,
         dropout: float = 0.0,
+        dropout_scale: Tensor | None = None,
         l2: float = 2.0,
         l2_scale: Tensor | None = None,
         padding_idx: int | None = None,
@@ -59,12 +71,14 @@ class ResEmbedding(ItemEmbedding):
             weights = self.central.edge_weights(graph)
         self.adjacency = Adjacency(graph.neighbours, weights)
         self.dropout = Dropout(dropout)
+        self.register_buffer("dropout_scale", self.for_each_item(dropout_scale, "dropout_scale"))
         self.basis = self.new_table(graph.num_nodes)
         self.residual = self.new_table(graph.num_items)
         self.register_load_state_dict_pre_hook(_make_room)
 
     def vectors(self, items: Tensor) -> Tensor:
-        return self.dropout(self._exact(items))
+        scales = None if self.dropout_scale is None else self.dropout_scale.index_select(0, items)
+        return self.dropout(self._exact(items), scales)
 
     def _exact(self, items: Tensor) -> Tensor:
         residual = self.rows(self.residual, items)
@@ -82,6 +96,29 @@ class ResEmbedding(ItemEmbedding):
 
     def penalised(self, items: Tensor) -> Tensor:
         return self.rows(self.residual, items)
+
+    def inherited(self, former: Weights, lineage: Lineage) -> dict[str, Any]:
+        """A new item is its central vector, and its basis row is its neighbours' mean."""
+        size = len(former["residual"])
+        lineage, fresh = lineage.within(size, self.num_embeddings), self.basis.numpy(force=True)
+        basis = lineage.filled(former["basis"], fresh[: self.num_embeddings])
+        return super().inherited(former, lineage) | {
+            "basis": np.concatenate([basis, former["basis"][size:]]),
+            "residual": lineage.moved(former["residual"]),
+            "dropout_scale": None,
+        }
+
+    def settle(self, former: Weights, lineage: Lineage) -> None:
+        """Shift the residuals so that old items keep their vectors under their new neighbours."""
+        state = {name: torch.from_numpy(each).to(self._device) for name, each in former.items()}
+        sources = lineage.within(len(former["residual"]), self.num_embeddings).sources
+        was_training, _ = self.training, self.eval()
+        with torch.no_grad():
+            for items in torch.from_numpy(np.flatnonzero(sources != UNKNOWN)).split(ROWS_PER_CHUNK):
+                earlier = torch.from_numpy(sources[items.numpy()]).to(self._device)
+                items = items.to(self._device)
+                self.residual[items] += functional_call(self, state, earlier) - self(items)
+        self.train(was_training)
 
 
 def _make_room(items: ResEmbedding, state: dict[str, Tensor], prefix: str, *_: object) -> None:

@@ -23,7 +23,10 @@ def weighted_sums(
     if has_kernels(x, weights):
         return _WeightedSums.apply(x, sources, weights, targets, size)
     terms = x[sources] * weights[:, None]
-    return terms.new_zeros(size, x.shape[1]).index_add(0, targets, terms)
+    # Not index_add, whose ONNX form loses terms when onnxruntime's threads meet at a row.
+    return terms.new_zeros(size, x.shape[1]).scatter_add(
+        0, targets[:, None].expand_as(terms), terms
+    )
 
 
 def pair_dots(a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor) -> Tensor:
@@ -39,15 +42,21 @@ def group_sums(x: Tensor, groups: Tensor, size: int) -> Tensor:
     return weighted_sums(x, every_row, x.new_ones(len(x)), groups, size)
 
 
+def group_shares(groups: Tensor, size: int, dtype: torch.dtype) -> Tensor:
+    """For each entry, 1 / the number in its group."""
+    ones = torch.ones_like(groups, dtype=dtype)
+    return ones / ones.new_zeros(size).scatter_add_(0, groups, ones).index_select(0, groups)
+
+
 def group_means(x: Tensor, groups: Tensor, size: int) -> Tensor:
     """Zero for an empty group."""
-    shares = 1 / groups.bincount().to(x.dtype).index_select(0, groups)
+    shares = group_shares(groups, size, x.dtype)
     return weighted_sums(x, torch.arange(len(x), device=x.device), shares, groups, size)
 
 
 def pairs_with_candidates(owners: Tensor, count: int) -> tuple[Tensor, Tensor]:
     """Each event with each of its owner's `count` candidates, as the rows of both."""
-    events = torch.arange(len(owners), device=owners.device).repeat_interleave(count)
+    events = torch.arange(len(owners), device=owners.device)[:, None].expand(-1, count).flatten()
     return events, (owners[:, None] * count + torch.arange(count, device=owners.device)).flatten()
 
 

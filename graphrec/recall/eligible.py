@@ -27,6 +27,12 @@ class Eligible:
     def rows(self, rows: np.ndarray) -> "Eligible":
         return Eligible(self.seen.rows(rows), self.allowed)
 
+    def among(self, items: np.ndarray) -> "Eligible":
+        """For a catalogue of these ascending items alone, numbered by their places."""
+        places = items.searchsorted(self.seen.values).clip(max=len(items) - 1)
+        seen = Ragged(places, self.seen.offsets).where(items[places] == self.seen.values)
+        return Eligible(seen, None if self.allowed is None else self.allowed[items])
+
     def best(self, found: Scored, k: int) -> Scored:
         """The k best of each row that are eligible."""
         items, seen = found.items, self.seen

@@ -52,6 +52,14 @@ class ExactIndex:
     def arrays(self) -> Arrays:
         return {}
 
+    def as_faiss(self) -> Any:
+        """For use elsewhere, set to search as widely as it does here."""
+        import faiss
+
+        index = faiss.IndexFlatIP(self.vectors.shape[1])
+        index.add(self.vectors)
+        return index
+
 
 class FaissIndex(ExactIndex):
     """Searches more or less widely by `effort`. Rows that a filter leaves short are scanned."""
@@ -82,6 +90,17 @@ class FaissIndex(ExactIndex):
         import faiss
 
         return {"faiss": faiss.serialize_index(self.index), "effort": np.array([self.effort])}
+
+    def as_faiss(self) -> Any:
+        import faiss
+
+        if isinstance(self.index, faiss.IndexHNSW):
+            self.index.hnsw.efSearch = max(MEASURED_AT) + self.effort
+        elif isinstance(self.index, faiss.IndexIVF):
+            self.index.nprobe = self.effort
+        else:  # hashes alone give no scores
+            return super().as_faiss()
+        return self.index
 
     def _nearest(self, queries: np.ndarray, depth: int, effort: int) -> Scored:
         import faiss

@@ -1,6 +1,7 @@
 """How every fitted model answers."""
 
 from abc import ABC, abstractmethod
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -8,6 +9,9 @@ from graphrec.data.examples import Examples, Histories
 from graphrec.data.ragged import Ragged
 from graphrec.recall.eligible import Eligible
 from graphrec.recall.scored import Scored
+
+if TYPE_CHECKING:
+    from graphrec.recall.index import ExactIndex
 
 HISTORIES_PER_BATCH = 256
 EXPLAINED_EVENTS = 50
@@ -39,6 +43,7 @@ class Retriever(ABC):
 
     max_history: int
     vectors: np.ndarray | None = None  # of the items
+    index: "ExactIndex | None" = None  # of those, if they have unit length
     edges: Scored | None = None  # from each item to those that it speaks for
     gives_logits = False
     threads: int | None = 1  # how many batches may run side by side; None for one on each core
@@ -58,6 +63,19 @@ class Retriever(ABC):
                 batch.candidates.shape
             )
         return scores
+
+    def user_vectors(self, histories: Ragged) -> np.ndarray:
+        """For a model with `vectors` and no user tower: the mean of the latest items'."""
+        assert self.vectors is not None
+        latest = histories.latest(self.max_history)
+        sums = np.zeros((len(latest), self.vectors.shape[1]), np.float32)
+        np.add.at(sums, latest.owners(), self.vectors[latest.values])
+        return sums / latest.lengths.clip(1)[:, None].astype(np.float32)
+
+    @property
+    def core(self) -> "Retriever":
+        """The part that `vectors` belong to."""
+        return self
 
     def is_filler(self, score: float) -> bool:
         """Whether a result with this score is there only for being popular."""

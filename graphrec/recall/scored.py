@@ -33,9 +33,8 @@ class Scored:
     @classmethod
     def stacked(cls, *parts: "Scored") -> "Scored":
         """The rows of the first part, and then those of the others."""
-        items = np.concatenate([part.items.values for part in parts])
-        lengths = np.concatenate([part.items.lengths for part in parts])
-        return cls(Ragged.from_lengths(items, lengths), np.concatenate([p.scores for p in parts]))
+        items = Ragged.stacked(*(part.items for part in parts))
+        return cls(items, np.concatenate([part.scores for part in parts]))
 
     def __len__(self) -> int:
         return len(self.items)

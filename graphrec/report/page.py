@@ -1,20 +1,21 @@
 """The page itself. It loads nothing, and runs no script."""
 
 from base64 import b64encode
-from importlib.util import find_spec
+from importlib import import_module
 from io import BytesIO
 from pathlib import Path
 from statistics import median
 
-from graphrec.errors import GraphrecError
+from graphrec.errors import GraphrecError, needs_extra
 from graphrec.files import check_target, replacing
 from graphrec.report.evidence import Evidence
 
 
 def check_report(path: Path) -> None:
     """Fail now, and not after the training."""
-    if not all(map(find_spec, ("jinja2", "matplotlib", "sklearn"))):
-        raise GraphrecError("a report needs more packages; run: pip install 'graphrec[report]'")
+    with needs_extra("report"):
+        for name in ("jinja2", "matplotlib", "sklearn"):
+            import_module(name)
     if path.suffix.lower() not in (".html", ".htm"):
         raise GraphrecError(f"{path}: a report's name ends in .html")
     check_target(path)

@@ -1,9 +1,10 @@
 """A trained model that takes raw ids and gives raw ids."""
 
-import logging
-from collections.abc import Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,7 +17,16 @@ from graphrec.config import ReadSettings
 from graphrec.data.examples import Examples, Histories
 from graphrec.data.interactions import is_common
 from graphrec.data.ragged import Ragged, ranges, running_total
-from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_cells, as_list, as_texts
+from graphrec.data.vocabulary import (
+    UNKNOWN,
+    Vocabulary,
+    as_cells,
+    as_list,
+    as_text,
+    as_texts,
+    listed,
+    report_unknown,
+)
 from graphrec.errors import GraphrecError, unknown
 from graphrec.jit import in_threads
 from graphrec.models.popular import Popular
@@ -25,20 +35,28 @@ from graphrec.recall.retriever import HISTORIES_PER_BATCH
 from graphrec.recall.scored import Scored
 from graphrec.serving import store
 from graphrec.serving.explaining import explain
-from graphrec.serving.results import Reason, Recommendation
+from graphrec.serving.requests import Request, Resolved, check_count
+from graphrec.serving.results import Answer, Reason, Recommendation, Unknown
+from graphrec.serving.similarity import Similarity
 from graphrec.serving.trained import Trained
 from graphrec.spread import Spread, in_turn
 
 if TYPE_CHECKING:
     from graphrec.data.fields import Tokens
 
-logger = logging.getLogger("graphrec")
-
 Ids = Iterable[Any]
 Context = Mapping[str, Any] | None
 
 _ROWS_PER_TABLE = 1 << 16
 _PAIRS_PER_ROW = 64
+_USUAL_LENGTH = 500
+_FATES = {
+    "user": "users, given popular items",
+    "history": "items, skipped",
+    "recent": "items, skipped",
+    "allow": "items in the allow list",
+    "block": "items in the block list",
+}
 
 
 class Recommender:
@@ -48,7 +66,7 @@ class Recommender:
         self.trained, self.device = trained, device
         self.config, self.summary, self.graph = trained.config, trained.summary, trained.graph
         self.users, self.items = trained.log.users, trained.log.items
-        self.profiles = trained.profiles
+        self.profiles = trained.log.profiles
         self.retriever = self.config.model_recipe().open(trained.arrays, device)
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -75,7 +93,7 @@ class Recommender:
         `context` maps features to a value for each pair; by default they are the user's latest.
         An unknown user has an empty history, and an unknown item no vector, edges or events.
         """
-        users = _listed(users)
+        users = listed(users)
         fate = "users, scored with no history" if histories is None else None
         rows = _encode(self.users, users, fate)
         candidates = _encode(self.items, items, "items, scored as items without events")
@@ -100,6 +118,7 @@ class Recommender:
         user: Any = None,
         *,
         history: Ids | None = None,
+        recent: Ids | None = None,
         k: int = 10,
         include_seen: bool | None = None,
         allow: Ids | None = None,
@@ -109,28 +128,48 @@ class Recommender:
     ) -> list[Recommendation]:
         """The k best items for a user, or for a bare history given oldest first.
 
-        Results come from `allow` if it is given, and never from `block`. `explain` fills in each
-        one's `because`. An unknown user or an empty history gets popular items. `context` maps
-        features to their values now.
+        `recent` items follow the user's own. Results come from `allow` if it is given, and never
+        from `block`. `explain` fills in each one's `because`. An unknown user or an empty history
+        gets popular items. `context` maps features to their values now.
         """
-        if (user is None) == (history is None):
-            raise GraphrecError("give either a user or a history")
-        if history is not None:
-            items = _known(self.items, history, "items, skipped")
-        else:
-            rows = _known(self.users, [user], "users, given popular items")
-            items = self.trained.log.sequences.rows(rows).values
-        given = context and {name: [value] for name, value in context.items()}
-        tokens = self._context(as_texts(["" if user is None else user]), given)
-        histories = Histories(items, np.array([0, len(items)]), tokens)
-        found = self._best(histories, _count(k), include_seen, self._allowed(allow, block))
-        results = self._named(found, self._shown(found.scores) if len(items) else found.scores)
-        for result, score in zip(results, found.scores.tolist(), strict=True):
-            result.popular = not len(items) or self.retriever.is_filler(score)
-        if explain and len(items):
-            for result, reasons in zip(results, self._reasons(histories, found), strict=True):
-                result.because = reasons
+        history, recent, allow, block = (
+            None if ids is None else list(listed(ids)) for ids in (history, recent, allow, block)
+        )
+        request = Request(user, history, recent, k, include_seen, allow, block, explain, context)
+        ((results, strangers),) = self.answer([request])
+        for field, ids in strangers.items():
+            report_unknown(
+                _FATES[field], ids, 1 if field == "user" else len(getattr(request, field))
+            )
         return results
+
+    def answer(self, requests: Sequence[Request]) -> list[Answer]:
+        """`recommend` for many at once. Unknown ids are returned, and not logged."""
+        asked, groups = Resolved.of(requests, self.trained.log), defaultdict(list)
+        lengths = (asked.histories.lengths + asked.blocked.lengths).tolist()
+        for row, each in enumerate(requests):
+            shares = self.is_usual(each) and not each.context and lengths[row] <= _USUAL_LENGTH
+            groups[each.k, each.include_seen, None if shares else row].append(row)
+        results: dict[int, list[Recommendation]] = {}
+        for rows in groups.values():
+            found = self._results([requests[row] for row in rows], asked, np.array(rows))
+            results.update(zip(rows, found, strict=True))
+        return [Answer(results[row], unknown) for row, unknown in enumerate(asked.unknown)]
+
+    @staticmethod
+    def is_usual(request: Request) -> bool:
+        """Whether it is cheap, and can share a batch with others."""
+        few = request.k + len(request.block or ()) <= _USUAL_LENGTH
+        return few and request.allow is None and not request.explain
+
+    def score_items(self, request: Request, items: Sequence[Any]) -> tuple[np.ndarray, Unknown]:
+        """Each item's score for one request, and the unknown ids."""
+        asked, candidates = Resolved.of([request], self.trained.log), self.items.encode(items)
+        (strangers,) = asked.unknown
+        if len(places := np.flatnonzero(candidates == UNKNOWN)):
+            strangers["items"] = [as_text(items[place]) for place in places.tolist()]
+        examples = Examples.after(self._situated(asked.histories, [request]), candidates[None])
+        return self._shown(self.retriever.predict(examples)[0]), strangers
 
     def recommend_all(
         self,
@@ -142,7 +181,7 @@ class Recommender:
         spread: Spread = in_turn,
     ) -> Iterator[pa.Table]:
         """Every user's results, as tables of user, item, rank, score and perhaps title."""
-        k, allowed = min(_count(k), len(self.items)), self._allowed(allow, block)
+        k, allowed = min(check_count(k), len(self.items)), self._allowed(allow, block)
         step, count = max(1, _ROWS_PER_TABLE // max(k, 16)), len(self.users)
         shards = [range(first, min(first + step, count)) for first in range(0, count, step)]
         work = partial(Recommender._table, k=k, include_seen=include_seen, allowed=allowed)
@@ -153,15 +192,7 @@ class Recommender:
         index = self.items.encode([item])
         if index[0] == UNKNOWN:
             raise GraphrecError(f"unknown item {str(item)!r}: it has no events in the model's log")
-        itself = Ragged.from_matrix(index[None])
-        if (vectors := self.retriever.vectors) is None:
-            near = Scored.apart(index).through(self._edges)
-        else:
-            cosines = (vectors @ vectors[index[0]]) / (self._norms * self._norms[index])
-            near = Scored(
-                Ragged.from_matrix(np.arange(len(vectors), dtype=np.int32)[None]), cosines
-            )
-        found = Eligible(itself).best(near, _count(k))
+        found = self.similarity.nearest(index, check_count(k))
         return self._named(found, found.scores)
 
     def use_titles(self, items: Any, **options: Any) -> None:
@@ -175,15 +206,59 @@ class Recommender:
         """Write a new folder, or replace the model in one. Any other folder is refused."""
         store.publish(Path(folder), self.trained.write)
 
+    def encode_context(self, users: Ids, context: Context = None) -> dict[str, np.ndarray]:
+        """The inputs `tokens` and `weights` of the exported network, if it has them."""
+        if (tokens := self._context(as_texts(listed(users)), context)) is None:
+            return {}
+        rows = Ragged(tokens.indices, tokens.indptr)
+        shape, places = (len(rows), rows.lengths.max(initial=1)), (rows.owners(), rows.ranks())
+        padded = {"tokens": np.zeros(shape, np.int64), "weights": np.zeros(shape, np.float32)}
+        padded["tokens"][places], padded["weights"][places] = tokens.indices, tokens.data
+        return padded
+
+    def histories_of(self, users: np.ndarray) -> Histories:
+        """For users by their indices."""
+        lists = self.trained.log.sequences.rows(users)
+        return Histories(lists.values, lists.offsets, self._context(self.users.decode(users), None))
+
+    @cached_property
+    def similarity(self) -> Similarity:
+        return Similarity(self.retriever, self._edges, self.config.index)
+
+    def _results(
+        self, requests: list[Request], asked: Resolved, rows: np.ndarray
+    ) -> list[list[Recommendation]]:
+        """For requests that are alike in all but their users, histories and blocked items."""
+        first, allowed = requests[0], None
+        histories = self._situated(asked.histories.rows(rows), requests)
+        if first.allow is not None:
+            allowed = np.zeros(len(self.items), bool)
+            allowed[asked.allowed[rows[0]]] = True
+        found = self._best(
+            histories, first.k, first.include_seen, allowed, asked.blocked.rows(rows)
+        )
+        are_counts = np.repeat(histories.lengths == 0, found.items.lengths)
+        results = self._named(found, np.where(are_counts, found.scores, self._shown(found.scores)))
+        for result, is_count, score in zip(results, are_counts, found.scores.tolist(), strict=True):
+            if is_count or self.retriever.is_filler(score):
+                result.popular = True
+        if first.explain and len(histories.values):
+            for result, reasons in zip(results, self._reasons(histories, found), strict=True):
+                result.because = reasons
+        return [results[start:stop] for start, stop in pairwise(found.items.offsets.tolist())]
+
+    def _situated(self, lists: Ragged, requests: list[Request]) -> Histories:
+        given, tokens = requests[0].context, None
+        if given or self.profiles:
+            users = as_texts("" if each.user is None else each.user for each in requests)
+            tokens = self._context(users, {name: [value] for name, value in (given or {}).items()})
+        return Histories(lists.values, lists.offsets, tokens)
+
     def _table(
         self, shard: range, k: int, include_seen: bool | None, allowed: np.ndarray | None
     ) -> pa.Table:
         def best(users: np.ndarray) -> Scored:
-            lists = self.trained.log.sequences.rows(users)
-            tokens = self._context(self.users.decode(users), None)
-            return self._best(
-                Histories(lists.values, lists.offsets, tokens), k, include_seen, allowed
-            )
+            return self._best(self.histories_of(users), k, include_seen, allowed)
 
         batches = np.split(
             np.array(shard), range(HISTORIES_PER_BATCH, len(shard), HISTORIES_PER_BATCH)
@@ -199,10 +274,17 @@ class Recommender:
         return pa.table(columns | ({} if titles is None else {"title": titles.take(items.values)}))
 
     def _best(
-        self, histories: Ragged, k: int, include_seen: bool | None, allowed: np.ndarray | None
+        self,
+        histories: Ragged,
+        k: int,
+        include_seen: bool | None,
+        allowed: np.ndarray | None,
+        blocked: Ragged | None = None,
     ) -> Scored:
         seen_too = self.recommends_seen if include_seen is None else include_seen
         eligible, k = Eligible.after(histories, seen_too, allowed), min(k, len(self.items))
+        if blocked is not None and len(blocked.values):
+            eligible = Eligible(Ragged.joined(eligible.seen, blocked).as_sets(), allowed)
         return self._popular.standing_in(self.retriever, histories, k, eligible)
 
     def _after_users(self, rows: np.ndarray, candidates: np.ndarray) -> Examples:
@@ -213,7 +295,7 @@ class Recommender:
         is_arrow = isinstance(histories, pa.Array | pa.ChunkedArray)
         if not (is_arrow and pa.types.is_nested(histories.type)):
             cells = histories.to_pylist() if is_arrow else histories
-            texts = [as_list(_listed(each) if isinstance(each, str) else each) for each in cells]
+            texts = [as_list(listed(each) if isinstance(each, str) else each) for each in cells]
             histories = pa.array(texts, pa.list_(pa.string()))
         if len(lists := self.items.encode_lists(histories)) != count:
             raise GraphrecError(f"got {len(lists)} histories for {count} pairs")
@@ -243,7 +325,7 @@ class Recommender:
         allowed = np.full(len(self.items), allow is None)
         for ids, verdict, name in ((allow, True, "allow"), (block, False, "block")):
             if ids is not None:
-                allowed[_known(self.items, ids, f"items in the {name} list")] = verdict
+                allowed[_known(self.items, ids, _FATES[name])] = verdict
         return allowed
 
     def _shown(self, scores: np.ndarray) -> np.ndarray:
@@ -254,8 +336,9 @@ class Recommender:
     def _named(self, found: Scored, scores: np.ndarray) -> list[Recommendation]:
         items = found.items.values
         results = list(map(Recommendation, self.items.decode(items).to_pylist(), scores.tolist()))
-        for result, title in zip(results, self._titles(items), strict=True):
-            result.title = title
+        if self.trained.titles is not None:
+            for result, title in zip(results, self._titles(items), strict=True):
+                result.title = title
         return results
 
     def _reasons(self, history: Ragged, found: Scored) -> Iterator[tuple[Reason, ...]]:
@@ -277,12 +360,6 @@ class Recommender:
     def _edges(self) -> Scored:
         return self.retriever.edges or Scored(self.graph.neighbours, self.graph.weights)
 
-    @cached_property
-    def _norms(self) -> np.ndarray:
-        vectors = self.retriever.vectors
-        assert vectors is not None
-        return np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-12)
-
 
 def load(folder: str | PathLike[str], device: str = "auto") -> Recommender:
     """Open a saved model. A damaged folder or a newer format raises `GraphrecError`."""
@@ -301,27 +378,13 @@ def _side_by_side(users: np.ndarray) -> tuple[np.ndarray, tuple[np.ndarray, np.n
     return owners, (rows, ranks % width)
 
 
-def _count(k: int) -> int:
-    if k < 1:
-        raise GraphrecError(f"k must be at least 1, not {k}")
-    return k
-
-
 def _known(vocabulary: Vocabulary, ids: Ids, fate: str) -> np.ndarray:
     indices = _encode(vocabulary, ids, fate)
     return indices[indices != UNKNOWN]
 
 
-def _listed(ids: Ids) -> Any:
-    if isinstance(ids, str):
-        raise GraphrecError(f"expected a list of ids, not the single text {ids!r}")
-    return ids if isinstance(ids, pa.Array | pa.ChunkedArray) else list(ids)
-
-
 def _encode(vocabulary: Vocabulary, ids: Ids, fate: str | None) -> np.ndarray:
-    indices = vocabulary.encode(ids := _listed(ids))
+    indices = vocabulary.encode(ids := listed(ids))
     if fate and (strangers := np.flatnonzero(indices == UNKNOWN)).size:
-        sample = ", ".join(repr(str(ids[place])) for place in strangers[:3].tolist())
-        more = ", …" * (len(strangers) > 3)
-        logger.warning(f"unknown {fate}: {sample}{more} ({len(strangers):,} of {len(indices):,})")
+        report_unknown(fate, [str(ids[place]) for place in strangers.tolist()], len(indices))
     return indices

@@ -27,3 +27,11 @@ class Recommendation(_Pair):
     title: str | None = None
     popular: bool = False
     because: tuple[Reason, ...] = ()
+
+
+Unknown = dict[str, list[str]]  # ids that the model lacks, by the field that they were in
+
+
+class Answer(NamedTuple):
+    results: list[Recommendation]
+    unknown: Unknown

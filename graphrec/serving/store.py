@@ -12,10 +12,11 @@ import re
 import secrets
 import shutil
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
-from filelock import FileLock
+from filelock import BaseFileLock, FileLock
 
 from graphrec.errors import GraphrecError
 from graphrec.files import PARTIAL_PREFIX, checksum, flush, replacing
@@ -23,6 +24,7 @@ from graphrec.files import PARTIAL_PREFIX, checksum, flush, replacing
 FORMAT = 1
 POINTER, _LOCK = "graphrec.json", ".graphrec.lock"
 SEARCH = ".graphrec-search"  # where a search keeps its state, before there is a model
+TRAINING = ".graphrec-training"  # and where training keeps its checkpoints
 _VERSION = re.compile(r"version-[0-9a-f]{16}")
 
 Loaded = TypeVar("Loaded")
@@ -46,26 +48,37 @@ def publish(folder: Path, write: Callable[[Path], None]) -> None:
     """Have `write` fill a new version, make that the current one, and remove the older ones."""
     check_destination(folder := folder.expanduser())
     folder.mkdir(parents=True, exist_ok=True)
-    with FileLock(folder / _LOCK):
+    with _lock(folder):
         version = folder / f"version-{secrets.token_hex(8)}"
         version.mkdir()
         try:
             write(version)
             files = sorted(version.iterdir())
-            for path in (*files, version):
+            for path in (*files, version, folder):
                 flush(path)
             checksums = {path.name: checksum(path) for path in files}
+            pointer = {"format": FORMAT, "version": version.name, "checksums": checksums}
+            with replacing(folder / POINTER) as partial:
+                partial.write_text(json.dumps(pointer, indent=2) + "\n")
         except BaseException:
-            shutil.rmtree(version, ignore_errors=True)
+            if version not in (path.parent for path, *_ in state_of(folder)):
+                shutil.rmtree(version, ignore_errors=True)
             raise
-        pointer = {"format": FORMAT, "version": version.name, "checksums": checksums}
-        with replacing(folder / POINTER) as partial:
-            partial.write_text(json.dumps(pointer, indent=2) + "\n")
         for entry in folder.iterdir():
             if _VERSION.fullmatch(entry.name) and entry != version:
                 shutil.rmtree(entry, ignore_errors=True)
             elif entry.name.startswith(PARTIAL_PREFIX):
                 entry.unlink()
+
+
+def locked(folder: Path) -> BaseFileLock:
+    """Hold this to read a model and save its successor with no other save in between."""
+    _read_pointer(folder)
+    return _lock(folder)
+
+
+def _lock(folder: Path) -> BaseFileLock:
+    return FileLock(folder.resolve() / _LOCK, is_singleton=True)  # so that a thread may nest it
 
 
 def open_current(folder: Path, read: Callable[[Path], Loaded]) -> Loaded:
@@ -85,6 +98,24 @@ def open_current(folder: Path, read: Callable[[Path], Loaded]) -> Loaded:
                 raise GraphrecError(
                     f"{folder} is damaged: {version.name}/{missing} is missing"
                 ) from None
+
+
+def state_of(folder: Path) -> list[tuple[Any, ...]]:
+    """Changes whenever the pointer does, or a file of the version that it names."""
+    paths = [folder / POINTER]
+    with suppress(GraphrecError, OSError):
+        paths += sorted((folder / _read_pointer(folder)["version"]).iterdir())
+    found = []
+    for path in paths:
+        with suppress(OSError):
+            found.append((path, (about := path.stat()).st_size, about.st_mtime_ns, about.st_ino))
+    return found
+
+
+def owns(path: Path) -> bool:
+    """Whether a file at this path would be part of a saved model."""
+    path = path.resolve()
+    return path.name == POINTER or bool(_VERSION.fullmatch(path.parent.name))
 
 
 def _read_pointer(folder: Path) -> dict[str, Any]:
@@ -110,5 +141,7 @@ def _read_pointer(folder: Path) -> dict[str, Any]:
 def _is_ours(entry: Path) -> bool:
     name = entry.name
     return (
-        name in (_LOCK, SEARCH) or name.startswith(PARTIAL_PREFIX) or bool(_VERSION.fullmatch(name))
+        name in (_LOCK, SEARCH, TRAINING)
+        or name.startswith(PARTIAL_PREFIX)
+        or bool(_VERSION.fullmatch(name))
     )

@@ -3,22 +3,18 @@
 import json
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import pyarrow as pa
 from pyarrow import parquet
-from safetensors.numpy import load, save
 
 from graphrec import __version__
 from graphrec.config import Config
 from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged
-from graphrec.data.vocabulary import Vocabulary
+from graphrec.data.ledger import Ledger
+from graphrec.data.storing import read_log, write_log
+from graphrec.files import read_arrays, write_arrays
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.recall.arrays import Arrays, pack_edges, unpack_edges
-
-if TYPE_CHECKING:
-    from graphrec.data.profiles import Profiles
 
 
 @dataclass(frozen=True)
@@ -31,6 +27,8 @@ class Summary:
     validation: float | None
     repeat_rate: float
     gives_probabilities: bool
+    updates: int = 0
+    drift: int = 0  # events added or removed since the embedding's graph was made anew
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,55 +41,47 @@ class Trained:
     graph: InterestGraph
     arrays: Arrays
     titles: pa.Array | None
-    profiles: "Profiles | None"
+    ledger: Ledger
+
+    @property
+    def titled(self) -> pa.Table | None:
+        """The ids that have a title, with it."""
+        if self.titles is None:
+            return None
+        return pa.table({"id": self.log.items.ids, "title": self.titles}).drop_null()
 
     def write(self, folder: Path) -> None:
-        log, graph = self.log, self.graph
         about = {
             "graphrec": __version__,
             "config": self.config.model_dump(mode="json"),
             "summary": asdict(self.summary),
-            "has_profiles": self.profiles is not None,
+            "has_titles": self.titles is not None,
         }
         (folder / "model.json").write_text(json.dumps(about, indent=2) + "\n")
-        titles = {} if self.titles is None else {"title": self.titles}
-        parquet.write_table(pa.table({"id": log.users.ids}), folder / "users.parquet")
-        parquet.write_table(pa.table({"id": log.items.ids, **titles}), folder / "items.parquet")
-        if self.profiles:
-            self.profiles.write(folder)
-        sequences = {"values": log.sequences.values, "offsets": log.sequences.offsets}
-        arrays = {
-            "histories": sequences | log.fields,
-            "graph": pack_edges(graph.neighbours, graph.weights),
-            "model": self.arrays,
-        }
-        for name, tensors in arrays.items():
-            (folder / f"{name}.safetensors").write_bytes(save(tensors))
+        (folder / "ledger.json").write_text(json.dumps(vars(self.ledger)) + "\n")
+        write_log(self.log, folder)
+        if self.titles is not None:
+            parquet.write_table(pa.table({"title": self.titles}), folder / "titles.parquet")
+        write_arrays(
+            pack_edges(self.graph.neighbours, self.graph.weights), folder / "graph.safetensors"
+        )
+        write_arrays(self.arrays, folder / "model.safetensors")
 
     @classmethod
     def read(cls, folder: Path) -> "Trained":
-        about = json.loads((folder / "model.json").read_bytes())
-        users, items = (
-            parquet.ParquetFile(folder / f"{name}.parquet").read() for name in ("users", "items")
+        about, ledger = (
+            json.loads((folder / f"{n}.json").read_bytes()) for n in ("model", "ledger")
         )
-        histories, graph, arrays = (
-            load((folder / f"{name}.safetensors").read_bytes())
-            for name in ("histories", "graph", "model")
-        )
-        sequences = Ragged(histories.pop("values"), histories.pop("offsets"))
-        edges = unpack_edges(graph)
+        log, edges = read_log(folder), unpack_edges(read_arrays(folder / "graph.safetensors"))
+        titles = None
+        if about["has_titles"]:
+            titles = parquet.ParquetFile(folder / "titles.parquet").read()["title"].combine_chunks()
         return cls(
             Config.parse(about["config"]),
             Summary(**about["summary"]),
-            Interactions(Vocabulary(users["id"]), Vocabulary(items["id"]), sequences, histories),
-            InterestGraph(edges.items, edges.scores, len(items)),
-            arrays,
-            items["title"].combine_chunks() if "title" in items.column_names else None,
-            _profiles(folder) if about["has_profiles"] else None,
+            log,
+            InterestGraph(edges.items, edges.scores, len(log.items)),
+            read_arrays(folder / "model.safetensors"),
+            titles,
+            Ledger(**ledger),
         )
-
-
-def _profiles(folder: Path) -> "Profiles":
-    from graphrec.data.profiles import Profiles  # a model without them needs no scipy.sparse
-
-    return Profiles.read(folder)

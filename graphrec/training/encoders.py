@@ -17,6 +17,7 @@ from graphrec.evaluation.retrieval import NDCG, validation_ndcg
 from graphrec.models.encoder import Encoder, EncoderRecipe, NearestItems
 from graphrec.models.inputs import embedding_for
 from graphrec.models.recipes import TrainingData
+from graphrec.nn.features import Bags
 from graphrec.nn.sampled_softmax import sampled_softmax
 from graphrec.nn.sparse import distinct, take
 from graphrec.nn.weights import weights_of
@@ -36,17 +37,27 @@ class EncoderTrainer(Trainer[Encoder]):
     metric, checks_per_epoch = NDCG, 1
 
     def __init__(self, data: TrainingData, recipe: EncoderRecipe) -> None:
-        self.data, config, log = data, data.config, data.log
-        if not (events := len(log) - np.count_nonzero(log.sequences.lengths)):
+        log = data.log
+        if (
+            not (events := len(log) - int(np.count_nonzero(log.sequences.lengths)))
+            and not data.earlier
+        ):
             raise GraphrecError("no user has two events, so only the model 'popular' can be fitted")
-        super().__init__(lambda: recipe.build(embedding_for(data)), config)
+        super().__init__(lambda: recipe.build(embedding_for(data)), data)
+        self.weights = log.fields.get("weight")
+        if data.earlier:
+            # A new event is learned from in its window, whose other events are the replay.
+            fresh, targets = data.earlier.fresh_events, self._windows().target_events()
+            events, new = len(targets), fresh[targets].sum()
+            share = min(1, data.config.update.replay * new / max(events - new, 1))
+            shares = np.where(fresh, np.float32(1), np.float32(max(share, 1e-6)))
+            self.weights = shares if self.weights is None else shares * self.weights
         self.steps_per_epoch = ceil(events / self.settings.batch_size)
         self.negatives = SharedNegatives(log.item_counts, self.settings.negatives)
         self.context = Examples.of_rows(log, log.profiles).context if log.profiles else None
 
     def epoch(self) -> Iterator[Batch]:
-        windows = Windows.cut(self.data.log.sequences, self.network.max_history, self.rng)
-        for batch in windows.shuffled(self.steps_per_epoch, self.rng):
+        for batch in self._windows().shuffled(self.steps_per_epoch, self.rng):
             yield batch, *self.negatives.draw(self.rng)
 
     def loss(self, batch: Batch) -> Tensor:
@@ -60,10 +71,12 @@ class EncoderTrainer(Trainer[Encoder]):
         x, targets, others = vectors.split([len(bias), len(bias), len(negatives)])
         users, events = self.network(x, histories, last_only=False), windows.target_events()
         if self.context is not None:
-            users = self.network.situated(users[:, None], self.context[events])[:, 0]
+            users = self.network.situated(
+                users[:, None], Bags.of(self.context[events], self.device)
+            )[:, 0]
         users = users / self.network.temperature
         losses = sampled_softmax(users, targets, others, torch.from_numpy(bias).to(self.device))
-        weights = self.data.log.fields.get("weight")
+        weights = self.weights
         return (losses if weights is None else losses * self.shares(weights[events])).mean()
 
     def penalty(self) -> Tensor:
@@ -75,7 +88,9 @@ class EncoderTrainer(Trainer[Encoder]):
     def arrays(self) -> Arrays:
         model, log = self._exact(), self.data.log
         active = np.flatnonzero(log.sequences.lengths)
-        users = self.rng.choice(active, min(len(active), _INDEX_QUERIES), replace=False)
+        users = np.random.default_rng(self.seed).choice(
+            active, min(len(active), _INDEX_QUERIES), replace=False
+        )
         histories = log.sequences.rows(users).latest(model.max_history)
         eligible = Eligible.after(histories, log.repeats_are_common)
         queries = model.scores(histories).queries[0]
@@ -85,6 +100,10 @@ class EncoderTrainer(Trainer[Encoder]):
             **prefixed("weights", weights_of(self.network)),
             **prefixed("index", index.arrays()),
         }
+
+    def _windows(self) -> Windows:
+        windows = Windows.cut(self.data.log.sequences, self.network.max_history, self.rng)
+        return windows.predicting(self.data.earlier.fresh_events) if self.data.earlier else windows
 
     def _exact(self) -> NearestItems:
         vectors = F.normalize(self.network.embedding.table()).numpy(force=True)

@@ -1,5 +1,6 @@
 """The one training loop."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,12 +13,18 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphrec.config import Config
+from graphrec.config import Config, TrainingSettings
 from graphrec.errors import GraphrecError
+from graphrec.graph.training_data import TrainingData
 from graphrec.nn.devices import pick_device
+from graphrec.nn.inheriting import inherit
 from graphrec.nn.optim import RowAdam
 from graphrec.progress import progress_bar
+from graphrec.recall.arrays import under
+from graphrec.training.checkpoints import Checkpoint, key_of
 from graphrec.training.fitting import Check, Hook
+
+logger = logging.getLogger("graphrec")
 
 STEPS_PER_CHECK = (20, 2000)  # at least, at most
 DIVERGED_LOSS = 100  # guessing costs 0.69 for a click, and 14 among a million items
@@ -45,12 +52,16 @@ class Trainer(ABC, Generic[Network]):
     checks_per_epoch: int
     steps_per_epoch: int
 
-    def __init__(self, build: Callable[[], Network], config: Config) -> None:
+    def __init__(self, build: Callable[[], Network], data: TrainingData) -> None:
+        self.data, config = data, data.config
         self.title, self.settings, self.seed = config.title, config.training, config.seed
         self.device, self.rng = pick_device(config.device), np.random.default_rng(config.seed)
         self.progress = Progress()
         with self._seeded():
             self.network = build().to(self.device)
+        if earlier := data.earlier:
+            inherit(self.network, under("weights", earlier.arrays), earlier)
+            self.settings = _fine_tuning(config, int(earlier.fresh_rows.sum()))
         self.parameters: list[Tensor] = [
             each for each in self.network.parameters() if each.requires_grad
         ]
@@ -82,8 +93,14 @@ class Trainer(ABC, Generic[Network]):
 
         Hooks are called at each check. Returns the check at which the network now stands.
         """
-        if not self.parameters:
+        if not (self.parameters and self.steps_per_epoch):
+            self.network.eval()
             return Check(0, 0, None if validation is None else self.validate(validation))
+        if folder := self.data.checkpoints:
+            name = key_of(f"{type(self).__name__} {len(self.data.log.rows)}", self.data.config)
+            hooks = [*hooks, checkpoint := Checkpoint(folder / f"{name}.pt")]
+            if epoch := checkpoint.restore(self):
+                logger.info(f"Resuming {self.title} at epoch {epoch:.2f}.")
         settings, progress = self.settings, self.progress
         stop_early = settings.epochs is None and validation is not None
         with self._seeded(), progress_bar(self.title, settings.epochs) as show:
@@ -206,3 +223,12 @@ class Trainer(ABC, Generic[Network]):
         if not loss < DIVERGED_LOSS:
             rate = self.settings.learning_rate
             raise GraphrecError(f"training diverged; lower training.learning_rate from {rate:g}")
+
+
+def _fine_tuning(config: Config, events: int) -> TrainingSettings:
+    """Adam's steps are as long for three events as for a full batch, so few events slow it down."""
+    training, update = config.training, config.update
+    rate = training.learning_rate * update.pace * min(1, events / training.batch_size)
+    return training.model_copy(
+        update={"epochs": update.epochs, "learning_rate": rate, "averaging": 0}
+    )

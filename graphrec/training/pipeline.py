@@ -13,7 +13,7 @@ from graphrec.evaluation.retrieval import NDCG, validation_ndcg
 from graphrec.models.pipeline import PipelineRecipe
 from graphrec.models.recipes import TrainingData
 from graphrec.nn.weights import weights_of
-from graphrec.recall.arrays import Arrays, prefixed
+from graphrec.recall.arrays import Arrays, prefixed, under
 from graphrec.training.fitting import EPOCHS_WITHOUT_VALIDATION, Check, Fitter, Hook
 from graphrec.training.reranker import CandidateLists, RerankerTrainer
 
@@ -42,6 +42,10 @@ class PipelineFitter:
         self.fitter_for, self.fitted = fitter_for, Arrays()
 
     def fit(self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()) -> Check:
+        if before := self.data.earlier:  # the re-ranker's features mean what they meant
+            parts, epochs = self._parts(self.log, dict.fromkeys(self.recipe.parts), None)
+            self.fitted = parts | prefixed("reranker", under("reranker", before.arrays))
+            return Check(max(each or 0 for each in epochs.values()), 0, None)
         earlier, latest = hold_out_latest(self.log, HELD_OUT_EVENTS)
         given = self.config.training.epochs or (None if latest else EPOCHS_WITHOUT_VALIDATION)
         rehearsed, epochs = self._parts(
@@ -70,7 +74,9 @@ class PipelineFitter:
         for name, settings in self.recipe.parts.items():
             config = self.config.model_copy(update={"model": ModelChoice(name=name, **settings)})
             config = configure(config, {"training.epochs": epochs[name]})
-            fitter = self.fitter_for(replace(self.data, log=log, config=config))
+            earlier = self.data.earlier
+            earlier = earlier and replace(earlier, arrays=under(f"parts.{name}", earlier.arrays))
+            fitter = self.fitter_for(replace(self.data, log=log, config=config, earlier=earlier))
             stops_early = validation and not epochs[name] and config.takes_embedding
             peak = fitter.fit(validation, hooks) if stops_early else fitter.fit()
             peaks[name] = peak.epoch or None
@@ -87,7 +93,7 @@ class PipelineFitter:
             logger.info(f"The candidates held the next item after {found:.0%} of histories.")
         else:
             logger.warning("too few events to train the re-ranker on; it blends its inputs evenly")
-        trainer = RerankerTrainer(lists, self.recipe, self.config)
+        trainer = RerankerTrainer(lists, self.recipe, self.data)
         peak = trainer.fit(
             CandidateLists.of(stage, events[judging], repeats) if judging.any() else None
         )

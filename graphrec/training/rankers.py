@@ -30,13 +30,16 @@ class RankerTrainer(Trainer[Ranker]):
     metric, checks_per_epoch = AUC, 4
 
     def __init__(self, data: TrainingData, recipe: RankerRecipe) -> None:
-        self.data, config, self.examples = data, data.config, Examples.for_training(data.log)
-        if not self.examples:
+        log, earlier = data.log, data.earlier
+        wanted = _replayed(earlier.fresh_rows, data) if earlier else None
+        self.examples = Examples.for_training(log, wanted)
+        if not (self.examples or earlier):
             raise GraphrecError("every user has had every item, so there are no negatives to learn")
-        super().__init__(lambda: recipe.build(embedding_for(data)), config)
-        self.negatives = 0 if data.log.has_real_negatives else self.settings.negatives
-        rate = self.examples.labels().mean() / (1 + self.negatives)
-        self.network.prior += torch.tensor(rate).logit(1e-6).item()
+        super().__init__(lambda: recipe.build(embedding_for(data)), data)
+        self.negatives = 0 if log.has_real_negatives else self.settings.negatives
+        if not earlier:
+            rate = self.examples.labels().mean() / (1 + self.negatives)
+            self.network.prior += torch.tensor(rate).logit(1e-6).item()
         self.events_per_step = ceil(self.settings.batch_size / (1 + self.negatives))
         self.steps_per_epoch = ceil(len(self.examples) / self.events_per_step)
 
@@ -71,3 +74,13 @@ class RankerTrainer(Trainer[Ranker]):
             **prefixed("weights", weights_of(self.network)),
             **prefixed("shortlist", SHORTLIST.count(self.data)),
         }
+
+
+def _replayed(fresh: np.ndarray, data: TrainingData) -> np.ndarray:
+    """The new rows, and a sample of the others so that those are not forgotten."""
+    config, labels = data.config, data.log.rows.fields.get("label")
+    if labels is not None and len(np.unique(labels[fresh])) < 2:  # it would learn a false rate
+        return np.empty(0, np.int64)
+    rng, others = np.random.default_rng([config.seed, len(fresh)]), np.flatnonzero(~fresh)
+    count = min(round(config.update.replay * fresh.sum()), len(others))
+    return np.sort(np.r_[np.flatnonzero(fresh), rng.choice(others, count, replace=False)])

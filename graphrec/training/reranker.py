@@ -1,17 +1,18 @@
 """Training a pipeline's second stage to find the next item among the first stage's candidates."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from graphrec.config import Config, TrainingSettings
+from graphrec.config import TrainingSettings
 from graphrec.data.examples import Examples
 from graphrec.data.ragged import Ragged
 from graphrec.evaluation.retrieval import NDCG, discounts, ranks_in, requests
+from graphrec.graph.training_data import TrainingData
 from graphrec.models.pipeline import FirstStage, PipelineRecipe, Reranker
 from graphrec.nn.sparse import group_logsumexp
 from graphrec.recall.scored import Scored
@@ -56,10 +57,12 @@ class RerankerTrainer(Trainer[Reranker]):
 
     metric, checks_per_epoch = NDCG, 1
 
-    def __init__(self, lists: CandidateLists, recipe: PipelineRecipe, config: Config) -> None:
+    def __init__(self, lists: CandidateLists, recipe: PipelineRecipe, data: TrainingData) -> None:
         self.lists, features = lists, torch.from_numpy(lists.features.values)
-        config = config.model_copy(update={"training": _SCHEDULE, "device": "cpu"})
-        super().__init__(lambda: Reranker(features.shape[1], recipe.hidden), config)
+        config = data.config.model_copy(update={"training": _SCHEDULE, "device": "cpu"})
+        super().__init__(
+            lambda: Reranker(features.shape[1], recipe.hidden), replace(data, config=config)
+        )
         self.network.standardise(features)
         self.steps_per_epoch = ceil(len(lists.targets) / self.settings.batch_size)
 

@@ -1,6 +1,8 @@
 """From a log to a model that is ready to use."""
 
 import logging
+from os import PathLike
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,11 +11,15 @@ from graphrec.config import Config, ConfigSource, configure
 from graphrec.data.catalogue import titles_of, with_features
 from graphrec.data.describing import described
 from graphrec.data.interactions import Interactions
+from graphrec.data.ledger import Ledger
 from graphrec.data.splits import split
 from graphrec.data.vocabulary import UNKNOWN
+from graphrec.errors import GraphrecError
 from graphrec.models.recipes import TrainingData
+from graphrec.serving import store
 from graphrec.serving.recommender import Recommender
 from graphrec.serving.trained import Summary, Trained
+from graphrec.training.checkpoints import key_of, run_folder
 from graphrec.training.fitting import EPOCHS_WITHOUT_VALIDATION, fitter_for
 
 logger = logging.getLogger("graphrec")
@@ -31,15 +37,22 @@ def train(
     seed: int | None = None,
     device: str | None = None,
     config: ConfigSource = None,
+    output: str | PathLike[str] | None = None,
+    resume: bool = False,
 ) -> Recommender:
     """Pick the number of epochs on held-out events, then fit on every event.
 
     `log` is `Interactions` or anything that `read` takes. `items` and `users` are files or tables
     of features. `config` is a YAML file or a mapping such as `{"graph.k": 16}`; the other arguments
-    override it.
+    override it. Given a folder as `output`, training keeps checkpoints in it, from which `resume`
+    goes on after an interruption, and saves the model there.
     """
     settings = configure(config, model=model, embedding=embedding, seed=seed, device=device)
     settings = settings.spelled_out()
+    if output is not None:
+        store.check_destination(Path(output))
+    elif resume:
+        raise GraphrecError("resume needs the output folder of the interrupted run")
     if settings.takes_embedding:
         from graphrec.nn.devices import pick_device  # the other models need no torch
 
@@ -47,19 +60,34 @@ def train(
     elif settings.embedding.name != Config().embedding.name:
         logger.warning(f"{settings.model.name} takes no embedding")
     log = with_features(log, settings, items, users)
+    settings.embedding_recipe().check(log)
     settings = configure(settings, {"read": log.origin.settings})
     if not settings.takes_embedding and (log.features.users or log.rows.columns):
         logger.warning(f"{settings.model.name} uses no features")
 
-    kind, validation = None, None
+    log.strengths(settings.graph.half_life)  # to refuse now what cannot decay
+    if output is None:
+        return _fitted(log, settings, None)
+    checkpoints, key = (
+        Path(output).expanduser() / store.TRAINING,
+        key_of(log.fingerprint(), settings),
+    )
+    with run_folder(checkpoints, key, resume) as folder:
+        fitted = _fitted(log, settings, folder)
+        fitted.save(output)
+    return fitted
+
+
+def _fitted(log: Interactions, settings: Config, checkpoints: Path | None) -> Recommender:
+    kind, validation, ledger = None, None, Ledger().noting(log)
     # A model that holds events out by itself needs no split, unless one is asked for.
     by_itself = settings.model_recipe().validates_itself or not settings.takes_embedding
     if settings.split != "auto" if by_itself else settings.training.epochs is None:
-        kind, epochs, validation = _rehearse(log, settings)
+        kind, epochs, validation = _rehearse(log, settings, checkpoints)
         settings = configure(settings, {"training.epochs": epochs or None})
 
     log = described(log) if settings.takes_embedding else log
-    data = TrainingData(log, settings)
+    data = TrainingData(log, settings, checkpoints=checkpoints)
     fitter = fitter_for(data)
     final = fitter.fit()
     if validation is None and final.validation is not None:
@@ -68,11 +96,13 @@ def train(
     calibrated = settings.is_ranker and log.has_real_negatives and "weight" not in log.fields
     summary = Summary(epochs, kind, fitter.metric, validation, log.repeat_rate, calibrated)
     titles = titles_of(log.features.titles, log.items)
-    trained = Trained(settings, summary, log, data.graph, fitter.arrays(), titles, log.profiles)
+    trained = Trained(settings, summary, log, data.graph, fitter.arrays(), titles, ledger)
     return Recommender(trained, settings.device)
 
 
-def _rehearse(log: Interactions, config: Config) -> tuple[str | None, float, float | None]:
+def _rehearse(
+    log: Interactions, config: Config, checkpoints: Path | None
+) -> tuple[str | None, float, float | None]:
     """The split that was used, the best number of epochs on it, and the validation metric there."""
     parts = split(log, config.split)
     events = parts.validation.pairs if config.is_ranker else parts.validation.events
@@ -84,5 +114,7 @@ def _rehearse(log: Interactions, config: Config) -> tuple[str | None, float, flo
             f"{cold:.0%} of validation events are on items newer than the training events, "
             "which ids cannot rank; --split last validates on known items"
         )
-    peak = fitter_for(TrainingData(parts.train, config)).fit(parts.validation)
+    peak = fitter_for(TrainingData(parts.train, config, checkpoints=checkpoints)).fit(
+        parts.validation
+    )
     return parts.kind, peak.epoch, peak.validation

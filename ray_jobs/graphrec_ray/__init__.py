@@ -2,12 +2,10 @@
 
 from typing import TYPE_CHECKING, Any
 
-from graphrec.errors import GraphrecError
+from graphrec.errors import needs_extra
 
-try:
+with needs_extra("tune"):
     import ray  # noqa: F401
-except ModuleNotFoundError:
-    raise GraphrecError("this needs Ray: pip install 'graphrec[tune]'") from None
 
 from graphrec_ray.cluster import connect
 from graphrec_ray.fan_out import OverRay

@@ -8,12 +8,11 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import ray
-import xxhash
 from ray import tune
 
 from graphrec.config import Config, ConfigSource, configure
 from graphrec.errors import GraphrecError
-from graphrec.files import replacing
+from graphrec.training.checkpoints import Checkpoint, key_of
 from graphrec_ray.resources import prepare_worker
 from graphrec_ray.sharing import Shared, Shelf
 
@@ -82,8 +81,7 @@ class Trials:
     def checkpoint_of(self, config: Config) -> Path | None:
         if not (self.checkpoints and self.checkpoints.is_dir()):
             return None
-        key = f"{self.log_digest} {config.model_dump_json()}"
-        return self.checkpoints / f"{xxhash.xxh3_64_hexdigest(key.encode())}.pt"
+        return self.checkpoints / f"{key_of(self.log_digest, config)}.pt"
 
 
 class _Reporter:
@@ -92,24 +90,18 @@ class _Reporter:
     def __init__(self, config: Config, checkpoint: Path | None, period: float) -> None:
         # A pipeline's checks are those of its learned retrievers, on events of their own.
         self.is_interim = config.model_recipe().validates_itself
-        self.checkpoint, self.period = None if self.is_interim else checkpoint, period
-        self.started = self.saved = time.time()
+        self.checkpoint = (
+            Checkpoint(checkpoint, period) if checkpoint and not self.is_interim else None
+        )
+        self.started = time.time()
         self.waited = self.epoch = self.resumed_at = 0.0
 
     def restore(self, trainer: Any) -> None:
-        if self.checkpoint and self.checkpoint.exists():
-            import torch
-
-            trainer.restore(torch.load(self.checkpoint, map_location="cpu", weights_only=True))
-            self.resumed_at = trainer.progress.step / trainer.steps_per_epoch
+        self.resumed_at = self.checkpoint.restore(trainer) if self.checkpoint else 0.0
 
     def __call__(self, trainer: Any, check: "Check") -> None:
-        if self.checkpoint and time.time() - self.saved >= self.period:
-            import torch
-
-            with replacing(self.checkpoint) as partial:
-                torch.save(trainer.snapshot(), partial)
-            self.saved = time.time()
+        if self.checkpoint:
+            self.checkpoint(trainer, check)
         self.epoch = max(self.epoch, check.epoch)
         stalled = not self.is_interim and 2 * trainer.progress.stale >= trainer.settings.patience
         self._report(
@@ -118,7 +110,7 @@ class _Reporter:
 
     def finish(self, peak: "Check") -> None:
         if self.checkpoint:
-            self.checkpoint.unlink(missing_ok=True)
+            self.checkpoint.path.unlink(missing_ok=True)
         self._report(peak, interim=False, finished=True, done=True)
 
     def _report(self, peak: "Check", **state: bool) -> None:

@@ -138,4 +138,4 @@ def test_a_setting_outlives_the_saved_defaults_that_it_equals(cli, events, model
     (tmp_path / "saved.yaml").write_text(model.config.model_dump_json())
     flags = ["--config=saved.yaml", "--embedding=res-gcn", "--set=graph.k=48", "--json"]
     config = json.loads(cli("train", events, "-o", "other", *flags).out)["config"]
-    assert config["graph"] == {"window": 2, "k": 48}
+    assert config["graph"] == {"window": 2, "k": 48, "half_life": None}

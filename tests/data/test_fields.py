@@ -1,3 +1,5 @@
+import json
+
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -74,4 +76,6 @@ def test_fields_with_little_in_them_encode_and_survive_json(kind, cells):
     asked = {"x": column("1", None, "a")}
     tokens = fields.encode(asked).toarray()
     assert tokens[:, 0].tolist() == [0, 1, 0]
-    assert_allclose(Fields.from_json(fields.to_json()).encode(asked).toarray(), tokens)
+    assert_allclose(
+        Fields.from_lists(json.loads(json.dumps(fields.to_lists()))).encode(asked).toarray(), tokens
+    )

@@ -12,7 +12,7 @@ from graphrec import registry
 from graphrec.data.examples import Examples
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import UNKNOWN
-from graphrec.models.wide import bucket_of
+from graphrec.models.wide import Wide, bucket_of
 from graphrec.nn.dice import Dice
 from graphrec.nn.embedding import PlainEmbedding
 from graphrec.nn.features import FeatureEncoder
@@ -58,14 +58,15 @@ class Row:
         return output(x)[0]
 
     def linear(self, wide):
-        keys = [(2 * item, ITEMS + item, 1 / len(self.ids)) for item in self.ids]
-        keys += [(2 * token + 1, 2 * ITEMS + token, share) for token, share in self.tokens.items()]
-        weights, is_known = wide.weights[:, 0], self.item != UNKNOWN
-        logit = weights[wide.buckets + self.item] * is_known
-        for key, row, share in keys:
-            logit = logit + share * weights[wide.buckets + row]
-            if wide.buckets and is_known:
-                logit = logit + share * weights[bucket_of(key, self.item, wide.buckets)]
+        keys = [(wide.of_history[i, 0], wide.item_codes[i, 0], 1 / len(self.ids)) for i in self.ids]
+        keys += [(wide.of_tokens[t, 0], wide.token_codes[t], w) for t, w in self.tokens.items()]
+        is_known, buckets = self.item != UNKNOWN, len(wide.of_pairs)
+        logit = wide.of_candidates[self.item, 0] * is_known
+        for weight, code, share in keys:
+            logit = logit + share * weight
+            if buckets and is_known:
+                pair = bucket_of(code, wide.item_codes[self.item, 1], buckets)
+                logit = logit + share * wide.of_pairs[pair, 0]
         return logit
 
 
@@ -116,7 +117,7 @@ def dien(row):
 def test_values_and_gradients_match_the_formula(formula, examples, backend, device):
     settings = {"buckets": 97} if formula is wide_deep else {}
     ranker = build(formula.__name__.replace("_", "-"), examples is WITH_CONTEXT, **settings)
-    parameters = list(ranker.to(device).parameters())
+    parameters = [each for each in ranker.to(device).parameters() if each.numel()]
     rows = [Row(ranker, n, item) for n, items in enumerate(CANDIDATES.tolist()) for item in items]
     expected = torch.stack(list(map(formula, rows))).view(4, 3)
     logits, upstream = ranker(ranker.batch(examples)), torch.randn_like(expected)
@@ -140,7 +141,8 @@ def test_a_row_scores_the_same_alone_and_in_any_batch(name, settings, monkeypatc
 
 
 def test_crosses_spread_evenly_over_the_buckets():
-    loads = np.bincount([bucket_of(key, item, 4000) for key in range(300) for item in range(300)])
+    codes = Wide(PlainEmbedding(300, DIM)).item_codes
+    loads = np.bincount(bucket_of(codes[:, :1], codes[:, 1], 4000).flatten())
     assert 0.9 < loads.var() / loads.mean() < 1.1  # as for random draws
 
 

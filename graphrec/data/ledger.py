@@ -1,0 +1,59 @@
+"""What a model remembers so that events are not counted twice, and removed ids stay out."""
+
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from graphrec.data.interactions import Features, Interactions
+from graphrec.data.vocabulary import Vocabulary
+from graphrec.files import checksum
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """`batches` are digests of the untimed logs and files that it holds. Ids are kept as hashes."""
+
+    batches: list[str] = field(default_factory=list)
+    users: list[int] = field(default_factory=list)
+    items: list[int] = field(default_factory=list)
+
+    def noting(self, log: Interactions) -> "Ledger":
+        if "time" in log.fields:
+            return self
+        files = filter(Path.is_file, map(Path, log.origin.files))
+        return replace(self, batches=sorted({*self.batches, _digest(log), *map(checksum, files)}))
+
+    def holds(self, batch: Interactions | Path) -> bool:
+        if not self.batches:
+            return False
+        return (checksum(batch) if isinstance(batch, Path) else _digest(batch)) in self.batches
+
+    def barring(self, kind: str, removed: pa.Array, restored: pa.Array) -> "Ledger":
+        gone, back = (Vocabulary(ids).hashes().tolist() for ids in (removed, restored))
+        return replace(self, **{kind: sorted({*getattr(self, kind)} - {*back} | {*gone})})
+
+    def shared_with(self, other: "Ledger") -> "Ledger":
+        """The ids that both bar."""
+        return Ledger([], [*{*self.users} & {*other.users}], [*{*self.items} & {*other.items}])
+
+    def bars(self, kind: str, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        barred = np.array(getattr(self, kind), np.uint64)
+        return (
+            np.isin(Vocabulary(ids).hashes(), barred) if len(barred) else np.zeros(len(ids), bool)
+        )
+
+    def applied_to(self, rows: Interactions) -> Interactions:
+        """Without a trace of the barred users and items."""
+        features, kept = rows.features, ~self.bars("items", rows.items.ids)
+        keep = np.repeat(~self.bars("users", rows.users.ids), rows.sequences.lengths)
+        rows = rows.keeping(keep & kept[rows.sequences.values]).renumbered(*rows.items.subset(kept))
+        for name, kind in (("users", "users"), ("items", "items"), ("titles", "items")):
+            if (table := getattr(features, name)) is not None:
+                features = replace(features, **{name: table.filter(~self.bars(kind, table["id"]))})
+        return replace(rows, features=features).compacted()
+
+
+def _digest(log: Interactions) -> str:
+    return replace(log, features=Features()).fingerprint()

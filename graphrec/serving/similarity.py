@@ -1,0 +1,52 @@
+"""Items near other items: by cosine, or in a model without vectors by edge weight."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from graphrec.config import IndexSettings
+from graphrec.data.ragged import Ragged
+from graphrec.graph.spectral import unit
+from graphrec.recall.eligible import Eligible
+from graphrec.recall.retriever import Retriever
+from graphrec.recall.scored import Scored
+
+if TYPE_CHECKING:
+    from graphrec.recall.index import ExactIndex
+
+_SAMPLED_ITEMS = 500
+
+
+class Similarity:
+    def __init__(self, model: Retriever, edges: Scored, settings: IndexSettings) -> None:
+        self.model, self.edges, self.settings = model.core, edges, settings
+
+    def nearest(self, items: np.ndarray, k: int, in_bulk: bool = False) -> Scored:
+        """A row for each item. Only `in_bulk` is worth building an index for."""
+        others = _but(items)
+        if self.model.vectors is None:
+            return others.best(self.edges.rows(items), k)
+        index = self.bulk_index if in_bulk else self._index
+        return index.search(index.vectors[items], min(k, len(index.vectors)), others)
+
+    @cached_property
+    def bulk_index(self) -> "ExactIndex":
+        from graphrec.recall.index import build_index
+
+        if self._index is self.model.index:
+            return self._index
+        vectors = self._index.vectors
+        sample = np.arange(0, len(vectors), 1 + len(vectors) // _SAMPLED_ITEMS)
+        return build_index(vectors, self.settings, vectors[sample], _but(sample))
+
+    @cached_property
+    def _index(self) -> "ExactIndex":
+        from graphrec.recall.index import ExactIndex  # it needs torch
+
+        assert self.model.vectors is not None
+        return self.model.index or ExactIndex(unit(self.model.vectors))
+
+
+def _but(items: np.ndarray) -> Eligible:
+    return Eligible(Ragged.from_matrix(items.astype(np.int32)[:, None]))

@@ -1,0 +1,176 @@
+"""The routes."""
+
+import asyncio
+import json
+from collections.abc import AsyncIterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Annotated, Any
+
+import prometheus_client as prometheus
+from fastapi import FastAPI, HTTPException, Query, Response
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import PlainTextResponse
+from fastapi_offline import FastAPIOffline
+from pydantic_core import to_json
+
+from graphrec import __version__
+from graphrec.errors import GraphrecError
+from graphrec.serving.requests import Request
+from graphrec.serving.results import Recommendation
+from graphrec.web import messages
+from graphrec.web.batching import Batcher
+from graphrec.web.gate import Gate
+from graphrec.web.metrics import Metrics, Timing
+from graphrec.web.watching import Watcher
+
+_ASSETS = "/docs-assets"  # served from here, so that the docs page contacts no CDN
+_PROBLEMS: dict[int | str, Any] = {
+    status: {"model": messages.Problem, "description": description}
+    for status, description in {
+        400: "The body is not JSON",
+        401: "No token, or a wrong one",
+        403: "The Host needs a token",
+        409: "The model has no such feature",
+        413: "The body is too large",
+        422: "A field is wrong, or past its limit",
+    }.items()
+}
+_DENIED: dict[int | str, Any] = {
+    status: {"description": _PROBLEMS[status]["description"], "content": {"application/json": {}}}
+    for status in (401, 403)
+}
+_NO_ITEM: dict[int | str, Any] = {404: {"model": messages.Problem, "description": "No such item"}}
+QueryCount = Annotated[int, Query(ge=1, le=messages.MAX_K)]
+
+
+def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> FastAPI:
+    watcher = Watcher(folder, device)
+    metrics = Metrics(watcher)
+    # A usual request is answered on the event loop, which is quickest. A costly one would hold
+    # the others up, so it goes to a thread.
+    aside = ThreadPoolExecutor(1)
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        with watcher.watching(), aside:
+            yield
+
+    app = FastAPIOffline(
+        title="graphrec", version=__version__, lifespan=lifespan, static_url=_ASSETS, redoc_url=None
+    )
+    app.add_middleware(Gate, token=token, assets=_ASSETS)
+    app.add_middleware(Timing, metrics=metrics)
+    app.add_exception_handler(GraphrecError, _conflict)
+    app.add_exception_handler(RequestValidationError, _invalid)
+    app.add_exception_handler(405, _wrong_method)
+
+    def guarded(problems: dict[int | str, Any] = _PROBLEMS) -> dict[str, Any]:
+        return {"responses": problems, "openapi_extra": {"security": [{"token": []}] * bool(token)}}
+
+    def reply(version: str, unknown: dict[str, list[str]], **content: Any) -> Response:
+        for field, ids in unknown.items():
+            metrics.unknown.labels(field).inc(len(ids))
+        body = to_json({**content, "unknown": unknown, "version": version})
+        return Response(body, media_type="application/json")
+
+    def answer(requests: Sequence[Request]) -> list[Response]:
+        model, version = watcher.served
+        answers = model.answer(requests)
+        return [reply(version, unknown, items=_rows(results)) for results, unknown in answers]
+
+    batcher = Batcher(answer)
+
+    async def recommended(request: Request) -> Response:
+        if watcher.served.model.is_usual(request):
+            return await batcher.ask(request)
+        return (await asyncio.wrap_future(aside.submit(answer, [request])))[0]
+
+    @app.post("/recommend", response_model=messages.Results, **guarded())
+    async def recommend(body: messages.Recommend) -> Response:
+        """The best items for a user or a history. An unknown user gets popular items."""
+        return await recommended(Request(**vars(body)))
+
+    @app.get("/recommend", response_model=messages.Results, **guarded())
+    async def recommend_for_user(user: str, k: QueryCount = 10) -> Response:
+        """The same, for a user and nothing more."""
+        return await recommended(Request(user, k=k))
+
+    @app.get(
+        "/similar",
+        response_model=messages.Results,
+        **guarded(_PROBLEMS | _NO_ITEM),
+    )
+    async def similar(item: str, k: QueryCount = 10) -> Response:
+        """The items nearest to one."""
+        model, version = watcher.served
+        try:
+            results = await asyncio.wrap_future(aside.submit(model.similar, item, k))
+        except GraphrecError as error:
+            raise HTTPException(404, str(error)) from None
+        return reply(version, {}, items=_rows(results))
+
+    @app.post("/score", response_model=messages.Scores, **guarded())
+    async def score(body: messages.Score) -> Response:
+        """A score for each item, after a user's events or a history."""
+        model, version = watcher.served
+        request = Request(body.user, body.history, body.recent, context=body.context)
+        scoring = aside.submit(model.score_items, request, body.items)
+        scores, unknown = await asyncio.wrap_future(scoring)
+        return reply(version, unknown, scores=scores.tolist())
+
+    @app.get("/health", responses={403: _DENIED[403]})
+    async def health() -> messages.Health:
+        """Needs no token."""
+        model, version = watcher.served
+        sizes = {"users": len(model.users), "items": len(model.items)}
+        return messages.Health(
+            status="ok",
+            version=version,
+            model=model.config.title,
+            refused=watcher.refusing,
+            **sizes,
+        )
+
+    @app.get("/metrics", response_class=PlainTextResponse, **guarded(_DENIED))
+    async def scrape() -> Response:
+        """For Prometheus."""
+        text = prometheus.generate_latest(metrics.registry)
+        return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
+
+    if token:  # the gate checks it before a body is read, which a dependency cannot
+        schemes = {"token": {"type": "http", "scheme": "bearer"}}
+        app.openapi()["components"]["securitySchemes"] = schemes
+    return app
+
+
+def _rows(results: list[Recommendation]) -> list[dict[str, Any]]:
+    rows = [{"item": item, "score": score} for item, score in results]
+    for row, result in zip(rows, results, strict=True):
+        because = [reason._asdict() for reason in result.because]
+        optional = (("title", result.title), ("popular", result.popular), ("because", because))
+        row.update(pair for pair in optional if pair[1])
+    return rows
+
+
+async def _conflict(_: Any, error: Exception) -> Response:
+    return _problem(409, str(error))
+
+
+async def _invalid(_: Any, error: Any) -> Response:
+    """One line, and none of the input, which may be large or not even text."""
+    first = error.errors()[0]
+    place = first["loc"][1] if first["type"] != "json_invalid" and first["loc"][1:] else "the body"
+    return _problem(422, f"{place}: {first['msg'].removeprefix('Value error, ')}")
+
+
+async def _wrong_method(request: Any, _: Exception) -> Response:
+    """Starlette would name the methods of only the first route with this path."""
+    routes = [each for each in request.app.routes if each.path == request.url.path]
+    allowed = ", ".join(sorted(method for each in routes for method in each.methods))
+    return _problem(405, f"use {allowed or 'GET'}", {"Allow": allowed or "GET"})
+
+
+def _problem(status: int, detail: str, headers: dict[str, str] | None = None) -> Response:
+    return Response(json.dumps({"detail": detail[:300]}), status, headers, "application/json")

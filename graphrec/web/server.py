@@ -1,0 +1,58 @@
+"""The listening socket and the process around the routes."""
+
+import gc
+import logging
+import socket
+from os import PathLike
+from pathlib import Path
+
+from graphrec.errors import GraphrecError, needs_extra
+
+with needs_extra("serve"):
+    import uvicorn
+
+    from graphrec.web.app import create_app
+    from graphrec.web.gate import is_loopback
+
+logger = logging.getLogger("graphrec")
+
+
+def serve(
+    folder: str | PathLike[str],
+    host: str = "127.0.0.1",
+    port: int = 8000,
+    *,
+    token: str | None = None,
+    device: str = "cpu",
+) -> None:
+    """Answer over HTTP until interrupted. Any address but loopback needs a `token`."""
+    token = token and token.strip()
+    if not (token or is_loopback(host)):
+        raise GraphrecError(
+            f"other machines could reach {host!r}, and a model holds its users' histories; "
+            "set GRAPHREC_TOKEN or --token"
+        )
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    # Made as TCP by name, or asyncio leaves Nagle's algorithm on for its connections.
+    with socket.socket(family, socket.SOCK_STREAM, socket.IPPROTO_TCP) as listener:
+        try:
+            listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind((host, port))
+        except (OSError, OverflowError) as error:
+            raise GraphrecError(f"cannot listen on {host} at port {port}: {error}") from None
+        app = create_app(Path(folder).expanduser(), token, device)
+        gc.freeze()  # a full collection would walk all that torch has imported, for 100 ms
+        listener.listen(2048)
+        shown = f"[{host}]" if ":" in host else host
+        logger.info(
+            f"Serving {folder} at http://{shown}:{listener.getsockname()[1]}, with docs at /docs"
+        )
+        config = uvicorn.Config(
+            app,
+            access_log=False,
+            log_level="warning",
+            ws="none",
+            proxy_headers=False,
+            timeout_graceful_shutdown=10,
+        )
+        uvicorn.Server(config).run([listener])

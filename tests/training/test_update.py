@@ -1,0 +1,303 @@
+from concurrent.futures import ThreadPoolExecutor
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import graphrec
+from graphrec import GraphrecError, registry
+from graphrec.evaluation.metrics import auc
+
+DAY = 86_400
+BRIEF = {"training.epochs": 2, "embedding.dim": 8}
+
+
+def frame(rows, columns="user item time"):
+    return pd.DataFrame(rows, columns=columns.split())
+
+
+def edges_of(model, edges=None):
+    ids, graph = model.items.ids.to_pylist(), model.graph
+    lists, weights = (edges.items, edges.scores) if edges else (graph.neighbours, graph.weights)
+    triples = zip(lists.owners(), lists.values, weights.tolist(), strict=True)
+    return {(ids[i], ids[j]): pytest.approx(weight, rel=1e-5) for i, j, weight in triples}
+
+
+def vectors_of(model):
+    return dict(zip(model.items.ids.to_pylist(), model.retriever.vectors, strict=True))
+
+
+@pytest.fixture(scope="module")
+def events(simulator):
+    return pd.concat(table.to_pandas() for table in simulator.tables())
+
+
+@pytest.fixture(scope="module")
+def parts(events):
+    """The later part has each user's last event, and every event of the item i7."""
+    later = (events.groupby("user").cumcount(ascending=False) == 0) | (events.item == "i7")
+    return events[~later], events[later]
+
+
+EVENT = st.tuples(
+    st.sampled_from("abcd"),
+    st.sampled_from("stuvwxyz"),
+    st.integers(0, 12).map(lambda day: day * DAY),
+    st.sampled_from(["view", "buy"]),
+)
+
+
+@given(
+    st.lists(st.lists(EVENT, min_size=1, max_size=25), min_size=2, max_size=4),
+    st.integers(1, 3),
+    st.sampled_from([None, 4]),
+    st.booleans(),
+    st.sets(st.sampled_from("abst"), max_size=2),
+)
+def test_the_updated_graph_equals_one_rebuilt(batches, window, half_life, timed, removed):
+    config = {"graph.window": window, "graph.k": 3, "graph.half_life": half_life if timed else None}
+    # Each batch has its own second and its own user, so that none repeats another.
+    batches = [
+        frame(
+            [(u, i, t + n, kind) for u, i, t, kind in rows] + [(f"u{n}", "z", n, "view")],
+            "user item time event",
+        )
+        for n, rows in enumerate(batches)
+    ]
+    batches = batches if timed else [each.drop(columns="time") for each in batches]
+    everything = pd.concat(batches)
+    kept = everything[~everything.user.isin(removed) & ~everything.item.isin(removed)]
+    with TemporaryDirectory() as folder:
+        graphrec.train(batches[0], "graph", config=config, output=folder)
+        for batch in batches[1:]:
+            graphrec.update(folder, batch, remove_users=removed, remove_items=removed)
+        updated, rebuilt = graphrec.load(folder), graphrec.train(kept, "graph", config=config)
+    assert edges_of(updated) == edges_of(rebuilt)
+    assert edges_of(updated, updated.retriever.edges) == edges_of(rebuilt, rebuilt.retriever.edges)
+
+
+def test_a_late_event_takes_its_place_and_only_rows_near_it_are_counted(tmp_path, histories_of):
+    graphrec.train(
+        frame([("u", item, 10 * n) for n, item in enumerate("abcdefgh")]), "graph", output=tmp_path
+    )
+    changes = graphrec.update(tmp_path, frame([("u", "X", 35)]))
+    assert histories_of(graphrec.load(tmp_path).trained.log) == {"u": list("abcdXefgh")}
+    assert (changes.added_events, changes.added_items, changes.graph_rows) == (1, 1, len("cdXef"))
+
+
+def test_an_event_counts_half_for_each_half_life():
+    log = graphrec.read(
+        frame([("u", "a", 0), ("u", "b", 0), ("v", "a", 20 * DAY), ("v", "c", 20 * DAY)])
+    )
+    graph = graphrec.InterestGraph.from_log(log, half_life=10)
+    assert graph.to_scipy().toarray()[0].tolist() == [0, 0.25, 1]
+    with pytest.raises(GraphrecError, match="needs a time column"):
+        graphrec.train(frame([("u", "a")], "user item"), "graph", config={"graph.half_life": 1})
+
+
+def test_overlapping_exports_count_each_event_once(tmp_path, histories_of):
+    first = frame([("u", "a", 1), ("u", "b", 2), ("u", "b", 2)])
+    second = frame([("u", "b", 2), ("u", "b", 2), ("u", "b", 2), ("u", "a", 3), ("v", "b", 2)])
+    graphrec.train(first, "graph", output=tmp_path)
+    changes = graphrec.update(tmp_path, second)
+    assert (changes.added_events, changes.already_held, changes.added_users) == (3, 2, 1)
+    pointer = (tmp_path / "graphrec.json").read_text()
+    assert graphrec.update(tmp_path, second).already_held == 5
+    assert (tmp_path / "graphrec.json").read_text() == pointer
+    assert histories_of(graphrec.load(tmp_path).trained.log) == {"u": list("abbba"), "v": ["b"]}
+
+
+def test_untimed_files_count_once(parts, tmp_path):
+    old, new = (each[["user", "item"]] for each in parts)
+    for name, rows in (("day1", old[:1000]), ("day2", old[1000:]), ("day3", new)):
+        rows.to_csv(tmp_path / f"{name}.csv", index=False)
+    model = tmp_path / "model"
+    graphrec.train(str(tmp_path / "day[12].csv"), "graph", output=model)
+    assert graphrec.update(model, tmp_path / "day2.csv").already_held == len(old) - 1000
+    changes = graphrec.update(model, str(tmp_path / "day*.csv"))
+    assert (changes.added_events, changes.already_held) == (len(new), len(old))
+    assert graphrec.update(model, new).added_events == 0  # the same rows in another form
+    grown = pd.concat([old, new, frame([("u1", "i1")], "user item")])
+    assert graphrec.update(model, grown).added_events == 1
+
+
+def test_updates_at_once_lose_nothing(parts, tmp_path):
+    old, new = parts
+    graphrec.train(old, "graph", output=tmp_path)
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(lambda n: graphrec.update(tmp_path, new[n::4]), range(4)))
+    assert len(graphrec.load(tmp_path).trained.log) == len(old) + len(new)
+
+
+@pytest.mark.parametrize("embedding", [*registry.embeddings.built_in, "item2vec"])
+def test_without_training_old_items_stay_and_a_new_one_joins_its_domain(
+    embedding, parts, quick, simulator, tmp_path
+):
+    settings = {**quick, "model": "pnn", "training.epochs": 4}
+    before = vectors_of(
+        graphrec.train(parts[0], embedding=embedding, config=settings, output=tmp_path)
+    )
+    graphrec.update(tmp_path, parts[1], fine_tune=False, remove_items=["i0"])
+    model = graphrec.load(tmp_path)
+    after = vectors_of(model)
+    assert after.keys() == before.keys() - {"i0"} | {"i7"}
+    for item in before.keys() - {"i0"}:
+        np.testing.assert_allclose(after[item], before[item], atol=1e-5)
+    domains = [simulator.item_domains[int(item[1:])] for item, _ in model.similar("i7", 5)]
+    assert domains.count(simulator.item_domains[7]) >= 3
+
+
+def test_a_new_item_is_its_central_vector(parts, quick, tmp_path):
+    graphrec.train(parts[0], embedding="res-mean", config={**quick, **BRIEF}, output=tmp_path)
+    graphrec.update(tmp_path, parts[1], fine_tune=False)
+    model = graphrec.load(tmp_path)
+    basis, residual = (
+        model.trained.arrays[f"weights.embedding.{n}"] for n in ("basis", "residual")
+    )
+    (item,) = model.items.encode(["i7"])
+    mean = basis[model.graph.neighbours[item]].mean(0)
+    np.testing.assert_allclose(
+        [basis[item], model.retriever.vectors[item]], [mean, mean], atol=1e-6
+    )
+    assert not residual[item].any()
+
+
+@pytest.mark.parametrize("name", [*registry.rankers.built_in, *registry.retrievers.built_in])
+def test_every_model_takes_events_and_removals(name, parts, tmp_path):
+    before = graphrec.train(parts[0], name, config=BRIEF, output=tmp_path)
+    gone = [item for item, _ in before.recommend("u1", k=2) if item != "i7"]
+    if name in registry.rankers.built_in:  # renumbering alone changes no score
+        graphrec.update(tmp_path, remove_items=gone)
+        pairs = ["x"] * 3, ["i99", "i98", "i97"]
+        found, expected = (
+            m.score(*pairs, histories=[["i96", "i95"]] * 3)
+            for m in (graphrec.load(tmp_path), before)
+        )
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+    changes = graphrec.update(tmp_path, parts[1], remove_items=gone, remove_users=["u2"])
+    model = graphrec.load(tmp_path)
+    assert changes.fine_tuned == model.config.takes_embedding
+    found = {item for item, _ in model.recommend("u1", k=1000, include_seen=True)}
+    assert found == {*parts[0].item, *parts[1].item} - {*gone}
+    assert model.recommend("u2")[0].popular
+
+
+@pytest.mark.parametrize("name", ["pnn", "dssm"])
+def test_fine_tuning_learns_what_only_the_new_events_show(name, events, tmp_path):
+    pairs = [(f"i{n}", f"i{n + 100}") for n in range(20)]
+    new = frame(
+        [
+            (f"n{n}-{a}", item, t)
+            for n in range(60)
+            for a, b in pairs
+            for t, item in enumerate((a, b))
+        ]
+    )
+    model = graphrec.train(events, name, "plain", config={"training.epochs": 3})
+    figures = []
+    for fine_tune in (False, True):
+        model.save(tmp_path)
+        graphrec.update(tmp_path, new, fine_tune=fine_tune, config={"update.epochs": 10})
+        asked = [(a, b) for a, _ in pairs for _, b in pairs]
+        scores = graphrec.load(tmp_path).score(
+            ["x"] * 400, [b for _, b in asked], histories=[[a] for a, _ in asked]
+        )
+        figures.append(auc(np.eye(20).ravel(), scores))
+    assert figures[1] > figures[0] + 0.1
+
+
+def test_removed_ids_leave_no_trace_and_stay_out(events, tmp_path):
+    events = events.replace({"u3": "ann@example.org", "i5": "recalled-toy"})
+    users, items = (
+        pd.DataFrame({kind: events[kind].unique(), "name": "x"}) for kind in ("user", "item")
+    )
+    graphrec.train(events, "pnn", items=items, users=users, config=BRIEF, output=tmp_path)
+    changes = graphrec.update(
+        tmp_path, remove_users=["ann@example.org"], remove_items=["recalled-toy"]
+    )
+    theirs = ((events.user == "ann@example.org") | (events.item == "recalled-toy")).sum()
+    assert (changes.removed_events, changes.removed_items) == (theirs, 1)
+    assert graphrec.update(tmp_path, events, items=items, users=users).of_removed_ids == theirs
+    for path in tmp_path.glob("*/*"):
+        text = (
+            pd.read_parquet(path).to_csv() if path.suffix == ".parquet" else str(path.read_bytes())
+        )
+        assert "ann@" not in text and "recalled" not in text, path
+    restored = graphrec.update(
+        tmp_path, events, restore_users=["ann@example.org"], restore_items=["recalled-toy"]
+    )
+    assert restored.added_events == theirs
+
+
+@pytest.mark.parametrize("name", ["wide-deep", "dssm"])
+def test_labels_and_features_carry_on(name, events, simulator, tmp_path):
+    rng = np.random.default_rng(0)
+    rows = events.assign(
+        click=rng.integers(2, size=len(events)), slot=rng.choice(["a", "b"], len(events))
+    )
+    old, new = rows[(rows.item != "i7")][:3000], rows[2500:]
+    items = pd.DataFrame(
+        {"item": [f"i{n}" for n in range(200)], "kind": [f"k{d}" for d in simulator.item_domains]}
+    )
+    config = {**BRIEF, "read.features": "slot"}
+    graphrec.train(old, name, items=items.assign(title="Old"), config=config, output=tmp_path)
+    newcomer = pd.DataFrame({"item": ["fresh"], "kind": [items.kind[0]], "title": ["Fresh"]})
+    graphrec.update(tmp_path, new, items=newcomer)
+    model = graphrec.load(tmp_path)
+    held = model.trained.log.rows
+    whole = pd.concat([old, new]).drop_duplicates()
+    found = zip(
+        held.users.decode(held.sequences.owners()).to_pylist(),
+        held.items.decode(held.sequences.values).to_pylist(),
+        held.fields["time"],
+        held.fields["label"],
+        held.columns["slot"].to_pylist(),
+        strict=True,
+    )
+    assert sorted(found) == sorted(whole.itertuples(index=False, name=None))
+    (result,) = model.recommend("u1", allow=["fresh"], context={"slot": "b"})
+    assert result.title == "Fresh"
+    with pytest.raises(GraphrecError, match="lack the model's feature 'kind'"):
+        graphrec.update(tmp_path, items=newcomer.drop(columns="kind"))
+
+
+def test_pre_joined_rows_carry_on(tmp_path):
+    columns = "user item click history"
+    old = frame([("u", "c", 1, "a|b"), ("u", "d", 0, "a|b"), ("v", "a", 1, "b")], columns)
+    new = frame([("u", "e", 1, "a|b|c"), ("u", "f", 0, "a|b|c"), ("w", "b", 1, "g|e")], columns)
+    graphrec.train(old, "pnn", config=BRIEF, output=tmp_path)
+    graphrec.update(tmp_path, new)
+    rebuilt = graphrec.train(pd.concat([old, new]), "pnn", config=BRIEF)
+    assert edges_of(graphrec.load(tmp_path)) == edges_of(rebuilt)
+
+
+def test_the_index_holds_new_items_and_the_vector_file_is_not_needed(parts, tmp_path):
+    graphrec.embed(parts[0], "item2vec").save(file := tmp_path / "vectors.txt")
+    folder = tmp_path / "model"
+    graphrec.train(parts[0], "vectors", str(file), config={"index.kind": "hnsw"}, output=folder)
+    file.unlink()
+    graphrec.update(folder, parts[1])
+    model = graphrec.load(folder)
+    assert model.retriever.index.index.ntotal == len(model.items)
+    assert model.recommend(history=["i7"], k=1, include_seen=True)[0].item == "i7"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ({"log": frame([("u", "a")], "user item")}, "new ones have none"),
+        ({"log": frame([("u", "a", 5, 1), ("u", "b", 5, 0)], "user item time click")}, "negatives"),
+        ({"remove_users": ["u"]}, "no events"),
+        ({"remove_users": "u"}, "expected a list"),
+        ({"config": {"graph.k": 3}}, "cannot change graph.k"),
+    ],
+)
+def test_a_refused_update_changes_nothing(arguments, message, tmp_path):
+    graphrec.train(frame([("u", "a", 1), ("u", "b", 2)]), "graph", output=tmp_path)
+    pointer = (tmp_path / "graphrec.json").read_text()
+    with pytest.raises(GraphrecError, match=message):
+        graphrec.update(tmp_path, **arguments)
+    assert (tmp_path / "graphrec.json").read_text() == pointer

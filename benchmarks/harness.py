@@ -4,15 +4,19 @@ import argparse
 import operator
 import os
 import platform
+import re
 import subprocess
 import sys
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from statistics import median
+from typing import NamedTuple
 
 import numpy as np
 
+_GRAPHREC = [sys.executable, "-m", "graphrec"]
 _COMPARISONS = {"≥": operator.ge, "≤": operator.le}
 
 
@@ -56,13 +60,60 @@ def tuned(log, model: str, embedding: str, rounds: list[list[dict]]):
     return compared(log, model, embedding, best)
 
 
-def command_seconds(*arguments: object, repeats: int = 1) -> float:
-    """The median time of a whole `graphrec` process."""
-    command = [sys.executable, "-m", "graphrec", *map(str, arguments)]
-    return median(
-        seconds(lambda: subprocess.run(command, check=True, capture_output=True))
-        for _ in range(repeats)
+class Taken(NamedTuple):
+    seconds: float
+    gib: float
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.1f} s, {self.gib:.1f} GiB"
+
+
+def command(*arguments: object) -> Taken:
+    """The time and peak memory of a whole `graphrec` process."""
+    # Through a small process, since a child's peak starts at the size of the one that forked it.
+    measuring = (
+        "import resource, subprocess, sys, time; started = time.perf_counter();"
+        "subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
+        "print(time.perf_counter() - started, resource.getrusage(-1).ru_maxrss / 2**20)"
     )
+    line = [sys.executable, "-c", measuring, *_GRAPHREC, *map(str, arguments)]
+    done = subprocess.run(line, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return Taken(*map(float, done.stdout.split()))
+
+
+def command_seconds(*arguments: object, repeats: int = 1) -> float:
+    return median(command(*arguments).seconds for _ in range(repeats))
+
+
+@contextmanager
+def serving(folder: Path) -> Iterator[tuple[str, subprocess.Popen]]:
+    line = [*_GRAPHREC, "serve", str(folder), "--port=0"]
+    with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            yield re.search(r"http://[\d.:]+", server.stderr.readline())[0], server
+        finally:
+            server.terminate()
+
+
+class Load(NamedTuple):
+    requests: int
+    rate: float
+    median: float
+    p99: float
+
+    def __str__(self) -> str:
+        latency = f"median {self.median:.1f} ms, p99 {self.p99:.1f}"
+        return f"{self.requests:,} at {self.rate:,.0f}/s, {latency}"
+
+
+def load_test(url: str, users: int, items: int, seconds: int, connections: int = 16) -> Load:
+    """wrk asks for a simulated user's top 10 after two recent items, as fast as it is answered."""
+    script = Path(__file__).with_name("recommend.lua")
+    line = f"wrk -t1 -c{connections} -d{seconds}s -s {script} {url} -- {users} {items}".split()
+    requests, failures, *figures = subprocess.check_output(line, text=True).splitlines()[-1].split()
+    assert failures == "0"
+    return Load(int(requests), *map(float, figures))
 
 
 def padded_histories(examples, width: int) -> np.ndarray:

@@ -18,6 +18,7 @@ from pydantic import (
 
 from graphrec import registry
 from graphrec.errors import GraphrecError
+from graphrec.limits import MAX_DIM, MAX_HISTORY
 from graphrec.settings import Settings
 
 if TYPE_CHECKING:
@@ -27,6 +28,10 @@ Role = Literal[
     "user", "item", "time", "rating", "label", "type", "history", "source", "target", "weight",
     "group", "title",
 ]  # fmt: skip
+Format = Literal[
+    "csv", "tsv", "json", "parquet", "sequences", "movielens", "recbole", "amazon", "amazon-2018",
+    "taobao", "book-crossing", "mind",
+]  # fmt: skip
 FeatureKind = Literal["category", "words", "text", "number"]
 SplitKind = Literal["auto", "last", "time", "user"]
 Names = Annotated[
@@ -35,6 +40,8 @@ Names = Annotated[
         lambda x: [*filter(None, map(str.strip, x.split(",")))] if type(x) is str else x
     ),
 ]
+Dim = Annotated[int, Field(ge=1, le=MAX_DIM)]
+HistoryLength = Annotated[int, Field(ge=1, le=MAX_HISTORY)]
 TypeWeight = Annotated[
     NonNegativeFloat | None, BeforeValidator(lambda text: None if text in ("", "null") else text)
 ]
@@ -44,7 +51,7 @@ DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
 class ReadSettings(Settings):
     columns: dict[Role, str | int | None] = Field(default_factory=dict)
-    format: Literal["csv", "tsv", "json", "parquet", "mind"] | None = None
+    format: Format | None = None
     sep: str | None = None
     header: bool | None = None
     quoted: bool | None = None
@@ -52,6 +59,8 @@ class ReadSettings(Settings):
     time_format: str | None = None
     rating_above: float | None = None
     types: dict[str, TypeWeight] = Field(default_factory=dict)
+    session_gap: PositiveFloat | None = None
+    k_core: PositiveInt | None = None
     features: Names | None = None
     item_features: Names = ()
     kinds: dict[str, FeatureKind] = Field(default_factory=dict)
@@ -68,6 +77,7 @@ class TrainingSettings(Settings):
     learning_rate: PositiveFloat = 3e-3
     negatives: PositiveInt = 1
     epochs: PositiveFloat | None = None
+    sample: Annotated[float, Field(gt=0, le=1)] = 1
     max_epochs: PositiveFloat = 30
     patience: PositiveInt = 4
     averaging: Annotated[float, Field(ge=0, lt=1)] = 0
@@ -80,6 +90,7 @@ class UpdateSettings(Settings):
     epochs: PositiveFloat = 1
     replay: NonNegativeFloat = 0.25
     pace: PositiveFloat = 1  # a factor on the learning rate
+    allow_repeats: bool = False
 
 
 class IndexSettings(Settings):

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from math import prod
 from typing import Any, TypeVar
 
@@ -17,17 +18,24 @@ CORES: int = numba.config.NUMBA_NUM_THREADS
 
 # Lets sums vectorise, while NaN and infinity still propagate so that divergence is noticed.
 _REORDER_FLOATS = {"reassoc", "contract", "arcp", "nsz"}
-_OPTIONS = {"cache": True, "nogil": True, "error_model": "numpy", "fastmath": _REORDER_FLOATS}
+_OPTIONS = {"nogil": True, "error_model": "numpy", "fastmath": _REORDER_FLOATS}
 
 
 def kernel(function: Function) -> Function:
     """Compile on first use and cache on disk. Kernels release the GIL and check no bounds."""
-    return numba.njit(**_OPTIONS)(function)
+    return _compiled(function)
 
 
 def inner_kernel(function: Function) -> Function:
     """A kernel for other kernels' hot loops. It counts no references, so it cannot allocate."""
-    return numba.njit(**_OPTIONS, forceinline=True, _nrt=False)(function)
+    return _compiled(function, forceinline=True, _nrt=False)
+
+
+def _compiled(function: Function, **options: Any) -> Function:
+    compiled = numba.njit(**_OPTIONS, **options)(function)
+    with suppress(RuntimeError):  # neither the package's folder nor the user's cache is writable
+        compiled.enable_caching()
+    return compiled
 
 
 def in_threads(

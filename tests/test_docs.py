@@ -45,7 +45,9 @@ def listed_under(page, *headings):
 
 @pytest.mark.parametrize("method", ["item2vec", "node2vec", "siamese"])
 def test_a_methods_listed_defaults_are_the_real_ones(method):
-    real = configure(embedding=method).embedding_recipe().model_dump(exclude={"l2_count"})
+    real = (
+        configure(embedding=method).embedding_recipe().model_dump(exclude={"l2_count", "frequent"})
+    )
     assert listed_under("vectors.md", "In a model", "All three", method) == real
 
 

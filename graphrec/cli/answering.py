@@ -9,9 +9,9 @@ from typer import Argument, Context, Option
 
 import graphrec
 from graphrec.cli import options
+from graphrec.cli.clusters import spread_over
 from graphrec.cli.output import deliver, meaning_of_scores, remark
 from graphrec.cli.results import deliver_results
-from graphrec.cli.tuning import spread_over
 from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
@@ -20,22 +20,17 @@ if TYPE_CHECKING:
     from graphrec.serving.recommender import Recommender
 
 
+@options.reading(options.TABLE)
 def score(
     context: Context,
     folder: options.ModelFolder,
     pairs: Annotated[str, Argument(help="A file with a user and an item on each row.")],
     output: options.OutputFile = None,
     device: options.Device = "auto",
-    columns: options.Columns = None,
-    sep: options.Sep = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    format: options.Format = None,
-    overrides: options.Overrides = None,
     as_json: options.Json = False,
 ) -> None:
     """Score pairs of user and item, in the order given."""
-    from graphrec.data.reading import read_occasions
+    from graphrec.data.lookups import read_occasions
 
     options.protect_input(pairs, output)
     model = graphrec.load(folder, device or "auto")
@@ -160,7 +155,7 @@ def _listed(
     ids = []
     for source in [*(texts or ()), *(files or ())]:
         named = read_item_list(source) if isinstance(source, Path) else options.comma_list(source)
-        if named and (model.items.encode(named) < 0).all():
+        if named and (model.items.find(named) < 0).all():
             if isinstance(source, Path):
                 raise GraphrecError(f"{source}: no line is an item of the model, as {named[0]!r}")
             if os.path.isfile(source):  # noqa: PTH113 (Path raises on a long list)

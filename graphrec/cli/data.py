@@ -15,22 +15,13 @@ if TYPE_CHECKING:
     from graphrec.data.interactions import Interactions
 
 
+@options.reading(options.LOG)
 def inspect(
     context: Context,
     log: options.Log,
     items: options.Items = None,
     users: options.Users = None,
-    columns: options.Columns = None,
-    sep: options.Sep = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    format: options.Format = None,
-    time_format: options.TimeFormat = None,
-    rating_above: options.RatingAbove = None,
-    types: options.Types = None,
-    features: options.Features = None,
     config: options.ConfigFile = None,
-    overrides: options.Overrides = None,
     as_json: options.Json = False,
 ) -> None:
     """Say what a log holds, and which column is taken for what."""
@@ -50,7 +41,10 @@ def inspect(
         "histories": "{min:,} to {max:,} events, median {median:,}".format(**lengths),
         "repeats": f"{events.repeat_rate:.1%} of events",
     }
-    for title, text in [*lines.items(), *(("note", note) for note in _notes(events))]:
+    for title, text in [
+        *lines.items(),
+        *(("note", note) for note in _notes(events, facts["features"])),
+    ]:
         if text:
             print(f"{title:<11}{printable(text)}")
     return None
@@ -94,15 +88,19 @@ def read_aloud(
 
     log = with_features(source, config, items, users)
     roles = ", ".join(f"{role} from {name!r}" for role, name in log.origin.columns.items())
-    for line in (f"Read {log}: {roles}.", *_notes(log)):
+    for line in (f"Read {log}: {roles}.", *_notes(log, _features(log))):
         remark(printable(line))
     return log
 
 
-def _notes(log: "Interactions") -> list[str]:
+def _notes(log: "Interactions", features: dict[str, list[str]]) -> list[str]:
     origin, rows, notes = log.origin, log.rows, []
     if origin.rows_without_ids:
         notes.append(f"Rows left out for having no user or no item: {origin.rows_without_ids:,}.")
+        if sessions := [name for name in origin.unused_columns if "session" in name.lower()]:
+            notes.append(f"--columns user={sessions[0]} lets sessions stand in for users.")
+    if origin.rows_outside_core:
+        notes.append(f"Rows left out by --k-core: {origin.rows_outside_core:,}.")
     if origin.rows_without_labels:
         notes.append(
             f"Rows left out for their type, or for no rating: {origin.rows_without_labels:,}."
@@ -119,7 +117,7 @@ def _notes(log: "Interactions") -> list[str]:
         notes.append("Every event counts as a positive, whatever its rating; see --rating-above.")
     if log.has_real_negatives and rows.columns:
         notes.append("--set read.item_features=... names columns that describe the item.")
-    return notes + [f"Features of the {who}: {', '.join(n)}." for who, n in _features(log).items()]
+    return notes + [f"Features of the {who}: {', '.join(n)}." for who, n in features.items()]
 
 
 def _features(log: "Interactions") -> dict[str, list[str]]:

@@ -12,6 +12,7 @@ from graphrec.cli.output import print_json
 from graphrec.errors import GraphrecError
 
 
+@options.reading(options.LOG)
 def embed(
     context: Context,
     output: Annotated[Path, Option("--output", "-o", help="A .txt (word2vec) or .parquet file.")],
@@ -21,15 +22,6 @@ def embed(
     method: Annotated[str | None, Option(help="node2vec (default), item2vec or siamese.")] = None,
     seed: options.Seed = None,
     config: options.ConfigFile = None,
-    overrides: options.Overrides = None,
-    columns: options.Columns = None,
-    sep: options.Sep = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    format: options.Format = None,
-    time_format: options.TimeFormat = None,
-    rating_above: options.RatingAbove = None,
-    types: options.Types = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a vector for each item of a log, or each node of an edge list."""

@@ -1,7 +1,10 @@
 """Options that several commands share, and the config that they add up to."""
 
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypeVar
 
 from typer import Argument, Option
 
@@ -49,7 +52,11 @@ Sep = Annotated[str | None, Option(help="The separator, if it is not found by it
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether row 1 has names.")]
 Encoding = Annotated[str | None, Option(help="utf-8, utf-16 or latin-1.")]
 Format = Annotated[
-    str | None, Option(help="csv, tsv, json, parquet or mind, if the name does not say.")
+    str | None,
+    Option(
+        help="If the name does not say: csv, json, parquet, sequences, movielens, recbole, "
+        "amazon, amazon-2018, taobao, book-crossing or mind."
+    ),
 ]
 TimeFormat = Annotated[str | None, Option(help="For dates that are not ISO, as in %d/%m/%Y.")]
 RatingAbove = Annotated[
@@ -60,7 +67,39 @@ Types = Annotated[
 ]
 Features = Annotated[str | None, Option(help="A comma list of the log's columns to learn from.")]
 
-_READER_FLAGS = ("sep", "header", "encoding", "format", "time_format", "rating_above", "features")
+SessionGap = Annotated[
+    float | None, Option(metavar="MINUTES", help="Cut histories into sessions at longer pauses.")
+]
+KCore = Annotated[
+    int | None, Option(min=1, help="Keep only users and items with at least this many events.")
+]
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+TABLE = {"columns": Columns, "sep": Sep, "header": Header, "encoding": Encoding, "format": Format}
+EVENTS = TABLE | {"time_format": TimeFormat, "rating_above": RatingAbove, "types": Types}
+LOG = EVENTS | {"session_gap": SessionGap, "k_core": KCore, "features": Features}
+
+
+def reading(flags: dict[str, Any]) -> Callable[[Command], Command]:
+    """Give a command the reader's flags and --set. They reach it through `config_from`."""
+    flags = flags | {"overrides": Overrides}
+
+    def decorate(command: Any) -> Any:
+        @wraps(command)
+        def flagged(**given: Any) -> Any:
+            return command(**{name: value for name, value in given.items() if name not in flags})
+
+        own = signature(command)
+        added = (
+            Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=a)
+            for n, a in flags.items()
+        )
+        flagged.__signature__ = own.replace(parameters=[*own.parameters.values(), *added])  # type: ignore[attr-defined]
+        flagged.__annotations__ = command.__annotations__ | flags
+        return flagged
+
+    return decorate
 
 
 def config_from(flags: dict[str, Any], *defaults: dict[str, Any], **shortcuts: Any) -> "Config":
@@ -92,7 +131,7 @@ def _flagged(flags: dict[str, Any]) -> dict[str, Any]:
             )
         except yaml.YAMLError:
             raise GraphrecError(f"--set {key}: cannot read the value {text!r}") from None
-    reader = {name: flags[name] for name in _READER_FLAGS if flags.get(name) is not None}
+    reader = {name: flags[name] for name in LOG if flags.get(name) is not None}
     reader["columns"] = pairs(comma_list(flags.get("columns")), "--columns")
     reader["types"] = pairs(comma_list(flags.get("types")), "--types")
     own = {name: flags[name] for name in ("seed", "split", "device") if flags.get(name) is not None}

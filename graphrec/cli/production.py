@@ -1,6 +1,7 @@
 """Commands that keep a saved model current, and put it to work elsewhere."""
 
 import os
+import re
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -17,6 +18,7 @@ Removed = Annotated[list[str] | None, Option(help=_IDS)]
 Restored = Annotated[list[str] | None, Option(help=f"Take their events again. {_IDS}")]
 
 
+@options.reading(options.EVENTS)
 def update(
     context: Context,
     folder: options.ModelFolder,
@@ -32,13 +34,6 @@ def update(
     fine_tune: Annotated[bool, Option(help="Learn from the new events.")] = True,
     device: options.Device = None,
     config: options.ConfigFile = None,
-    overrides: options.Overrides = None,
-    columns: options.Columns = None,
-    sep: options.Sep = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    format: options.Format = None,
-    time_format: options.TimeFormat = None,
     as_json: options.Json = False,
 ) -> None:
     """Add new events to a saved model, or take users and items out of it."""
@@ -99,7 +94,7 @@ def _ids(sources: list[str] | None) -> list[str]:
     for source in sources or ():
         if os.path.isfile(os.path.expanduser(source)):  # noqa: PTH111, PTH113 (Path raises on a long list)
             ids += read_item_list(Path(source))
-        elif source.lower().endswith((".txt", ".csv", ".tsv", ".lst", ".list")):
+        elif re.fullmatch(r"(?i)[^:,]*/[^,]*|.*\.(txt|csv|tsv|dat|json|ids|li?st)", source):
             raise GraphrecError(f"{source}: no such file; if it is an id, put a comma after it")
         else:
             ids += options.comma_list(source)

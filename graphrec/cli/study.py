@@ -8,12 +8,13 @@ from typer import Context, Option
 
 import graphrec
 from graphrec.cli import options
+from graphrec.cli.clusters import spread_over
 from graphrec.cli.comparison import print_comparison
 from graphrec.cli.data import read_aloud
 from graphrec.cli.output import print_json, printable
-from graphrec.cli.tuning import spread_over
 
 
+@options.reading(options.LOG)
 def study(
     context: Context,
     log: options.Log,
@@ -33,16 +34,6 @@ def study(
     address: options.Address = None,
     gpus_per_trial: options.Gpus = None,
     config: options.ConfigFile = None,
-    overrides: options.Overrides = None,
-    columns: options.Columns = None,
-    sep: options.Sep = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    format: options.Format = None,
-    time_format: options.TimeFormat = None,
-    rating_above: options.RatingAbove = None,
-    types: options.Types = None,
-    features: options.Features = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the Res-embedding paper's experiments on a log, and write a report.

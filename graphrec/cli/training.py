@@ -8,10 +8,10 @@ from typer import Context, Option
 
 import graphrec
 from graphrec.cli import options
+from graphrec.cli.clusters import spread_over, workers_at
 from graphrec.cli.comparison import print_comparison
 from graphrec.cli.data import read_aloud
 from graphrec.cli.output import meaning_of_scores, print_json, print_table, remark
-from graphrec.cli.tuning import spread_over
 
 _MODELS = "pipeline, sasrec, graph, din, or another model from `graphrec plugins`."
 _EMBEDDINGS = (
@@ -19,6 +19,7 @@ _EMBEDDINGS = (
 )
 
 
+@options.reading(options.LOG)
 def train(
     context: Context,
     log: options.Log,
@@ -28,22 +29,14 @@ def train(
     resume: Annotated[
         bool, Option("--resume", help="Go on from the last checkpoint in DIR.")
     ] = False,
+    workers: Annotated[int | None, Option(min=1, help="Share each step among Ray workers.")] = None,
+    address: options.Address = None,
     items: options.Items = None,
     users: options.Users = None,
     seed: options.Seed = None,
     split: options.Split = None,
     device: options.Device = None,
     config: options.ConfigFile = None,
-    overrides: options.Overrides = None,
-    columns: options.Columns = None,
-    sep: options.Sep = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    format: options.Format = None,
-    time_format: options.TimeFormat = None,
-    rating_above: options.RatingAbove = None,
-    types: options.Types = None,
-    features: options.Features = None,
     as_json: options.Json = False,
 ) -> None:
     """Train a model on a log, and save it.
@@ -54,12 +47,11 @@ def train(
 
     settings = options.config_from(context.params, model=model, embedding=embedding)
     check_destination(output)
-    trained = graphrec.train(
-        read_aloud(log, settings.spelled_out(), items, users),
-        config=settings,
-        output=output,
-        resume=resume,
-    )
+    events = read_aloud(log, settings.spelled_out(), items, users)
+    with workers_at(address, workers, settings.device) as team:
+        trained = graphrec.train(
+            events, config=settings, output=output, resume=resume, workers=team
+        )
     remark(meaning_of_scores(trained.summary.gives_probabilities))
     summary = trained.summary
     if as_json:
@@ -76,6 +68,7 @@ def train(
     print(f"Saved {trained.config.title} to {output}{trained_for}.")
 
 
+@options.reading(options.LOG)
 def compare(
     context: Context,
     log: options.Log,
@@ -96,16 +89,6 @@ def compare(
     address: options.Address = None,
     gpus_per_trial: options.Gpus = None,
     config: options.ConfigFile = None,
-    overrides: options.Overrides = None,
-    columns: options.Columns = None,
-    sep: options.Sep = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    format: options.Format = None,
-    time_format: options.TimeFormat = None,
-    rating_above: options.RatingAbove = None,
-    types: options.Types = None,
-    features: options.Features = None,
     as_json: options.Json = False,
 ) -> None:
     """Measure models and embeddings on held-out events.

@@ -1,7 +1,5 @@
-"""The command that searches, and the other commands' way to a cluster."""
+"""The command that searches."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -11,13 +9,12 @@ from typer import Context, Option
 from graphrec.cli import options
 from graphrec.cli.data import read_aloud
 from graphrec.cli.output import print_json, print_table
-from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
-    from graphrec.spread import Spread
     from graphrec_ray.search import Search
 
 
+@options.reading(options.LOG)
 def tune(
     context: Context,
     log: options.Log,
@@ -37,16 +34,6 @@ def tune(
     split: options.Split = None,
     device: options.Device = None,
     config: options.ConfigFile = None,
-    overrides: options.Overrides = None,
-    columns: options.Columns = None,
-    sep: options.Sep = None,
-    header: options.Header = None,
-    encoding: options.Encoding = None,
-    format: options.Format = None,
-    time_format: options.TimeFormat = None,
-    rating_above: options.RatingAbove = None,
-    types: options.Types = None,
-    features: options.Features = None,
     as_json: options.Json = False,
 ) -> None:
     """Search for the best settings with Ray Tune, and save the winning model.
@@ -77,22 +64,6 @@ def tune(
         print_json({"output": str(output), **asdict(search), "config": search.config.model_dump()})
     else:
         _print_search(search, output)
-
-
-@contextmanager
-def spread_over(address: str | None, gpus: float | None, device: str) -> Iterator["Spread"]:
-    if address is None:
-        from graphrec.spread import in_turn
-
-        if gpus is not None:
-            raise GraphrecError("--gpus-per-trial needs --address; `local` starts Ray here")
-        yield in_turn
-        return
-    from graphrec_ray import OverRay, connect
-    from graphrec_ray.resources import Resources
-
-    with connect(address):
-        yield OverRay(Resources.settle(gpus=gpus, device=device))
 
 
 def _print_search(search: "Search", output: Path) -> None:

@@ -10,7 +10,8 @@ import pyarrow as pa
 from graphrec.config import Config, ReadSettings
 from graphrec.data.columns import ITEMS, USERS, Schema
 from graphrec.data.interactions import Features, Interactions
-from graphrec.data.reading import as_log, read_lookup
+from graphrec.data.lookups import read_lookup
+from graphrec.data.reading import as_log
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, picked
 from graphrec.errors import GraphrecError
 

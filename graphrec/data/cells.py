@@ -1,20 +1,27 @@
 """SQL that turns each role's column into clean values, or fails on the first bad cell."""
 
+import re
+
+from graphrec.config import Role
 from graphrec.data.columns import Schema, plain
+from graphrec.data.dates import spelled_formats
 from graphrec.data.joined import LISTED
 from graphrec.data.sources import Source
 from graphrec.data.sql import identifier, literal, sql_list
 from graphrec.data.vocabulary import MISSING
+from graphrec.limits import MAX_ID_BYTES
 
 FEATURE = "feature "  # before a feature's name, which could be that of a role
+_SAMPLED_ROWS = 1000
+
 Parsed = tuple[str, str]  # SQL that is NULL for a bad cell, and what the cell should have been
 
 
 def as_sql(source: Source, schema: Schema, time_format: str | None) -> str:
     """A select list with a column for each of the source's roles and features."""
     text = {role: _text(source, name) for role, name in source.columns.items()}
-    ids = {role: f"nullif({text[role]}, '')" for role in schema.ids}
-    if source.format in ("csv", "tsv") and not schema.verbatim:
+    ids = {role: _id(source, role, schema) for role in schema.ids}
+    if source.format not in ("json", "parquet", "dataframe") and not schema.verbatim:
         # Files joined end to end repeat their header.
         names = ", ".join(literal(source.columns[role]) for role in schema.ids)
         is_event = f"({', '.join(ids.values())}) IS DISTINCT FROM ({names})"
@@ -47,6 +54,23 @@ def as_sql(source: Source, schema: Schema, time_format: str | None) -> str:
     return ", ".join(f"{value} AS {identifier(name)}" for name, value in named)
 
 
+def _id(source: Source, role: Role, schema: Schema) -> str:
+    text = _text(source, source.columns[role])
+    first = source.rows.limit(_SAMPLED_ROWS).aggregate(
+        rf"bool_and({text} SIMILAR TO '(-?\d+\.0)?')"
+    )
+    if not schema.verbatim and first.fetchall() == [(True,)]:  # as pandas saves a column with gaps
+        text = rf"regexp_replace({text}, '^(-?\d+)\.0$', '\1')"
+    column = identifier(source.columns[role])
+    complaint = literal(
+        f"an id in column {source.columns[role]!r} is over {MAX_ID_BYTES:,} bytes: "
+    )
+    if _type(source, source.columns[role]) not in ("VARCHAR", "JSON"):
+        return f"nullif({text}, '')"
+    too_long = f"error({complaint} || left({column}, 40))"
+    return f"if(strlen({column}) > {MAX_ID_BYTES}, {too_long}, nullif({text}, ''))"
+
+
 def _feature(source: Source, name: str) -> str:
     text = _text(source, name)
     return f"CASE WHEN {text} NOT IN {sql_list([*MISSING, '[]'])} THEN {text} END"
@@ -75,11 +99,16 @@ def _time(source: Source, time_format: str | None) -> Parsed:
     if day := next((each for each in source.rows.columns if plain(each) == "date"), None):
         is_time_of_day = rf"regexp_matches({text}, '^\d\d?:\d\d')"
         text = f"if({is_time_of_day}, {_text(source, day)} || ' ' || {text}, {text})"
-    if time_format:
-        return f"epoch(try_strptime({text}, {literal(time_format)}))", f"a time like {time_format}"
-    number = f"try_cast({text} AS DOUBLE)"
+    if formats := [time_format] if time_format else spelled_formats(source.rows, text):
+        return f"epoch(try_strptime({text}, {sql_list(formats)}))", f"a time like {formats[0]}"
+    is_number = re.search("INT|DOUBLE", _type(source, name))
+    number = f"try_cast({identifier(name) if is_number else text} AS DOUBLE)"
+    # A Unix time past the year 5000 is really in milli-, micro- or nanoseconds.
+    seconds = f"""CASE WHEN abs({number}) < 1e11 THEN {number}
+        WHEN abs({number}) < 1e14 THEN {number} / 1e3
+        WHEN abs({number}) < 1e17 THEN {number} / 1e6 ELSE round({number} / 1e3) / 1e6 END"""
     # Without the check on the year, DuckDB reads 01/02/24 as a day in the year 1.
-    value = rf"""CASE WHEN isfinite({number}) THEN {number}
+    value = rf"""CASE WHEN isfinite({number}) THEN {seconds}
         WHEN regexp_matches({text}, '^\d{{4}}\D') THEN epoch(try_cast({text} AS TIMESTAMPTZ)) END"""
     return (
         value,

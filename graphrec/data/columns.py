@@ -6,15 +6,17 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphrec.config import Role
+from graphrec.data.layouts import advice_for
 from graphrec.errors import GraphrecError
 
 Given = Mapping[Role, str | int | None]
 
 # Most trusted first. Case, punctuation and a RecBole type such as ":token" are ignored.
 USUAL_NAMES: dict[Role, str] = {
-    "user": "userid user uid customerid customer reviewerid visitorid memberid",
-    "item": "itemid item iid productid product movieid asin articleid sku stockcode isbn "
-    "adgroupid trackid songid videoid bookid newsid",
+    "user": "userid user uid customerid customer reviewerid visitorid memberid "
+    "sessionid session visitid",
+    "item": "itemid item iid productid product movieid parentasin asin articleid sku "
+    "stockcode isbn adgroupid trackid songid videoid bookid newsid",
     "time": "timestamp time ts datetime eventtime eventtimestamp unixreviewtime unixtime "
     "createdat invoicedate eventdate date",
     "rating": "rating overall stars bookrating",
@@ -67,11 +69,13 @@ def match_columns(names: Sequence[str], given: Given, schema: Schema) -> dict[Ro
             chosen[role] = usual
         elif role in schema.ids and role not in chosen:
             example = ",".join(f"{each}={place}" for place, each in enumerate(schema.ids))
-            raise GraphrecError(
-                f"no {role} column among {_listing(names)}; "
-                f"name the columns or their positions, as in --columns {example}"
-                + (", or the separator with --sep" if len(names) == 1 else "")
-            )
+            advice = f"name the columns or their positions, as in --columns {example}"
+            advice += ", or the separator with --sep" * (len(names) == 1)
+            if known := advice_for(names, schema.ids):
+                advice = known if len(names) == 1 or "::" in names[0] else f"{known}; or {advice}"
+            elif schema is EVENTS and (other := [r for r in schema.ids if _usual(names, r)]):
+                advice += f"; a file that describes {other[0]}s goes in --{other[0]}s"
+            raise GraphrecError(f"no {role} column among {_listing(names)}; {advice}")
     first, second = schema.ids[0], schema.ids[-1]
     if first != second and chosen[first] == chosen[second]:
         raise GraphrecError(f"column {chosen[first]!r} cannot be both the {first} and the {second}")

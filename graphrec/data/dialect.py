@@ -5,6 +5,7 @@ above it. Sniffing leniently and then reading strictly makes that row an error i
 """
 
 import re
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -33,10 +34,18 @@ class _Layout(NamedTuple):
 
 
 def read_csv(
-    connection: duckdb.DuckDBPyConnection, path: Path, settings: ReadSettings, schema: Schema
+    connection: duckdb.DuckDBPyConnection,
+    path: Path,
+    settings: ReadSettings,
+    schema: Schema,
+    names: Sequence[str] = (),
 ) -> duckdb.DuckDBPyRelation:
-    """Every column as text."""
+    """Every column as text. `names` are theirs, unless the file has a header."""
     layout = _find_layout(connection, path, settings, schema)
+    if names and not names_its_columns(layout.names, {}, schema):
+        if len(layout.names) != len(names):
+            raise GraphrecError(f"it has {len(layout.names)} columns, and not {', '.join(names)}")
+        layout = layout._replace(names=list(names), header=bool(settings.header))
     columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in layout.names)
     quote = "" if settings.quoted is False else '"'
     escape = layout.escape if quote and layout.escape == "\\" else quote

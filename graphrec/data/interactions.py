@@ -1,5 +1,6 @@
 """A log in memory."""
 
+import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self
@@ -40,6 +41,7 @@ class Origin:
     positive_when: str = ""
     type_weights: dict[str, float | None] = field(default_factory=dict)
     settings: dict[str, Any] = field(default_factory=dict)
+    rows_outside_core: int = 0
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,10 +124,10 @@ class Interactions:
         """Each user's distinct items, in index order."""
         return self.sequences.as_sets()
 
-    @property
+    @cached_property
     def repeat_rate(self) -> float:
         """The share of events whose user has had that item before."""
-        return 1 - len(self.item_sets.values) / max(len(self), 1)
+        return 1 - self.sequences.count_distinct() / max(len(self), 1)
 
     @property
     def repeats_are_common(self) -> bool:
@@ -142,6 +144,8 @@ class Interactions:
             return weights
         if "time" not in self.fields:
             raise GraphrecError("graph.half_life needs a time column")
+        if self.fields["time"].max() > time.time() + 86_400:  # it would make all others ancient
+            raise GraphrecError("graph.half_life cannot age a log with an event in the future")
         turns = self.fields["time"] / (half_life * 86_400)
         faded = np.exp2((turns - np.floor(turns.max())).clip(-_MOST_HALVINGS), dtype=np.float32)
         return faded if weights is None else faded * weights

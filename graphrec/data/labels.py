@@ -54,11 +54,11 @@ def weight_sql(weights: dict[str, float | None]) -> str:
     return f"(CASE type {' '.join(cases)} END)::FLOAT" if cases else "NULL::FLOAT"
 
 
-def check_for_hidden_labels(source: Source, unused: list[str], settings: ReadSettings) -> None:
+def check_for_hidden_labels(source: Source, settings: ReadSettings) -> None:
     """A column of 0 and 1 under a name that we do not know may still mark the clicks."""
     if "label" in source.columns or "label" in settings.columns:
         return
-    for name in (*unused, *source.features):
+    for name in (*source.unused, *source.features):
         values = _some_values(source, name)
         advice = (
             f"--columns label={name} makes it the label, and --columns label= says there is none"
@@ -66,7 +66,7 @@ def check_for_hidden_labels(source: Source, unused: list[str], settings: ReadSet
         if re.search("click|clk|label|target|^y$", plain(name)):
             if values and values <= _NO | _YES | set("23456789"):
                 raise GraphrecError(f"column {name!r} looks like a click label; {advice}")
-        elif name in unused and values & _NO and values <= _NO | _YES:
+        elif name in source.unused and values & _NO and values <= _NO | _YES:
             logger.warning(f"column {name!r} holds only 0 and 1, and is not used; {advice}")
 
 

@@ -1,5 +1,6 @@
 """What a model remembers so that events are not counted twice, and removed ids stay out."""
 
+import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -19,16 +20,21 @@ class Ledger:
     users: list[int] = field(default_factory=list)
     items: list[int] = field(default_factory=list)
 
+    @classmethod
+    def read(cls, folder: Path) -> "Ledger":
+        return cls(**json.loads((folder / "ledger.json").read_bytes()))
+
+    def write(self, folder: Path) -> None:
+        (folder / "ledger.json").write_text(json.dumps(vars(self)) + "\n")
+
     def noting(self, log: Interactions) -> "Ledger":
         if "time" in log.fields:
             return self
         files = filter(Path.is_file, map(Path, log.origin.files))
         return replace(self, batches=sorted({*self.batches, _digest(log), *map(checksum, files)}))
 
-    def holds(self, batch: Interactions | Path) -> bool:
-        if not self.batches:
-            return False
-        return (checksum(batch) if isinstance(batch, Path) else _digest(batch)) in self.batches
+    def holds(self, batch: Interactions) -> bool:
+        return bool(self.batches) and _digest(batch) in self.batches
 
     def barring(self, kind: str, removed: pa.Array, restored: pa.Array) -> "Ledger":
         gone, back = (Vocabulary(ids).hashes().tolist() for ids in (removed, restored))
@@ -44,11 +50,14 @@ class Ledger:
             np.isin(Vocabulary(ids).hashes(), barred) if len(barred) else np.zeros(len(ids), bool)
         )
 
+    def bars_rows(self, rows: Interactions) -> np.ndarray:
+        of_users = np.repeat(self.bars("users", rows.users.ids), rows.sequences.lengths)
+        return of_users | self.bars("items", rows.items.ids)[rows.sequences.values]
+
     def applied_to(self, rows: Interactions) -> Interactions:
         """Without a trace of the barred users and items."""
         features, kept = rows.features, ~self.bars("items", rows.items.ids)
-        keep = np.repeat(~self.bars("users", rows.users.ids), rows.sequences.lengths)
-        rows = rows.keeping(keep & kept[rows.sequences.values]).renumbered(*rows.items.subset(kept))
+        rows = rows.keeping(~self.bars_rows(rows)).renumbered(*rows.items.subset(kept))
         for name, kind in (("users", "users"), ("items", "items"), ("titles", "items")):
             if (table := getattr(features, name)) is not None:
                 features = replace(features, **{name: table.filter(~self.bars(kind, table["id"]))})
@@ -56,4 +65,4 @@ class Ledger:
 
 
 def _digest(log: Interactions) -> str:
-    return replace(log, features=Features()).fingerprint()
+    return replace(log.rows, features=Features()).fingerprint()

@@ -9,23 +9,13 @@ from graphrec.data.impressions import Impressions
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, interleaving, ranges
 from graphrec.data.vocabulary import Vocabulary
-from graphrec.errors import GraphrecError
 
 FRESH = "fresh"  # the field that marks the rows which a merge has added
-_ENOUGH_TO_TELL = 20  # events; fewer could repeat a history by chance
+ENOUGH_TO_TELL = 20  # events; fewer could repeat a history by chance
 
 
 def merged(held: Interactions, later: Interactions) -> Interactions:
     """The rows of both, but for those of `later` that are held already. Indices only append."""
-    for role in ("time", "history"):
-        if (role in held.fields) != (role in later.fields):
-            raise GraphrecError(
-                f"the model's events have a {role} column, and the new ones have none"
-                if role in held.fields
-                else f"the model's events have no {role}; --columns {role}= ignores the new ones'"
-            )
-    if "label" in later.fields and "label" not in held.fields:
-        raise GraphrecError("the new rows have negatives, and the model's have none; train anew")
     users, items = held.users.extended(later.users.ids), held.items.extended(later.items.ids)
     held = _among(replace(held, items=items), users)
     later = _among(later.renumbered(items, items.encode(later.items.ids)), users)
@@ -49,11 +39,12 @@ def merged(held: Interactions, later: Interactions) -> Interactions:
     if columns is not None and later.columns is not None:
         both = [columns, later.columns.rename_columns(columns.column_names)]
         columns = pa.concat_tables(both).take(order.values)
-    fields = {name: each[order.values] for name, each in fields.items()}
+    fresh = np.r_[held.fields.get(FRESH, np.zeros(len(held), bool)), np.ones(len(later), bool)]
+    fields = {name: each[order.values] for name, each in (fields | {FRESH: fresh}).items()}
     joined = replace(
         held,
         sequences=Ragged(values[order.values], order.offsets),
-        fields=fields | {FRESH: order.values >= len(held)},
+        fields=fields,
         columns=columns,
         origin=replace(
             held.origin, type_weights=held.origin.type_weights | later.origin.type_weights
@@ -124,7 +115,7 @@ def _are_resent(keys: list[np.ndarray], is_later: np.ndarray) -> np.ndarray:
 def _repeat_whole_histories(held: Ragged, later: Ragged) -> np.ndarray:
     """Without times, a file overlaps for sure only if it begins each user with all that is held."""
     lengths = held.lengths * (later.lengths > 0)
-    overlaps = lengths.sum() >= _ENOUGH_TO_TELL and (lengths <= later.lengths).all()
+    overlaps = lengths.sum() >= ENOUGH_TO_TELL and (lengths <= later.lengths).all()
     if overlaps:
         ours, theirs = (each.spans(each.offsets[:-1], lengths).values for each in (held, later))
         overlaps = (ours == theirs).all()

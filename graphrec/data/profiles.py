@@ -19,7 +19,7 @@ class Profiles:
 
     def encode(self, users: pa.Array, owners: np.ndarray, given: pa.Table | None = None) -> Tokens:
         """Row i is of `users[owners[i]]`. Columns of `given` replace the users' latest."""
-        rows, own = self._ids.encode(users)[owners], [] if given is None else given.column_names
+        rows, own = self._ids.find(users)[owners], [] if given is None else given.column_names
         return self.fields.encode(
             {
                 name: given[name] if given is not None and name in own else picked(column, rows)

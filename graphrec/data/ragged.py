@@ -86,6 +86,10 @@ class Ragged:
         """For each value, how many follow it in its list."""
         return np.repeat(self.offsets[1:] - 1, self.lengths) - np.arange(len(self.values))
 
+    def count_distinct(self) -> int:
+        """The total size of `as_sets`, without making them. Values are from 0 up."""
+        return _count_distinct(self.values, self.offsets, int(self.values.max(initial=0)) + 1)
+
     def as_sets(self) -> "Ragged":
         """Each list sorted, without repeats."""
         return Ragged(*_sorted_distinct(self.values, self.offsets))
@@ -139,3 +143,13 @@ def _sorted_distinct(values: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarra
                 size += 1
         ends[row + 1] = size
     return kept[:size], ends
+
+
+@kernel
+def _count_distinct(values: np.ndarray, offsets: np.ndarray, size: int) -> int:
+    last_in, count = np.full(size, -1, np.int32), 0
+    for row in range(len(offsets) - 1):
+        for value in values[offsets[row] : offsets[row + 1]]:
+            count += last_in[value] != row
+            last_in[value] = row
+    return count

@@ -5,7 +5,7 @@ import os
 import re
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,26 +13,17 @@ from typing import Any
 import duckdb
 
 from graphrec.config import ReadSettings, Role
-from graphrec.data.columns import Schema, match_columns, match_features
+from graphrec.data.columns import EVENTS, Schema, match_columns, match_features, plain
 from graphrec.data.dialect import QUOTE_ADVICE, read_csv
-from graphrec.data.sql import file_literal
+from graphrec.data.layouts import DIGINETICA, MIND, SEQUENCES, layout_named, layouts_of
+from graphrec.data.sql import file_literal, identifier, literal
 from graphrec.errors import GraphrecError
+from graphrec.limits import memory
 
 _FORMATS = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet"}
 _FORMATS |= {".pq": "parquet", ".tsv": "tsv"}
-_UNREADABLE = {".xlsx", ".xls", ".ods", ".zip", ".bz2", ".xz"}
-# An impression lists what was shown, as in "N1-0 N2-1". A file of tests has no labels.
-_MIND = r"""
-    SELECT "user", strptime(time, '%m/%d/%Y %I:%M:%S %p') AS time, history,
-        regexp_replace(shown, '-[01]$', '') AS item, regexp_extract(shown, '-([01])$', 1) AS label
-    FROM (
-        SELECT *, unnest(string_split(trim(impressions), ' ')) AS shown
-        FROM read_csv({file}, auto_detect = false, sep = '\t', header = false, columns = {{
-            id: 'TEXT', "user": 'TEXT', time: 'TEXT', history: 'TEXT', impressions: 'TEXT'
-        }})
-        WHERE lower(time) IS DISTINCT FROM 'time'
-    )
-"""
+_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"}
+_ARCHIVES = {".zip", ".bz2", ".xz", ".7z", ".rar", ".tar", ".tgz"}
 
 
 @dataclass(frozen=True)
@@ -54,11 +45,22 @@ class Source:
         settings: ReadSettings,
         schema: Schema,
     ) -> "Source":
-        columns = match_columns(rows.columns, settings.columns, schema)
+        given, names = settings.columns, {plain(each): each for each in rows.columns}
+        if schema is EVENTS and names.keys() >= {*DIGINETICA}:
+            session, _, offset, day = (names[each] for each in DIGINETICA)
+            time = f"epoch({identifier(day)}::DATE) + {identifier(offset)}::DOUBLE / 1000"
+            rows = rows.project(f"*, {time} AS {identifier(clock := f'{day} + {offset}')}")
+            given = {"user": session, "time": clock, **given}
+        columns = match_columns(rows.columns, given, schema)
         named = settings.features
         named = (*(named or ()), *settings.item_features) if settings.item_features else named
         features = match_features(rows.columns, columns, named, schema)
         return cls(name, format, rows, columns, features)
+
+    @property
+    def unused(self) -> list[str]:
+        used = {*self.columns.values(), *self.features}
+        return [name for name in self.rows.columns if name not in used]
 
 
 @contextmanager
@@ -69,6 +71,7 @@ def database() -> Iterator[duckdb.DuckDBPyConnection]:
         tempfile.TemporaryDirectory(prefix="graphrec-") as spill,
         duckdb.connect(config={**offline, "temp_directory": spill}) as connection,
     ):
+        connection.execute(f"SET memory_limit = '{max(memory() // 5, 1 << 29)}B'")
         connection.execute("SET TimeZone = 'UTC'; SET enable_progress_bar = false")
         yield connection
 
@@ -80,6 +83,8 @@ def blaming(name: str) -> Iterator[None]:
         yield
     except GraphrecError as error:
         raise GraphrecError(f"{name}: {error}") from None
+    except duckdb.InterruptException:
+        raise KeyboardInterrupt from None
     except duckdb.Error as error:
         raise GraphrecError(f"{name}: {_cause(str(error))}") from None
 
@@ -104,8 +109,7 @@ def open_sources(
         return
     for path in [path for each in patterns for path in files_of(os.fspath(each))]:
         with blaming(str(path)):
-            format = settings.format or _format(path)
-            rows = _open_file(connection, path, format, settings, schema)
+            format, rows = _open_file(connection, path, settings, schema)
             found = Source.of(str(path), format, rows, settings, schema)
         yield found
 
@@ -131,30 +135,38 @@ def _natural_order(path: Path) -> list[Any]:
     return [int(part) if place % 2 else part for place, part in enumerate(parts)]
 
 
-def _format(path: Path) -> str:
-    suffix = Path(re.sub(r"\.(gz|zst)$", "", path.name.lower())).suffix
-    if suffix in _UNREADABLE:
-        raise GraphrecError(f"{suffix} files are not read; save or unpack it as CSV or Parquet")
-    return "mind" if path.name.startswith("behaviors.tsv") else _FORMATS.get(suffix, "csv")
-
-
 def _open_file(
-    connection: duckdb.DuckDBPyConnection,
-    path: Path,
-    format: str,
-    settings: ReadSettings,
-    schema: Schema,
-) -> duckdb.DuckDBPyRelation:
+    connection: duckdb.DuckDBPyConnection, path: Path, settings: ReadSettings, schema: Schema
+) -> tuple[str, duckdb.DuckDBPyRelation]:
+    name = re.sub(r"\.(gz|zst)$", "", path.name.lower())
+    if (suffix := Path(name).suffix) in _WORKBOOKS:
+        raise GraphrecError("a workbook is not read; in the spreadsheet, Save As CSV UTF-8")
+    if suffix in _ARCHIVES:
+        raise GraphrecError(f"{suffix} files are not read; unpack it, or pack it with gzip")
     if path.stat().st_size == 0:
         raise GraphrecError("the file is empty")
-    file = file_literal(path)
+    format, file = settings.format or _FORMATS.get(suffix, "csv"), file_literal(path)
+    format = "mind" if name == "behaviors.tsv" and not settings.format else format
     if format == "parquet":
-        return connection.sql(f"FROM read_parquet({file})")
-    if format == "json":
-        return connection.sql(f"FROM read_json({file}, maximum_depth = 1, sample_size = -1)")
-    if format == "mind":
-        return connection.sql(_MIND.format(file=file))
-    return read_csv(connection, path, settings, schema)
+        return format, connection.sql(f"FROM read_parquet({file})")
+    if format == "json" or (format.startswith("amazon") and _FORMATS.get(suffix) == "json"):
+        return "json", connection.sql(
+            f"FROM read_json({file}, maximum_depth = 1, sample_size = -1)"
+        )
+    if format in ("mind", "sequences") and not schema.lookup:
+        query = MIND if format == "mind" else SEQUENCES
+        return format, connection.sql(query.format(file=file, encoding=literal(settings.encoding)))
+    layouts = layouts_of(format, schema.ids)
+    if not (settings.format or settings.columns) and (named := layout_named(name, schema.ids)):
+        layouts = [named]
+    for layout in layouts:
+        with suppress(GraphrecError, duckdb.Error):
+            return layout.format, read_csv(
+                connection, path, layout.over(settings), schema, layout.columns.split()
+            )
+    if settings.format and layouts:  # again, for its message
+        read_csv(connection, path, layouts[-1].over(settings), schema, layouts[-1].columns.split())
+    return format, read_csv(connection, path, settings, schema)
 
 
 def _cause(message: str) -> str:
@@ -167,5 +179,6 @@ def _cause(message: str) -> str:
             "not a table with one separator and one kind of line ending; see --sep and --encoding"
         )
     hint = " Pass --encoding, such as latin-1 or utf-16." if "encoded" in facts else ""
+    hint += " It holds only spaces; delete it." * bool(re.search(r"Original Line: +\n", message))
     hint += f" {QUOTE_ADVICE}." if "unterminated quote" in facts else ""
     return " ".join(facts.split())[:300] + hint

@@ -27,6 +27,8 @@ def write_log(log: Interactions, folder: Path) -> None:
         "columns": rows.columns,
         "item-features": features.items,
         "user-features": features.users,
+        "more-titles": features.titles
+        and features.titles.filter(log.items.encode(features.titles["id"]) < 0),
         "profiles": log.profiles and log.profiles.table,
     }
     tables = {name: table for name, table in tables.items() if table is not None}
@@ -34,6 +36,7 @@ def write_log(log: Interactions, folder: Path) -> None:
         parquet.write_table(table, folder / f"{name}.parquet")
     facts = {
         "tables": list(tables),
+        "columns": log.origin.columns,
         "type_weights": log.origin.type_weights,
         "kinds": features.kinds,
         "of_items": features.of_items,
@@ -55,15 +58,15 @@ def read_log(folder: Path) -> Interactions:
     sequences, histories = Ragged(arrays.pop("values"), arrays.pop("offsets")), None
     if "joined" in arrays:
         histories = Ragged(arrays.pop("joined"), arrays.pop("joined_offsets"))
-    lookups = (tables.get("item-features"), tables.get("user-features"))
+    lookups = (tables.get("item-features"), tables.get("user-features"), tables.get("more-titles"))
     rows = Interactions(
         users,
         Vocabulary(items.ids[: len(items) - (about.new_items if about else 0)]),
         sequences,
         dict(sorted(arrays.items())),
-        Origin(type_weights=facts["type_weights"]),
+        Origin(columns=facts["columns"], type_weights=facts["type_weights"]),
         tables.get("columns"),
-        Features(*lookups, kinds=facts["kinds"], of_items=facts["of_items"]),
+        Features(*lookups, facts["kinds"], facts["of_items"]),
     )
     if arrays.keys() & {"label", "history"}:
         rows = Impressions(**vars(rows), histories=histories)

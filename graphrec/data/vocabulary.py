@@ -1,6 +1,7 @@
 """Raw ids and the indices that stand for them."""
 
 import logging
+import re
 from collections.abc import Iterable
 from functools import cached_property
 from typing import Any
@@ -16,6 +17,7 @@ from graphrec.jit import kernel
 UNKNOWN = -1
 # How R, pandas and databases write a missing value. As an id in quotes, each is ordinary text.
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N")
+_FLOAT = re.compile(r"-?\d+\.0")
 
 
 class Vocabulary:
@@ -47,9 +49,25 @@ class Vocabulary:
         places = pc.index_in(ids, value_set=self.ids.take(matches)).fill_null(UNKNOWN).to_numpy()
         return np.append(matches, UNKNOWN).astype(np.int32)[places]
 
+    def find(self, ids: Iterable[Any] | pa.Array | pa.ChunkedArray) -> np.ndarray:
+        """The same for ids that a caller gives, who may write 17850 as pandas does: 17850.0."""
+        ids = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else list(ids)
+        indices = self.encode(ids)
+        places = np.flatnonzero(indices == UNKNOWN)
+        strangers = (
+            ids.take(places).to_pylist() if not isinstance(ids, list) else [ids[n] for n in places]
+        )
+        if floats := [
+            (n, t[:-2])
+            for n, t in zip(places, map(as_text, strangers), strict=True)
+            if _FLOAT.fullmatch(t)
+        ]:
+            indices[[n for n, _ in floats]] = self.encode([text for _, text in floats])
+        return indices
+
     def encode_lists(self, lists: pa.Array | pa.ChunkedArray) -> Ragged:
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
-        return Ragged.from_lengths(self.encode(pc.list_flatten(lists)), lengths)
+        return Ragged.from_lengths(self.find(pc.list_flatten(lists)), lengths)
 
     def decode(self, indices: np.ndarray) -> pa.Array:
         return self.ids.take(indices)

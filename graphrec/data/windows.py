@@ -39,7 +39,10 @@ class Windows:
         for rows in np.split(order, cuts[1:]):
             yield self[rows]
 
-    def __getitem__(self, rows: np.ndarray) -> "Windows":
+    def __len__(self) -> int:
+        return len(self.users)
+
+    def __getitem__(self, rows: np.ndarray | slice) -> "Windows":
         return Windows(self.sequences, self.users[rows], self.starts[rows], self.lengths[rows])
 
     def predicting(self, events: np.ndarray) -> "Windows":

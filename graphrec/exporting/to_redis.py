@@ -32,13 +32,16 @@ def write_redis(model: Recommender, url: str, prefix: str, k: int) -> None:
             _publish(client, _contents(model, k), prefix)
     except GraphrecError:
         raise
-    except (redis.RedisError, ValueError) as error:
+    except (redis.RedisError, TypeError, ValueError) as error:
         cause = re.sub(r"Command # .* caused error: |'.*'", "", str(error), flags=re.DOTALL)
         raise GraphrecError(f"{without_password(url)}: {cause[:200]}") from None
 
 
 def without_password(url: str) -> str:
-    return re.sub(r"(?<=://).*@|\?.*", "", url)
+    """Whatever may hold one, even where its @ or ? was not escaped."""
+    scheme, _, rest = url.partition("://")
+    place, _, query = rest.partition("?")
+    return f"{scheme}://{'…' if '@' in query else place.rpartition('@')[2]}"
 
 
 def _publish(client: redis.Redis, contents: dict[str, Chunks], prefix: str) -> None:

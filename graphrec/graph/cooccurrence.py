@@ -64,8 +64,22 @@ def strongest_neighbours(
     per_task = min(_EVENTS_PER_TASK, len(places) // (2 * CORES) + 1)
     cuts = np.searchsorted(bounds, np.arange(0, len(places), per_task))
     in_threads(count, pairwise([*np.unique(cuts).tolist(), num_items]))
-    used = counts > 0
-    return Ragged(neighbours, room).where(used), counts[used]
+    offsets = _close_up(neighbours, counts, room)
+    for each in (neighbours, counts):
+        each.resize(offsets[-1], refcheck=False)  # in place, since they may fill most of the memory
+    return Ragged(neighbours, offsets), counts
+
+
+@kernel
+def _close_up(neighbours: np.ndarray, counts: np.ndarray, room: np.ndarray) -> np.ndarray:
+    """Move the rows together, over the room that they left unused."""
+    offsets, size = np.zeros_like(room), 0
+    for item in range(len(room) - 1):
+        for slot in range(room[item], room[item + 1]):
+            neighbours[size], counts[size] = neighbours[slot], counts[slot]
+            size += counts[slot] > 0
+        offsets[item + 1] = size
+    return offsets
 
 
 @kernel

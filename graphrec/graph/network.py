@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphrec.data.columns import EDGES
-from graphrec.data.reading import read_table
+from graphrec.data.lookups import read_table
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.errors import GraphrecError
 from graphrec.graph.interest_graph import InterestGraph

@@ -54,6 +54,7 @@ class TrainingData:
     shelf: Callable[[str, Callable[[], Any]], Any] | None = None  # builds each key's value once
     earlier: Earlier | None = None
     checkpoints: Path | None = None
+    in_team: bool = False  # with the other processes of torch.distributed's default group
 
     @cached_property
     def graph(self) -> InterestGraph:

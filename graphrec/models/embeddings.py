@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Annotated, Any, ClassVar
 
 import numpy as np
-from pydantic import Field, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat
 
+from graphrec.config import Dim
 from graphrec.data.interactions import Interactions
 from graphrec.data.vectors import Vectors, read_vectors
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary
@@ -29,14 +30,14 @@ logger = logging.getLogger("graphrec")
 
 
 class Plain(EmbeddingRecipe):
-    dim: PositiveInt = DEFAULT_DIM
+    dim: Dim = DEFAULT_DIM
 
     def build(self, data: TrainingData) -> ItemEmbedding:
         return PlainEmbedding(len(data.log.items), self.dim, sparse=True)
 
 
 class PlainL2(Penalised):
-    dim: PositiveInt = DEFAULT_DIM
+    dim: Dim = DEFAULT_DIM
 
     def build(self, data: TrainingData) -> ItemEmbedding:
         return PlainEmbedding(len(data.log.items), self.dim, **self.options(data))
@@ -44,7 +45,8 @@ class PlainL2(Penalised):
 
 class Res(Penalised):
     central: ClassVar[str]
-    dim: PositiveInt = DEFAULT_DIM
+    tables = 2
+    dim: Dim = DEFAULT_DIM
 
     @classmethod
     def with_central(cls, name: str) -> type["Res"]:
@@ -77,9 +79,10 @@ class ResAttention(Res):
 class Smooth(Penalised):
     """Res-embedding on `smooth_graph`."""
 
-    dim: PositiveInt = DEFAULT_DIM
+    tables = 2
+    dim: Dim = DEFAULT_DIM
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
-    dropout_count: PositiveFloat = 30
+    frequent: PositiveFloat | None = 30
 
     @classmethod
     def graph_settings(cls, in_ranker: bool) -> Mapping[str, Any]:
@@ -103,14 +106,15 @@ class Smooth(Penalised):
         else:
             graph = data.once("smooth", lambda: smooth_graph(data.log, **settings))
         options = self.options(data)
-        options["dropout_scale"] = rarity(data.log, self.dropout_count)
+        options["dropout_scale"] = rarity(data.log, self.frequent)
         return ResEmbedding(graph, self.dim, "weighted", dropout=self.dropout, **options)
 
 
 class Domains(Penalised):
     """The paper's prototype, E = P·C + R, with communities of the graph as its domains."""
 
-    dim: PositiveInt = DEFAULT_DIM
+    tables = 2
+    dim: Dim = DEFAULT_DIM
     resolution: PositiveFloat = RESOLUTION
 
     def space(self) -> Space:

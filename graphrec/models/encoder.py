@@ -7,10 +7,11 @@ from typing import Annotated, Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from graphrec.config import HistoryLength
 from graphrec.data.examples import Histories
 from graphrec.data.ragged import Ragged, ranges
 from graphrec.data.vocabulary import UNKNOWN
@@ -41,7 +42,7 @@ class EncoderRecipe(RetrieverRecipe):
         "averaging": 0.5,
     }
 
-    max_history: PositiveInt = 50
+    max_history: HistoryLength = 50
     temperature: Annotated[float, Field(ge=1 / MAX_LOGIT)] = 0.09
     dropout: Annotated[float, Field(ge=0, lt=1)] = 0.1
 

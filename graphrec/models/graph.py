@@ -5,6 +5,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field
 
+from graphrec.data.interactions import Interactions
 from graphrec.graph.cooccurrence import strongest_neighbours
 from graphrec.models.recipes import Space, TrainingData, between
 from graphrec.models.spreading import Recency, Share, SpreadingRecipe
@@ -31,6 +32,13 @@ class GraphRecipe(SpreadingRecipe):
         own = {f"model.{name}": between(0, 1, log=False) for name in shares}
         return super().space() | own | {"model.window": between(1, 50)}
 
+    def least_bytes(self, log: Interactions) -> int:
+        """Half of the most edges that there could be."""
+        reach = min(self.window, len(log) // len(log.users)) // 2
+        return 4 * int(
+            np.minimum(log.item_counts * reach, min(self.neighbours, len(log.items))).sum()
+        )
+
     def edges(self, data: TrainingData) -> Scored:
         log, counts = data.log, data.log.item_counts.clip(1)
         window = np.outer([self.backward, 1], np.arange(1.0, self.window + 1) ** -self.decay)
@@ -44,8 +52,9 @@ class GraphRecipe(SpreadingRecipe):
             strengths=log.strengths(data.config.graph.half_life),
             loops=log.repeats_are_common,
         )
-        scales = counts.astype(np.float32) ** -self.source_damping
-        return Scored(neighbours, weights * np.repeat(scales, neighbours.lengths))
+        return Scored(neighbours, weights).rescale(
+            counts.astype(np.float32) ** -self.source_damping
+        )
 
 
 class NextRecipe(GraphRecipe):

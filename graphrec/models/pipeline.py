@@ -11,6 +11,7 @@ from torch import Tensor, nn
 
 from graphrec import registry
 from graphrec.config import Names
+from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
 from graphrec.errors import GraphrecError, unknown
 from graphrec.models.encoder import EncoderRecipe
@@ -72,6 +73,9 @@ class PipelineRecipe(RetrieverRecipe):
             name: registry.retrievers[name].parse(self.parts.get(name, {}), f"model.parts.{name}.")
             for name in self.retrievers
         }
+
+    def least_bytes(self, log: Interactions) -> int:
+        return sum(each.least_bytes(log) for each in self.recipes().values())
 
     def first_stage(self, arrays: Arrays, device: str) -> "FirstStage":
         recipes = self.recipes().items()

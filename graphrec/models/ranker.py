@@ -9,7 +9,9 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from graphrec.config import HistoryLength
 from graphrec.data.examples import Examples
+from graphrec.data.interactions import Interactions
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.models.batch import Batch
 from graphrec.models.graph import GraphRecipe
@@ -29,7 +31,7 @@ class RankerRecipe(ModelRecipe):
     training: ClassVar[Mapping[str, Any]] = {"averaging": 0.7}
 
     hidden: tuple[PositiveInt, ...] = (200, 80)
-    max_history: PositiveInt = 50
+    max_history: HistoryLength = 50
     candidates: PositiveInt = 500
 
     def space(self) -> Space:
@@ -38,6 +40,9 @@ class RankerRecipe(ModelRecipe):
 
     def build(self, embedding: ItemEmbedding) -> "Ranker":
         raise NotImplementedError
+
+    def least_bytes(self, log: Interactions) -> int:
+        return SHORTLIST.least_bytes(log)
 
     def open(self, arrays: Arrays, device: str) -> Shortlisted:
         ranker = restored_on(arrays["vectors"], self.build, under("weights", arrays), device)

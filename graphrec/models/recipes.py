@@ -27,9 +27,9 @@ def between(low: float, high: float, *, log: bool = True) -> dict[str, Any]:
     return {"low": low, "high": high, "log": log}
 
 
-def rarity(log: Interactions, count: float) -> np.ndarray:
+def rarity(log: Interactions, count: float | None) -> np.ndarray:
     """For each item, min(1, count / its events)."""
-    return count / np.maximum(log.item_counts, count)
+    return count / np.maximum(log.item_counts, count) if count else np.ones(len(log.items))
 
 
 class Recipe(Settings):
@@ -47,6 +47,10 @@ class ModelRecipe(Recipe):
     embedding_settings: ClassVar[Mapping[str, Any]] = {}
     training: ClassVar[Mapping[str, Any]] = {}
 
+    def least_bytes(self, log: Interactions) -> int:
+        """Of what it counts from the log, besides any embedding."""
+        return 0
+
     def open(self, arrays: Arrays, device: str) -> Retriever:
         raise NotImplementedError
 
@@ -58,6 +62,8 @@ class RetrieverRecipe(ModelRecipe):
 
 
 class EmbeddingRecipe(Recipe):
+    tables: ClassVar[int] = 1  # that have a row for each item
+
     @classmethod
     def graph_settings(cls, in_ranker: bool) -> Mapping[str, Any]:
         """Its own defaults for `graph.*`."""
@@ -75,17 +81,21 @@ class EmbeddingRecipe(Recipe):
 
 
 class Penalised(EmbeddingRecipe):
-    """A frequent item is in more batches, so it pays only min(1, l2_count / its events) of λ."""
+    """A frequent item is in more batches, so it pays only min(1, l2_count / its events) of λ.
+
+    One with over `frequent` events needs no regularising, and pays less again.
+    """
 
     l2: NonNegativeFloat = 8.0
     l2_count: PositiveFloat | None = 5
+    frequent: PositiveFloat | None = None
 
     def space(self) -> Space:
         return {"embedding.l2": between(2, 64), "embedding.l2_count": between(1, 20)}
 
     def options(self, data: TrainingData) -> dict[str, Any]:
         """The keyword arguments of `ItemEmbedding`."""
-        scale = rarity(data.log, self.l2_count) if self.l2_count else None
+        scale = rarity(data.log, self.l2_count) * rarity(data.log, self.frequent)
         return {"l2": self.l2, "l2_scale": scale, "sparse": True}
 
 

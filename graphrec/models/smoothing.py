@@ -4,13 +4,12 @@ Raw counts give a rare item a few neighbours by chance. A low-rank view of the w
 among many, and holds little trace of any one event that a model could mistake for a pattern.
 """
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
 from scipy import sparse
 
-from graphrec.config import IndexSettings
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, item_sequences
 from graphrec.data.vocabulary import Vocabulary
@@ -19,12 +18,14 @@ from graphrec.graph.cooccurrence import strongest_neighbours
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.graph.lineage import Lineage
 from graphrec.graph.spectral import spectral_positions, unit
+from graphrec.jit import in_threads
+from graphrec.nn.kernels import pair_dots
 from graphrec.recall.eligible import Eligible
-from graphrec.recall.index import build_index
+from graphrec.recall.index import MOST_FOR_EXACT, ExactIndex
 from graphrec.recall.scored import Scored
 
 RANK = 64
-_COUNTED, _HOP = 200, 32  # neighbours kept for the positions, and in each of the two hops
+_HOP = 32  # neighbours kept in each of the two hops
 _OWN_SHARE = 0.3
 _ATTRIBUTE_SHARE = 0.7
 _ROWS_PER_BLOCK = 1024
@@ -55,15 +56,18 @@ def smooth_graph(
     decay = np.tile(np.arange(1.0, reach + 1) ** -0.5, (2, 1))
     keys, weights = log.items.hashes(), log.strengths(half_life)
     counts = Scored(
-        *strongest_neighbours(log.sequences, decay, _COUNTED, keys, seed, strengths=weights)
+        *strongest_neighbours(log.sequences, decay, _HOP, keys, seed, strengths=weights)
     )
-    nearest = _nearest(_positions(counts, log, seed))
-    first_hop = Scored.joined(
-        counts.best(_HOP).normalised(), Scored.apart(np.arange(size), _OWN_SHARE)
-    )
-    blocks = np.split(np.arange(size), range(_ROWS_PER_BLOCK, size, _ROWS_PER_BLOCK))
-    edges = Scored.stacked(*(first_hop.rows(block).through(nearest).best(k) for block in blocks))
-    return InterestGraph(edges.items, edges.normalised().scores, size)
+    nearest, counts = _nearest(*_positions(counts, log, seed), counts), counts.normalised()
+    nearest = nearest.where(nearest.scores > 1e-3)  # an item with no position has none
+    nearest = Scored(nearest.items, np.ones_like(nearest.scores)).normalised()
+
+    def row(items: np.ndarray) -> Scored:
+        first_hop = Scored.joined(counts.rows(items), Scored.apart(items, _OWN_SHARE))
+        return first_hop.through(nearest).best(k).normalised()
+
+    edges = _in_blocks(row, size)
+    return InterestGraph(edges.items, edges.scores, size)
 
 
 def extended_graph(former: InterestGraph, lineage: Lineage, k: int) -> InterestGraph:
@@ -80,31 +84,49 @@ def extended_graph(former: InterestGraph, lineage: Lineage, k: int) -> InterestG
     return InterestGraph(edges.items, edges.normalised().scores, graph.num_items)
 
 
-def _positions(counts: Scored, log: Interactions, seed: int) -> np.ndarray:
+def _positions(counts: Scored, log: Interactions, seed: int) -> tuple[np.ndarray, bool]:
+    """And whether attributes have a part in them."""
     matrix = InterestGraph(counts.items, counts.scores, len(counts)).to_scipy()
     matrix += matrix.T
-    scale = sparse.diags_array(matrix.sum(1).clip(1e-9) ** -0.5)
-    positions = unit(spectral_positions(scale @ matrix @ scale, RANK, 2, seed))
+    scale = (matrix.sum(1).clip(1e-9) ** -0.5).astype(np.float32)
+    matrix.data *= scale[matrix.indices]
+    matrix.data *= scale.repeat(np.diff(matrix.indptr))
+    positions = unit(spectral_positions(matrix, RANK, 2, seed, symmetric=True))
     if not log.described or log.described.item_tokens is None:
-        return positions
+        return positions, False
     tokens = log.described.item_tokens[: len(counts)]
     rarity = np.log(len(counts) / np.bincount(tokens.indices, minlength=tokens.shape[1]).clip(1))
     tokens = tokens @ sparse.diags_array(rarity)
     tokens = sparse.diags_array(tokens.power(2).sum(1).clip(1e-9) ** -0.5) @ tokens
     attributes = unit(spectral_positions(tokens, 2 * RANK, 1, seed))
-    return unit(np.hstack([positions, _ATTRIBUTE_SHARE * attributes]))
+    return unit(np.hstack([positions, _ATTRIBUTE_SHARE * attributes])), True
 
 
-def _nearest(positions: np.ndarray) -> Scored:
-    """Each item's nearest, itself among them, with equal weights. One with no position has none."""
+def _nearest(positions: np.ndarray, described: bool, counts: Scored) -> Scored:
+    """Each item's nearest among those within two edges, itself included.
 
-    def anything(queries: np.ndarray) -> Eligible:
-        return Eligible(Ragged.from_matrix(np.empty((len(queries), 0), np.int32)))
-
+    Attributes also relate items that no edge links, so with them a small catalogue is scanned.
+    """
     count = min(_HOP, max(4, len(positions) // 50))  # a small catalogue has small domains
-    sample = positions[:: 1 + len(positions) // 200]
-    index = build_index(positions, IndexSettings(recall=0.8), sample, anything(sample))
-    blocks = np.split(positions, range(_ROWS_PER_BLOCK, len(positions), _ROWS_PER_BLOCK))
-    found = Scored.stacked(*(index.search(block, count, anything(block)) for block in blocks))
-    found = found.where(found.scores > 1e-3)
-    return Scored(found.items, np.ones_like(found.scores)).normalised()
+    strongest = counts.best(_HOP // 2)
+
+    def in_reach(items: np.ndarray) -> Scored:
+        near = Scored.joined(Scored.apart(items), counts.rows(items))
+        found = Scored.joined(near, strongest.rows(items).through(strongest)).summed().items
+        cosines = pair_dots(positions, items[found.owners()], positions, found.values.astype(int))
+        return Scored(found, cosines).best(count)
+
+    def of_all(items: np.ndarray) -> Scored:
+        anything = Eligible(Ragged.from_matrix(np.empty((len(items), 0), np.int32)))
+        return ExactIndex(positions).search(positions[items], count, anything)
+
+    if described and len(positions) <= MOST_FOR_EXACT:
+        return _in_blocks(of_all, len(positions), threads=1)  # torch has its own
+    return _in_blocks(in_reach, len(positions))
+
+
+def _in_blocks(
+    work: Callable[[np.ndarray], Scored], size: int, threads: int | None = None
+) -> Scored:
+    blocks = np.split(np.arange(size), range(_ROWS_PER_BLOCK, size, _ROWS_PER_BLOCK))
+    return Scored.stacked(*in_threads(work, blocks, threads))

@@ -6,6 +6,7 @@ from typing import Annotated
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from graphrec.config import HistoryLength
 from graphrec.data.ragged import Ragged
 from graphrec.models.popular import Popular
 from graphrec.models.recipes import RetrieverRecipe, Space, TrainingData, between
@@ -25,7 +26,7 @@ class SpreadingRecipe(RetrieverRecipe):
 
     neighbours: PositiveInt = 100
     recency: Recency = 1
-    max_history: PositiveInt = 20
+    max_history: HistoryLength = 20
 
     def space(self) -> Space:
         return {"model.recency": between(0, 2.5, log=False), "model.neighbours": between(20, 400)}

@@ -8,6 +8,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor
 from torch.nn import functional as F
 
+from graphrec.config import HistoryLength
 from graphrec.data.ragged import Ragged
 from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
 from graphrec.models.recipes import Space, between
@@ -26,7 +27,7 @@ class VectorsRecipe(EncoderRecipe):
         "freeze": True,
     }
 
-    max_history: PositiveInt = 10
+    max_history: HistoryLength = 10
     centres: PositiveInt = Field(1, le=32)
 
     def space(self) -> Space:

@@ -5,6 +5,7 @@ from math import sqrt
 from pydantic import PositiveInt
 from torch import Tensor
 
+from graphrec.config import HistoryLength
 from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback
 from graphrec.models.layers import feed_forward
 from graphrec.models.recipes import Space, between
@@ -12,7 +13,7 @@ from graphrec.nn.embedding import ItemEmbedding
 
 
 class YouTubeDNNRecipe(EncoderRecipe):
-    max_history: PositiveInt = 10
+    max_history: HistoryLength = 10
     hidden: tuple[PositiveInt, ...] = (256,)
 
     def space(self) -> Space:

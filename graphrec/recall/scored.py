@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrec.data.ragged import Ragged, interleaving
+from graphrec.data.ragged import Ragged, interleaving, ranges
 from graphrec.jit import kernel
 from graphrec.nn.kernels import distinct
 from graphrec.recall.topk import top_k
@@ -40,9 +40,9 @@ class Scored:
         return len(self.items)
 
     def rows(self, rows: np.ndarray) -> "Scored":
-        return Scored(
-            self.items.rows(rows), Ragged(self.scores, self.items.offsets).rows(rows).values
-        )
+        lengths = self.items.lengths[rows]
+        places = ranges(self.items.offsets[rows], lengths)
+        return Scored(Ragged.from_lengths(self.items.values[places], lengths), self.scores[places])
 
     def where(self, keep: np.ndarray) -> "Scored":
         return Scored(self.items.where(keep), self.scores[keep])
@@ -54,9 +54,14 @@ class Scored:
 
     def normalised(self) -> "Scored":
         """With scores that sum to 1 in each row."""
-        owners = self.items.owners()
-        totals = np.bincount(owners, self.scores).astype(np.float32)
-        return Scored(self.items, self.scores / totals[owners])
+        scores = self.scores.astype(np.float32)
+        _scale_rows(scores, self.items.offsets, None)
+        return Scored(self.items, scores)
+
+    def rescale(self, factors: np.ndarray) -> "Scored":
+        """Multiply each row's scores by its factor, in place."""
+        _scale_rows(self.scores, self.items.offsets, factors)
+        return self
 
     def summed(self) -> "Scored":
         """Each item once in a row, with the sum of its scores."""
@@ -82,6 +87,13 @@ class Scored:
         """In fixed types, so that each kernel is compiled once."""
         items, scores = np.asarray(self.items.values, np.int32), np.asarray(self.scores, np.float32)
         return items, self.items.offsets, scores
+
+
+@kernel
+def _scale_rows(scores: np.ndarray, offsets: np.ndarray, factors: np.ndarray | None) -> None:
+    for row in range(len(offsets) - 1):
+        own = scores[offsets[row] : offsets[row + 1]]
+        own *= 1 / own.sum() if factors is None else factors[row]
 
 
 @kernel

@@ -164,7 +164,7 @@ class Recommender:
 
     def score_items(self, request: Request, items: Sequence[Any]) -> tuple[np.ndarray, Unknown]:
         """Each item's score for one request, and the unknown ids."""
-        asked, candidates = Resolved.of([request], self.trained.log), self.items.encode(items)
+        asked, candidates = Resolved.of([request], self.trained.log), self.items.find(items)
         (strangers,) = asked.unknown
         if len(places := np.flatnonzero(candidates == UNKNOWN)):
             strangers["items"] = [as_text(items[place]) for place in places.tolist()]
@@ -189,7 +189,7 @@ class Recommender:
 
     def similar(self, item: Any, k: int = 10) -> list[Recommendation]:
         """The k items nearest to one: by cosine, or in a model without vectors by edge weight."""
-        index = self.items.encode([item])
+        index = self.items.find([item])
         if index[0] == UNKNOWN:
             raise GraphrecError(f"unknown item {str(item)!r}: it has no events in the model's log")
         found = self.similarity.nearest(index, check_count(k))
@@ -384,7 +384,7 @@ def _known(vocabulary: Vocabulary, ids: Ids, fate: str) -> np.ndarray:
 
 
 def _encode(vocabulary: Vocabulary, ids: Ids, fate: str | None) -> np.ndarray:
-    indices = vocabulary.encode(ids := listed(ids))
+    indices = vocabulary.find(ids := listed(ids))
     if fate and (strangers := np.flatnonzero(indices == UNKNOWN)).size:
         report_unknown(fate, [str(ids[place]) for place in strangers.tolist()], len(indices))
     return indices

@@ -46,7 +46,7 @@ class Resolved:
     @classmethod
     def of(cls, requests: Sequence[Request], log: Interactions) -> "Resolved":
         unknown: list[dict[str, list[str]]] = [{} for _ in requests]
-        users = log.users.encode(["" if each.user is None else each.user for each in requests])
+        users = log.users.find(["" if each.user is None else each.user for each in requests])
         for row in np.flatnonzero(users == UNKNOWN).tolist():
             if requests[row].user is not None:
                 unknown[row]["user"] = [as_text(requests[row].user)]
@@ -55,7 +55,7 @@ class Resolved:
 
         lists = [getattr(each, name) or () for name in LISTS for each in requests]
         ids = [id for each in lists for id in each]
-        indices = log.items.encode(ids) if ids else np.empty(0, np.int32)
+        indices = log.items.find(ids) if ids else np.empty(0, np.int32)
         every = Ragged.from_lengths(indices, np.fromiter(map(len, lists), np.int64))
         strangers = np.flatnonzero(indices == UNKNOWN)
         for place, owner in zip(strangers, every.owners()[strangers], strict=True):

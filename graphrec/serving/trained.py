@@ -48,7 +48,11 @@ class Trained:
         """The ids that have a title, with it."""
         if self.titles is None:
             return None
-        return pa.table({"id": self.log.items.ids, "title": self.titles}).drop_null()
+        own, others = (
+            pa.table({"id": self.log.items.ids, "title": self.titles}),
+            self.log.features.titles,
+        )
+        return own.drop_null() if others is None else pa.concat_tables([own.drop_null(), others])
 
     def write(self, folder: Path) -> None:
         about = {
@@ -58,7 +62,7 @@ class Trained:
             "has_titles": self.titles is not None,
         }
         (folder / "model.json").write_text(json.dumps(about, indent=2) + "\n")
-        (folder / "ledger.json").write_text(json.dumps(vars(self.ledger)) + "\n")
+        self.ledger.write(folder)
         write_log(self.log, folder)
         if self.titles is not None:
             parquet.write_table(pa.table({"title": self.titles}), folder / "titles.parquet")
@@ -69,9 +73,7 @@ class Trained:
 
     @classmethod
     def read(cls, folder: Path) -> "Trained":
-        about, ledger = (
-            json.loads((folder / f"{n}.json").read_bytes()) for n in ("model", "ledger")
-        )
+        about = json.loads((folder / "model.json").read_bytes())
         log, edges = read_log(folder), unpack_edges(read_arrays(folder / "graph.safetensors"))
         titles = None
         if about["has_titles"]:
@@ -83,5 +85,5 @@ class Trained:
             InterestGraph(edges.items, edges.scores, len(log.items)),
             read_arrays(folder / "model.safetensors"),
             titles,
-            Ledger(**ledger),
+            Ledger.read(folder),
         )

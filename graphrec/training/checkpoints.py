@@ -35,21 +35,19 @@ class Checkpoint:
         self.path, self.period = path, LEAST_SECONDS if least_seconds is None else least_seconds
         self.due = time.monotonic() + self.period
 
-    def restore(self, trainer: Any) -> float:
-        """Returns the epoch from which the trainer goes on."""
-        if self.path.exists():
-            import torch
+    def read(self) -> dict[str, Any] | None:
+        if not self.path.exists():
+            return None
+        import torch
 
-            try:
-                snapshot = torch.load(self.path, map_location="cpu", weights_only=True)
-            except Exception as error:
-                raise GraphrecError(f"{self.path} is damaged; run without --resume") from error
-            trainer.restore(snapshot)
-            return trainer.progress.step / trainer.steps_per_epoch
-        return 0
+        try:
+            return torch.load(self.path, map_location="cpu", weights_only=True)
+        except Exception as error:
+            raise GraphrecError(f"{self.path} is damaged; run without --resume") from error
 
     def __call__(self, trainer: Any, check: "Check") -> None:
-        if (started := time.monotonic()) < self.due:
+        # A worker on another machine may not see the folder.
+        if (started := time.monotonic()) < self.due or not self.path.parent.is_dir():
             return
         import torch
 
@@ -66,22 +64,22 @@ class Checkpoint:
 
 @contextmanager
 def run_folder(folder: Path, key: str, resume: bool) -> Iterator[Path]:
-    """Where one run keeps its checkpoints. They outlive the block only if it is interrupted."""
-    own = folder / key
+    """Where one run keeps its checkpoints. They outlive the block only if it does not finish."""
+    own, is_new = folder / key, not folder.parent.exists()
     if not resume:
         shutil.rmtree(own, ignore_errors=True)
     elif not own.is_dir() and any(folder.glob("*/*.pt")):
         raise GraphrecError(
             "the interrupted run had other events or settings; give those, or leave out --resume"
         )
-    elif not own.is_dir():
+    elif not any(own.glob("*.pt")):
         logger.warning("there is no checkpoint to resume from, so training starts at the beginning")
+    own.mkdir(parents=True, exist_ok=True)  # so that --resume knows of a run that died early
     try:
         yield own
     except GraphrecError:
-        shutil.rmtree(own, ignore_errors=True)
-        for emptied in (folder, folder.parent):
-            with suppress(OSError):
+        with suppress(OSError):
+            for emptied in (own, folder, *[folder.parent] * is_new):
                 emptied.rmdir()
         raise
     shutil.rmtree(folder, ignore_errors=True)

@@ -23,6 +23,7 @@ from graphrec.report.evidence import BASELINE, Evidence
 from graphrec.report.page import check_report, write_report
 from graphrec.settings import Settings
 from graphrec.spread import Spread, in_turn
+from graphrec.training.fitting import require_room
 from graphrec.training.runs import Run, RunCache, Task, run
 
 logger = logging.getLogger("graphrec")
@@ -130,7 +131,12 @@ class Bench:
         for with_negatives in {cell.is_ranker for cell in grid.values()} | {not catalogue}:
             parts.require_held_out(with_negatives)
         for cell in grid.values():
-            cell.embedding_recipe().check(parts.train)
+            if spread is in_turn:
+                require_room(parts.train, cell)
+        for recipe in {
+            cell.embedding.name: cell.embedding_recipe() for cell in grid.values()
+        }.values():
+            recipe.check(parts.train)
         scope = (
             f"{log.fingerprint()} {catalogue} {spread is in_turn}"  # workers' devices may differ
         )
@@ -175,7 +181,8 @@ class Bench:
             "test_cold_users": int(parts.test.cold_users.sum()),
             "test_cold_items": int(parts.test.cold_items.sum()),
         }
-        cells = [_cell(*names, self.by_cell(runs), parts) for names in self.grid]
+        by_cell = self.by_cell(runs)
+        cells = [_cell(*names, by_cell, parts) for names in self.grid]
         facts = (train.has_real_negatives, not train.repeats_are_common)
         return Comparison(parts.kind, events, *facts, _popularity(parts, self.catalogue), cells)
 

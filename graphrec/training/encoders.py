@@ -25,6 +25,7 @@ from graphrec.recall.arrays import Arrays, prefixed
 from graphrec.recall.eligible import Eligible
 from graphrec.recall.index import ExactIndex, build_index
 from graphrec.training.loop import Trainer
+from graphrec.training.team import Team
 
 _INDEX_QUERIES = 500
 
@@ -52,13 +53,16 @@ class EncoderTrainer(Trainer[Encoder]):
             share = min(1, data.config.update.replay * new / max(events - new, 1))
             shares = np.where(fresh, np.float32(1), np.float32(max(share, 1e-6)))
             self.weights = shares if self.weights is None else shares * self.weights
-        self.steps_per_epoch = ceil(events / self.settings.batch_size)
+        self.steps_per_epoch = ceil(events * self.settings.sample / self.settings.batch_size)
         self.negatives = SharedNegatives(log.item_counts, self.settings.negatives)
         self.context = Examples.of_rows(log, log.profiles).context if log.profiles else None
 
     def epoch(self) -> Iterator[Batch]:
         for batch in self._windows().shuffled(self.steps_per_epoch, self.rng):
             yield batch, *self.negatives.draw(self.rng)
+
+    def part_of(self, batch: Batch, team: Team) -> Batch:
+        return team.part_of(batch[0]), *batch[1:]
 
     def loss(self, batch: Batch) -> Tensor:
         windows, negatives, corrections = batch
@@ -103,7 +107,9 @@ class EncoderTrainer(Trainer[Encoder]):
 
     def _windows(self) -> Windows:
         windows = Windows.cut(self.data.log.sequences, self.network.max_history, self.rng)
-        return windows.predicting(self.data.earlier.fresh_events) if self.data.earlier else windows
+        if self.data.earlier:
+            return windows.predicting(self.data.earlier.fresh_events)
+        return windows[self.sampled(len(windows))] if self.settings.sample < 1 else windows
 
     def _exact(self) -> NearestItems:
         vectors = F.normalize(self.network.embedding.table()).numpy(force=True)

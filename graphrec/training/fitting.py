@@ -4,12 +4,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
+from graphrec.config import Config
+from graphrec.data.interactions import Interactions
 from graphrec.data.splits import HeldOut
 from graphrec.evaluation.retrieval import NDCG, validation_ndcg
+from graphrec.limits import require_memory
 from graphrec.models.recipes import RetrieverRecipe, TrainingData
 from graphrec.recall.arrays import Arrays
 
 EPOCHS_WITHOUT_VALIDATION = 3.0
+_BYTES_PER_EVENT = 24
 
 
 @dataclass(frozen=True)
@@ -35,6 +39,24 @@ class Fitter(Protocol):
 
     def arrays(self) -> Arrays:
         """Once it is fitted: all that the model's recipe needs to open it."""
+
+
+def require_room(log: Interactions, config: Config) -> None:
+    """Refuse now a model that memory cannot hold."""
+    needed = len(log.rows) * _BYTES_PER_EVENT + config.model_recipe().least_bytes(log)
+    if config.takes_embedding:
+        from graphrec.nn.devices import pick_device  # the other models need no torch
+
+        recipe, on_cpu = config.embedding_recipe(), pick_device(config.device).type == "cpu"
+        # A trained table has Adam's two moments beside it, and perhaps its moving average.
+        copies = (
+            1
+            if getattr(recipe, "freeze", False) or not on_cpu
+            else 3 + bool(config.training.averaging)
+        )
+        needed += 4 * len(log.items) * getattr(recipe, "dim", 0) * (1 + copies * recipe.tables)
+    advice = "lower embedding.dim or model.neighbours, or drop rare items with --k-core"
+    require_memory(needed, f"{config.title} on {len(log.items):,} items", advice)
 
 
 def fitter_for(data: TrainingData) -> Fitter:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import astuple, dataclass, field
 from itertools import islice
-from math import inf
+from math import ceil, inf
 from typing import Any, Generic, TypeVar
 
 import numpy as np
@@ -23,6 +23,7 @@ from graphrec.progress import progress_bar
 from graphrec.recall.arrays import under
 from graphrec.training.checkpoints import Checkpoint, key_of
 from graphrec.training.fitting import Check, Hook
+from graphrec.training.team import Team
 
 logger = logging.getLogger("graphrec")
 
@@ -51,6 +52,7 @@ class Trainer(ABC, Generic[Network]):
     metric: str
     checks_per_epoch: int
     steps_per_epoch: int
+    shares_batches = True
 
     def __init__(self, build: Callable[[], Network], data: TrainingData) -> None:
         self.data, config = data, data.config
@@ -59,6 +61,11 @@ class Trainer(ABC, Generic[Network]):
         self.progress = Progress()
         with self._seeded():
             self.network = build().to(self.device)
+        self.team = Team() if data.in_team and self.shares_batches else None
+        if self.team:
+            self.network.load_state_dict(
+                self.team.agreed({n: w.cpu() for n, w in self.network.state_dict().items()})
+            )
         if earlier := data.earlier:
             inherit(self.network, under("weights", earlier.arrays), earlier)
             self.settings = _fine_tuning(config, int(earlier.fresh_rows.sum()))
@@ -81,6 +88,15 @@ class Trainer(ABC, Generic[Network]):
     def validate(self, held_out: Any) -> float:
         """The `metric`, of which more is better."""
 
+    def sampled(self, count: int) -> np.ndarray:
+        """An epoch's share of so many examples, in a new order."""
+        if self.settings.sample == 1:
+            return self.rng.permutation(count)
+        return self.rng.choice(count, ceil(count * self.settings.sample), replace=False)
+
+    def part_of(self, batch: Any, team: Team) -> Any:
+        return team.part_of(batch)
+
     def penalty(self) -> Tensor | float:
         return 0
 
@@ -98,9 +114,10 @@ class Trainer(ABC, Generic[Network]):
             return Check(0, 0, None if validation is None else self.validate(validation))
         if folder := self.data.checkpoints:
             name = key_of(f"{type(self).__name__} {len(self.data.log.rows)}", self.data.config)
-            hooks = [*hooks, checkpoint := Checkpoint(folder / f"{name}.pt")]
-            if epoch := checkpoint.restore(self):
-                logger.info(f"Resuming {self.title} at epoch {epoch:.2f}.")
+            checkpoint = Checkpoint(folder / f"{name}.pt")
+            hooks = hooks if self.team and self.team.rank else [*hooks, checkpoint]
+            if snapshot := self._first_alone(checkpoint.read):
+                logger.info(f"Resuming {self.title} at epoch {self.restore(snapshot):.2f}.")
         settings, progress = self.settings, self.progress
         stop_early = settings.epochs is None and validation is not None
         with self._seeded(), progress_bar(self.title, settings.epochs) as show:
@@ -134,7 +151,8 @@ class Trainer(ABC, Generic[Network]):
         }
         return {"progress": progress, "optimiser": self.optimiser.state_dict(), "gpu": self._on_gpu}
 
-    def restore(self, snapshot: dict[str, Any]) -> None:
+    def restore(self, snapshot: dict[str, Any]) -> float:
+        """Returns the epoch from which it goes on."""
         self.progress = progress = Progress(**snapshot["progress"])
         progress.best = Check(*snapshot["progress"]["best"])
         for weights in (progress.best_weights, progress.average, progress.latest):
@@ -143,6 +161,7 @@ class Trainer(ABC, Generic[Network]):
             progress.dropout_state = None
         self._swap(progress.latest)
         self.optimiser.load_state_dict(snapshot["optimiser"])
+        return progress.step / self.steps_per_epoch
 
     def batches(self) -> Iterator[Any]:
         while True:
@@ -150,11 +169,14 @@ class Trainer(ABC, Generic[Network]):
 
     def step(self, batch: Any) -> float:
         """One update. Returns the loss before it."""
-        loss = self.loss(batch)
+        loss = self.loss(self.part_of(batch, self.team) if self.team else batch)
         self.optimiser.zero_grad()
         (loss + self.penalty()).backward()
+        mean = (
+            self.team.averaged(loss, list(self.network.parameters())) if self.team else loss.item()
+        )
         self.optimiser.step()
-        return loss.item()
+        return mean
 
     def _checks(
         self, epochs: float, validation: Any, show: Callable[[float, str], None]
@@ -179,12 +201,16 @@ class Trainer(ABC, Generic[Network]):
                 progress.latest = self._swap(progress.average)
                 self.network.eval()
                 if validation is not None:
-                    score = self.validate(validation)
+                    score = self._first_alone(lambda: self.validate(validation))
                     status = f", validation {self.metric.upper()} {score:.4f}"
                 yield Check(epoch, float(np.mean(losses)), score)
                 self._swap(progress.latest)
                 self.network.train()
                 losses = []
+
+    def _first_alone(self, work: Callable[[], Any]) -> Any:
+        """In a team, the first process does it for all."""
+        return self.team.agreed(None if self.team.rank else work()) if self.team else work()
 
     def _averaged(self, average: list[Tensor]) -> list[Tensor]:
         if not (kept := self.settings.averaging):
@@ -230,5 +256,5 @@ def _fine_tuning(config: Config, events: int) -> TrainingSettings:
     training, update = config.training, config.update
     rate = training.learning_rate * update.pace * min(1, events / training.batch_size)
     return training.model_copy(
-        update={"epochs": update.epochs, "learning_rate": rate, "averaging": 0}
+        update={"epochs": update.epochs, "learning_rate": rate, "averaging": 0, "sample": 1}
     )

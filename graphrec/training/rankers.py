@@ -41,10 +41,12 @@ class RankerTrainer(Trainer[Ranker]):
             rate = self.examples.labels().mean() / (1 + self.negatives)
             self.network.prior += torch.tensor(rate).logit(1e-6).item()
         self.events_per_step = ceil(self.settings.batch_size / (1 + self.negatives))
-        self.steps_per_epoch = ceil(len(self.examples) / self.events_per_step)
+        self.steps_per_epoch = ceil(
+            len(self.examples) * self.settings.sample / self.events_per_step
+        )
 
     def epoch(self) -> Iterator[Examples]:
-        log, order = self.data.log, self.rng.permutation(len(self.examples))
+        log, order = self.data.log, self.sampled(len(self.examples))
         for start in range(0, len(order), self.events_per_step):
             events = self.examples[order[start : start + self.events_per_step]]
             if self.negatives:

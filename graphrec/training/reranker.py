@@ -56,12 +56,14 @@ class RerankerTrainer(Trainer[Reranker]):
     """
 
     metric, checks_per_epoch = NDCG, 1
+    shares_batches = False  # it is small, and its lists may differ a little between machines
 
     def __init__(self, lists: CandidateLists, recipe: PipelineRecipe, data: TrainingData) -> None:
         self.lists, features = lists, torch.from_numpy(lists.features.values)
         config = data.config.model_copy(update={"training": _SCHEDULE, "device": "cpu"})
         super().__init__(
-            lambda: Reranker(features.shape[1], recipe.hidden), replace(data, config=config)
+            lambda: Reranker(features.shape[1], recipe.hidden),
+            replace(data, config=config, checkpoints=None),
         )
         self.network.standardise(features)
         self.steps_per_epoch = ceil(len(lists.targets) / self.settings.batch_size)

@@ -74,7 +74,7 @@ def study(
     }
     shares = [s for s in SHARES if Examples.for_training(with_fewer_users(bench.parts.train, s))]
     by_share = {
-        (each, share): Task(grid[name, each], share=share, detailed=share == 1)
+        (each, share): Task(grid[name, each], share=share)
         for each in (BASELINE, *swept)
         for share in shares
     }

@@ -1,6 +1,10 @@
 """From a log to a model that is ready to use."""
 
 import logging
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -12,6 +16,7 @@ from graphrec.data.catalogue import titles_of, with_features
 from graphrec.data.describing import described
 from graphrec.data.interactions import Interactions
 from graphrec.data.ledger import Ledger
+from graphrec.data.sessions import cut_into_sessions, joined_sessions
 from graphrec.data.splits import split
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
@@ -20,7 +25,7 @@ from graphrec.serving import store
 from graphrec.serving.recommender import Recommender
 from graphrec.serving.trained import Summary, Trained
 from graphrec.training.checkpoints import key_of, run_folder
-from graphrec.training.fitting import EPOCHS_WITHOUT_VALIDATION, fitter_for
+from graphrec.training.fitting import EPOCHS_WITHOUT_VALIDATION, fitter_for, require_room
 
 logger = logging.getLogger("graphrec")
 
@@ -39,13 +44,15 @@ def train(
     config: ConfigSource = None,
     output: str | PathLike[str] | None = None,
     resume: bool = False,
+    workers: Callable[[Callable[[], Any]], Any] | None = None,
 ) -> Recommender:
     """Pick the number of epochs on held-out events, then fit on every event.
 
     `log` is `Interactions` or anything that `read` takes. `items` and `users` are files or tables
     of features. `config` is a YAML file or a mapping such as `{"graph.k": 16}`; the other arguments
     override it. Given a folder as `output`, training keeps checkpoints in it, from which `resume`
-    goes on after an interruption, and saves the model there.
+    goes on after an interruption, and saves the model there. `workers`, such as
+    `graphrec_ray.Workers`, share each step.
     """
     settings = configure(config, model=model, embedding=embedding, seed=seed, device=device)
     settings = settings.spelled_out()
@@ -53,7 +60,7 @@ def train(
         store.check_destination(Path(output))
     elif resume:
         raise GraphrecError("resume needs the output folder of the interrupted run")
-    if settings.takes_embedding:
+    if settings.takes_embedding and not workers:
         from graphrec.nn.devices import pick_device  # the other models need no torch
 
         pick_device(settings.device)
@@ -61,33 +68,62 @@ def train(
         logger.warning(f"{settings.model.name} takes no embedding")
     log = with_features(log, settings, items, users)
     settings.embedding_recipe().check(log)
+    if not workers:
+        require_room(log, settings)
     settings = configure(settings, {"read": log.origin.settings})
     if not settings.takes_embedding and (log.features.users or log.rows.columns):
         logger.warning(f"{settings.model.name} uses no features")
 
     log.strengths(settings.graph.half_life)  # to refuse now what cannot decay
+
+    def fitted(ledger: Ledger, checkpoints: Path | None) -> Recommender:
+        data = TrainingData(log, settings, checkpoints=checkpoints, in_team=workers is not None)
+        work = partial(_fitted, data, ledger)
+        return Recommender(
+            workers(work) if workers else work(), "cpu" if workers else settings.device
+        )
+
     if output is None:
-        return _fitted(log, settings, None)
-    checkpoints, key = (
-        Path(output).expanduser() / store.TRAINING,
-        key_of(log.fingerprint(), settings),
+        return fitted(Ledger().noting(log), None)
+    folder = Path(output).expanduser().absolute()
+    log, ledger = _without_removed(log, folder, resume)
+    with run_folder(folder / store.TRAINING, key_of(log.fingerprint(), settings), resume) as own:
+        (finished := fitted(ledger, own)).save(folder)
+    return finished
+
+
+def _without_removed(log: Interactions, folder: Path, resume: bool) -> tuple[Interactions, Ledger]:
+    """Users and items that were removed from the model in a folder stay out of its successor."""
+    former = Ledger()
+    with suppress(GraphrecError):  # there is no model yet, or a damaged one
+        former = store.open_current(folder, Ledger.read)
+    if resume and (folder / store.POINTER).exists() and not (folder / store.TRAINING).exists():
+        raise GraphrecError(
+            f"{folder} holds a finished model and no checkpoint; leave out --resume"
+        )
+    ledger = replace(former, batches=[]).noting(log)
+    if not (ledger.users or ledger.items):
+        return log, ledger
+    gap = log.origin.settings.get("session_gap")
+    rows = ledger.applied_to(joined_sessions(log.rows) if gap else log.rows)
+    if not len(rows):
+        raise GraphrecError(f"every event is of a user or item that was removed from {folder}")
+    logger.warning(
+        f"Rows left out for users or items removed from {folder}: {len(log.rows) - len(rows):,}."
     )
-    with run_folder(checkpoints, key, resume) as folder:
-        fitted = _fitted(log, settings, folder)
-        fitted.save(output)
-    return fitted
+    return (cut_into_sessions(rows, gap) if gap else rows).positives(), ledger
 
 
-def _fitted(log: Interactions, settings: Config, checkpoints: Path | None) -> Recommender:
-    kind, validation, ledger = None, None, Ledger().noting(log)
+def _fitted(data: TrainingData, ledger: Ledger) -> Trained:
+    log, settings, kind, validation = data.log, data.config, None, None
     # A model that holds events out by itself needs no split, unless one is asked for.
     by_itself = settings.model_recipe().validates_itself or not settings.takes_embedding
     if settings.split != "auto" if by_itself else settings.training.epochs is None:
-        kind, epochs, validation = _rehearse(log, settings, checkpoints)
+        kind, epochs, validation = _rehearse(data)
         settings = configure(settings, {"training.epochs": epochs or None})
 
     log = described(log) if settings.takes_embedding else log
-    data = TrainingData(log, settings, checkpoints=checkpoints)
+    data = replace(data, log=log, config=settings)
     fitter = fitter_for(data)
     final = fitter.fit()
     if validation is None and final.validation is not None:
@@ -96,14 +132,12 @@ def _fitted(log: Interactions, settings: Config, checkpoints: Path | None) -> Re
     calibrated = settings.is_ranker and log.has_real_negatives and "weight" not in log.fields
     summary = Summary(epochs, kind, fitter.metric, validation, log.repeat_rate, calibrated)
     titles = titles_of(log.features.titles, log.items)
-    trained = Trained(settings, summary, log, data.graph, fitter.arrays(), titles, ledger)
-    return Recommender(trained, settings.device)
+    return Trained(settings, summary, log, data.graph, fitter.arrays(), titles, ledger)
 
 
-def _rehearse(
-    log: Interactions, config: Config, checkpoints: Path | None
-) -> tuple[str | None, float, float | None]:
+def _rehearse(data: TrainingData) -> tuple[str | None, float, float | None]:
     """The split that was used, the best number of epochs on it, and the validation metric there."""
+    log, config = data.log, data.config
     parts = split(log, config.split)
     events = parts.validation.pairs if config.is_ranker else parts.validation.events
     if not events or (len(parts.train.rows) == len(parts.train.users) and not log.impressions):
@@ -114,7 +148,5 @@ def _rehearse(
             f"{cold:.0%} of validation events are on items newer than the training events, "
             "which ids cannot rank; --split last validates on known items"
         )
-    peak = fitter_for(TrainingData(parts.train, config, checkpoints=checkpoints)).fit(
-        parts.validation
-    )
+    peak = fitter_for(replace(data, log=parts.train)).fit(parts.validation)
     return parts.kind, peak.epoch, peak.validation

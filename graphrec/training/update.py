@@ -1,23 +1,24 @@
 """A trained model brought up to date with later events, for a fraction of training it anew."""
 
-import logging
+import re
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from os import PathLike, fspath
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from graphrec.config import FILE_GROUPS, Config, ConfigSource, configure, flat
+from graphrec.data.arrivals import arrive
 from graphrec.data.catalogue import amended, titles_of
 from graphrec.data.describing import described
 from graphrec.data.interactions import Interactions
-from graphrec.data.ledger import Ledger
-from graphrec.data.merging import FRESH, merged
-from graphrec.data.reading import as_log
-from graphrec.data.sources import files_of
-from graphrec.data.vocabulary import UNKNOWN, as_texts, listed, report_unknown
+from graphrec.data.merging import FRESH
+from graphrec.data.reading import MEANINGS
+from graphrec.data.sessions import cut_into_sessions, joined_sessions
+from graphrec.data.vocabulary import UNKNOWN, as_texts, listed, picked, report_unknown
 from graphrec.errors import GraphrecError
 from graphrec.graph.training_data import Earlier, TrainingData
 from graphrec.graph.updating import updated_graph
@@ -26,16 +27,11 @@ from graphrec.serving.recommender import Recommender
 from graphrec.serving.trained import Trained
 from graphrec.training.fitting import fitter_for
 
-logger = logging.getLogger("graphrec")
-
 RENEWING_SHARE = 0.05
 
 Ids = Iterable[Any]
-_ADJUSTABLE = (
-    *(f"{group}." for group in (*FILE_GROUPS, "update", "index")),
-    "graph.half_life",
-    "device",
-)
+_PASSING = (*FILE_GROUPS, "update", "device")  # they hold for one update only
+_ADJUSTABLE = (*_PASSING, "index.", "graph.half_life")
 
 
 @dataclass(frozen=True)
@@ -88,75 +84,59 @@ def update(
     a removed id are left out too, until it is restored. Updates of one folder take turns.
     """
     folder = Path(folder).expanduser()
+    asked = {"users": (remove_users, restore_users), "items": (remove_items, restore_items)}
     with store.locked(folder):
         before = store.open_current(folder, Trained.read)
-        settings, ledger = _settings(before.config, config), before.ledger
-        asked = {"users": (remove_users, restore_users), "items": (remove_items, restore_items)}
+        settings, ledger, gap = (
+            _settings(before, config),
+            before.ledger,
+            before.config.read.session_gap,
+        )
+        held = joined_sessions(before.log.rows) if gap else before.log.rows
         for kind, lists in asked.items():
             removed, restored = (as_texts(listed(ids)) for ids in lists)
-            strangers = removed.filter(getattr(before.log, kind).encode(removed) == UNKNOWN)
-            if len(strangers):
+            known = getattr(held, kind)
+            removed = pc.coalesce(picked(known.ids, found := known.find(removed)), removed)
+            if len(strangers := removed.filter(found == UNKNOWN)):
                 report_unknown(f"{kind} to remove", strangers.to_pylist(), len(removed))
             ledger = ledger.barring(kind, removed, restored)
-        rows, ledger, counts = _with_events(before, log, settings, ledger)
-        features = amended(rows.features, before.titled, settings, items, users)
-        fresh = rows.fields.get(FRESH, np.zeros(0, bool))
-        kept = settings.model_copy(
-            update={g: getattr(before.config, g) for g in (*FILE_GROUPS, "device")}
+        arrival = arrive(held, log, settings, before.ledger, ledger)
+        kept = settings.model_copy(update={name: getattr(before.config, name) for name in _PASSING})
+        unchanged = (arrival.ledger, kept, items is users is None) == (
+            before.ledger,
+            before.config,
+            True,
         )
-        if (
-            not fresh.any()
-            and (ledger, kept) == (before.ledger, before.config)
-            and items is users is None
-        ):
-            return Changes(**counts)
-        rows = ledger.applied_to(replace(rows, features=features))
+        if unchanged and not arrival.added:
+            return Changes(0, arrival.held, arrival.barred)
+        features = amended(arrival.rows.features, before.titled, settings, items, users)
+        rows = ledger.applied_to(replace(arrival.rows, features=features))
+        rows = cut_into_sessions(rows, gap) if gap else rows
         after, rows_counted, fine_tuned = _refitted(before, rows, settings, fine_tune)
-        Recommender(replace(after, config=kept, ledger=ledger), "cpu").save(folder)
+        Recommender(replace(after, config=kept, ledger=arrival.ledger), "cpu").save(folder)
+    counts = {"removed_events": len(held) + arrival.added - len(rows), "graph_rows": rows_counted}
     for kind in asked:
         old, new = (getattr(each.log, kind) for each in (before, after))
         stayed = int((new.encode(old.ids) != UNKNOWN).sum())
         counts |= {f"added_{kind}": len(new) - stayed, f"removed_{kind}": len(old) - stayed}
-    removed = len(before.log.rows) + counts["added_events"] - len(rows)
-    return Changes(**counts, removed_events=removed, graph_rows=rows_counted, fine_tuned=fine_tuned)
+    return Changes(arrival.added, arrival.held, arrival.barred, **counts, fine_tuned=fine_tuned)
 
 
-def _settings(saved: Config, given: ConfigSource) -> Config:
-    held, asked = flat(saved.model_dump(mode="json")), flat(given)
-    settings = configure(saved.model_dump(), asked)
-    now = flat(settings.model_dump(mode="json"))
+def _settings(before: Trained, given: ConfigSource) -> Config:
+    saved, asked = before.config, flat(given)
+    # A position meant the column of that name, wherever the next file has it.
+    named = {
+        f"read.columns.{role}": name
+        for role, name in before.log.origin.columns.items()
+        if role in saved.read.columns and not re.fullmatch(r"column\d+", name)
+    }
+    settings = configure(saved.model_dump(), named, asked)
+    held, now = (flat(each.model_dump(mode="json")) for each in (saved, settings))
     for key in asked:
-        if not key.startswith(_ADJUSTABLE) and now.get(key) != held.get(key):
+        is_fixed = not key.startswith(_ADJUSTABLE) or key.removeprefix("read.") in MEANINGS
+        if is_fixed and now.get(key) != held.get(key):
             raise GraphrecError(f"an update cannot change {key}; that takes training anew")
     return settings
-
-
-def _with_events(
-    before: Trained, source: Any, config: Config, ledger: Ledger
-) -> tuple[Interactions, Ledger, dict[str, Any]]:
-    held = before.log.rows
-    counts = {"added_events": 0, "already_held": 0, "of_removed_ids": 0}
-    if isinstance(source, str | PathLike) and ledger.batches:
-        files = files_of(fspath(source))
-        if seen := [path for path in files if ledger.holds(path)]:
-            counts["already_held"] = len(as_log(seen, config.read).rows)
-        source = [path for path in files if path not in seen] or None
-    if source is None:
-        return held, ledger, counts
-    later = as_log(source, config.read)
-    if later.origin.rows_without_ids:
-        logger.warning(
-            f"Rows left out for having no user or no item: {later.origin.rows_without_ids:,}."
-        )
-    if ledger.holds(later):
-        return held, ledger, counts | {"already_held": counts["already_held"] + len(later.rows)}
-    # Ids that are being removed only now are in both logs, where they show how the two overlap.
-    allowed = before.ledger.shared_with(ledger).applied_to(later.rows)
-    rows = merged(held, allowed) if len(allowed) else held
-    counts["of_removed_ids"] = len(later.rows) - len(allowed)
-    counts["added_events"] = len(rows) - len(held)
-    counts["already_held"] += len(allowed) - counts["added_events"]
-    return rows, ledger.noting(later), counts
 
 
 def _refitted(

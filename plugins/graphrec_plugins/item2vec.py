@@ -9,7 +9,7 @@ from pydantic import Field, NonNegativeFloat
 
 from graphrec.data.columns import GROUPS
 from graphrec.data.interactions import Interactions
-from graphrec.data.reading import read_table
+from graphrec.data.lookups import read_table
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
 from graphrec.models.recipes import Pretrained, Space, TrainingData

@@ -1,6 +1,7 @@
 """What each trial asks of the cluster."""
 
 import os
+import sys
 from dataclasses import dataclass
 from math import floor, inf
 from pathlib import Path
@@ -50,6 +51,12 @@ class Resources:
         gpus = node.get("GPU", 0)
         by_gpu = gpus * floor(1 / self.gpus) if 0 < self.gpus < 1 else gpus // (self.gpus or 1)
         return int(min(node.get("CPU", 0) // self.cpus, by_gpu if self.gpus else inf))
+
+    def room(self) -> int:
+        """How many fit at once on the nodes that are up. With an autoscaler, more may."""
+        if any(map(self.fitting_on, _possible())):
+            return sys.maxsize
+        return sum(map(self.fitting_on, _present()))
 
     def slots(self) -> int:
         """How many fit at once on the nodes that are up, and on one of each kind that may come."""

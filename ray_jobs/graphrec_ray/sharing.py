@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any
 
 import ray
+from ray import cloudpickle
 from ray.util.scheduling_strategies import NodeAffinitySchedulingStrategy
 
 LEASE_SECONDS = 10.0
@@ -17,7 +18,7 @@ class Shared:
     """A value in the object store. Its reader gets a copy, as Ray's own views are read-only."""
 
     def __init__(self, value: Any) -> None:
-        self.reference = ray.put(pickle.dumps(value))
+        self.reference = ray.put(cloudpickle.dumps(value))
 
     @cached_property
     def value(self) -> Any:

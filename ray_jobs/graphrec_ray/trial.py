@@ -97,7 +97,8 @@ class _Reporter:
         self.waited = self.epoch = self.resumed_at = 0.0
 
     def restore(self, trainer: Any) -> None:
-        self.resumed_at = self.checkpoint.restore(trainer) if self.checkpoint else 0.0
+        if self.checkpoint and (snapshot := self.checkpoint.read()):
+            self.resumed_at = trainer.restore(snapshot)
 
     def __call__(self, trainer: Any, check: "Check") -> None:
         if self.checkpoint:

@@ -10,7 +10,7 @@ import pytest
 import graphrec
 from graphrec import GraphrecError
 from graphrec.config import ReadSettings
-from graphrec.data.reading import read_occasions
+from graphrec.data.lookups import read_occasions
 
 ROWS = [("ann", "007", 30), ("bob", "7", 10), ("ann", "0", 20), ("ann", "7", 30), ("bob", "é", 5)]
 EXPECTED = {"ann": ["0", "007", "7"], "bob": ["é", "7"]}
@@ -134,12 +134,17 @@ def test_another_encoding_is_asked_for(saved, histories_of, encoding):
         ("1709296200000", {}),
         ("2024-03-01 12:30:00", {}),
         ("2024-03-01T14:30:00+02:00", {}),
+        ("1.3.2024 12:30", {}),
+        ("1 Mar 2024 12:30:00", {}),
+        ('"March 1, 2024 12:30 PM"', {}),
+        ("3/1/2024 12:30\nb,c,3/13/2024", {}),
+        ("01/03/2024 12:30\nb,c,13/03/2024 01:00", {}),
         ("01/03/2024 12:30", {"time_format": "%d/%m/%Y %H:%M"}),
     ],
 )
 def test_times_become_unix_seconds(saved, cell, options):
     log = graphrec.read(saved(f"user,item,time\na,b,{cell}\n"), **options)
-    assert log.fields["time"].tolist() == [1709296200]
+    assert log.fields["time"][0] == 1709296200
 
 
 def test_ratings_follow_their_events(saved):
@@ -152,19 +157,28 @@ def test_ratings_follow_their_events(saved):
     [
         ("a.csv", "", "empty"),
         ("a.csv", "user,item\n", "no events"),
+        ("a.csv", "user,item\na,b\n  \nc,d\n", "line 3.* only spaces"),
         ("a.csv", "user,thing\na,b\n", "no item column among 'user', 'thing'"),
         ("a.csv", "user,item\na,b\nc,d,e\nf,g\n", "line 3"),
         ("a.csv", "user,item,time\na,b,1\nc,d\nf,g,2\n", "line 3"),
         ("a.csv", "user,item\n" + "a,b\n" * 50_000 + "c,d,e\n", "line 50002"),
         ("a.csv", 'user,item\na,b\nc,"d\n', "line 3"),
         ("a.csv", "user,item,time\na,b,yesterday\n", "'yesterday' in column 'time'"),
+        ("a.csv", "user,item,time\na,b,01/02/2024\n", "day first or the month"),
+        ("a.csv", "user,item,time\na,b,13/02/2024\na,b,02/13/2024\n", "'02/13/2024' in column"),
         ("a.csv", "user,item,time\na,b,01/02/24\n", "--time-format"),
         ("a.csv", "user,item\r\na,b\nc,d\r\n", "line ending"),
         ("a.csv", "user,item,rating\na,b,good\n", "'good' in column 'rating'"),
         ("a.csv.gz", gzip.compress((CSV * 999).encode())[:-30], ""),
         ("a.jsonl", json.dumps({"user": 1, "item": 2}) + "\n{oops\n", "JSON"),
         ("a.parquet", "not parquet at all", ""),
-        ("a.xlsx", "PK", "CSV or Parquet"),
+        ("a.xlsx", "PK", "Save As CSV"),
+        ("a.csv", "user,item,time\na,b,1709296200\na,c,17092", "cut off"),
+        ("a.csv", f"user,item\na,{'x' * 5000}\n", "over 4,096 bytes"),
+        ("a.csv", "1,2,3,pv,1511658000\n" * 3, "--format taobao"),
+        ("a.txt", "1::2::3::4\n", "--format movielens"),
+        ("a.txt", "1 2 3\n2 5\n", "--format sequences"),
+        ("a.csv", "item,title\n1,x\n", "goes in --items"),
     ],
     ids=lambda value: value[:20] if isinstance(value, str) else "bytes",
 )
@@ -186,3 +200,23 @@ def test_pairs_keep_every_row_in_order(saved):
         saved("item,user,time\nb,z,2\n,y,1\nNA,z,soon\n"), ReadSettings(), []
     )
     assert pairs.to_pydict() == {"user": ["z", "y", "z"], "item": ["b", None, "NA"]}
+
+
+def test_ids_that_pandas_saved_as_floats_are_whole_numbers(saved, histories_of):
+    log = graphrec.read(saved("user,item\n17850.0,1.0\n,1.5\n17850.0,1\n"))
+    assert histories_of(log) == {"17850": ["1.0", "1"]}
+    assert log.users.find(["17850", "17850.0", 17850.0, "17850.5"]).tolist() == [0, 0, 0, -1]
+
+
+def test_files_in_seconds_and_in_milliseconds_mix(saved, histories_of):
+    days = [
+        saved(f"user,item,time\n{row}\n", f"{n}.csv")
+        for n, row in enumerate(["a,y,1709296201", "a,x,1709296200500"])
+    ]
+    assert histories_of(graphrec.read(days)) == {"a": ["x", "y"]}
+
+
+def test_a_log_that_cannot_fit_is_refused(saved, monkeypatch):
+    monkeypatch.setattr("graphrec.limits.memory", lambda: 50)
+    with pytest.raises(GraphrecError, match="a log of 5 rows needs at least"):
+        graphrec.read(saved(CSV))

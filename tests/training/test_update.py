@@ -293,6 +293,8 @@ def test_the_index_holds_new_items_and_the_vector_file_is_not_needed(parts, tmp_
         ({"remove_users": ["u"]}, "no events"),
         ({"remove_users": "u"}, "expected a list"),
         ({"config": {"graph.k": 3}}, "cannot change graph.k"),
+        ({"config": {"read.rating_above": 3}}, "cannot change read.rating_above"),
+        ({"log": frame([("u", "a", 4e9)]), "config": {"graph.half_life": 9}}, "in the future"),
     ],
 )
 def test_a_refused_update_changes_nothing(arguments, message, tmp_path):
@@ -301,3 +303,61 @@ def test_a_refused_update_changes_nothing(arguments, message, tmp_path):
     with pytest.raises(GraphrecError, match=message):
         graphrec.update(tmp_path, **arguments)
     assert (tmp_path / "graphrec.json").read_text() == pointer
+
+
+def test_a_quiet_hour_is_no_error(tmp_path):
+    columns, folder = "user item time click", tmp_path / "model"
+    graphrec.train(
+        frame([("u", "a", 1, 1), ("u", "b", 2, 0), ("v", "b", 2, 1)], columns),
+        "pnn",
+        config=BRIEF,
+        output=folder,
+    )
+    changes = graphrec.update(folder, frame([("u", "c", 3, 0)], columns))
+    assert (changes.added_events, changes.fine_tuned) == (1, False)
+    (tmp_path / "empty.csv").write_text("user,item,time,click\n")
+    assert graphrec.update(folder, tmp_path / "empty.csv", remove_users=["v"]).removed_users == 1
+    with pytest.raises(GraphrecError, match="have a label column"):
+        graphrec.update(folder, frame([("u", "b", 2)]))
+
+
+def test_training_anew_keeps_removed_ids_out(events, tmp_path):
+    graphrec.train(events, "graph", output=tmp_path)
+    graphrec.update(tmp_path, remove_users=["u1"])
+    with pytest.raises(GraphrecError, match="finished model"):
+        graphrec.train(events, "graph", output=tmp_path, resume=True)
+    assert len(graphrec.train(events, "graph", output=tmp_path).trained.log) == sum(
+        events.user != "u1"
+    )
+    assert graphrec.update(tmp_path, events).added_events == 0
+
+
+def test_an_untimed_log_is_never_doubled(events, tmp_path):
+    events, model = events[["user", "item"]].drop_duplicates(), tmp_path / "model"
+    events.to_csv(path := tmp_path / "log.csv", index=False)
+    graphrec.train(path, "graph", output=model)
+    graphrec.update(model, remove_users=["u1"])
+    assert graphrec.update(model, [path, path]).added_events == 0
+    assert graphrec.update(model, path, restore_users=["u1"]).added_events == sum(
+        events.user == "u1"
+    )
+    with pytest.raises(GraphrecError, match="repeat ones that the model holds"):
+        graphrec.update(model, events[1::2])
+    with pytest.raises(GraphrecError, match="users are the model's items"):
+        graphrec.update(model, events.set_axis(["item", "user"], axis=1))
+
+
+def test_a_saved_position_follows_its_columns_name(tmp_path, histories_of):
+    (tmp_path / "old.csv").write_text("who,what,when\nann,a,1\n")
+    (tmp_path / "new.csv").write_text("what,when,who\nb,2,ann\n")
+    columns = {"read.columns": {"user": 0, "item": 1, "time": 2}}
+    graphrec.train(tmp_path / "old.csv", "graph", config=columns, output=tmp_path / "model")
+    graphrec.update(tmp_path / "model", tmp_path / "new.csv")
+    assert histories_of(graphrec.load(tmp_path / "model").trained.log) == {"ann": ["a", "b"]}
+
+
+def test_a_title_waits_for_its_items_first_event(tmp_path):
+    titles = pd.DataFrame({"item": ["a", "b"], "title": ["A", "B"]})
+    graphrec.train(frame([("u", "a", 1)]), "graph", items=titles, output=tmp_path)
+    graphrec.update(tmp_path, frame([("v", "b", 2)]))
+    assert graphrec.load(tmp_path).recommend("u")[0].title == "B"

@@ -1,0 +1,42 @@
+"""The commands' way to a Ray cluster."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+from graphrec.errors import GraphrecError
+
+if TYPE_CHECKING:
+    from graphrec.spread import Spread
+    from graphrec_ray import Workers
+
+
+@contextmanager
+def spread_over(address: str | None, gpus: float | None, device: str) -> Iterator["Spread"]:
+    if address is None:
+        from graphrec.spread import in_turn
+
+        if gpus is not None:
+            raise GraphrecError("--gpus-per-trial needs --address; `local` starts Ray here")
+        yield in_turn
+        return
+    from graphrec_ray import OverRay, connect
+    from graphrec_ray.resources import Resources
+
+    with connect(address):
+        yield OverRay(Resources.settle(gpus=gpus, device=device))
+
+
+@contextmanager
+def workers_at(address: str | None, count: int | None, device: str) -> Iterator["Workers | None"]:
+    if count is None:
+        if address is not None:
+            raise GraphrecError("--address needs --workers, the number that share each step")
+        yield None
+        return
+    from graphrec_ray import Workers, connect
+    from graphrec_ray.resources import Resources
+
+    with connect(address):
+        usual = Resources.settle(device=device)
+        yield Workers(count, Resources(usual.cpus, 1 if usual.gpus else 0))

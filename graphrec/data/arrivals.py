@@ -1,0 +1,118 @@
+"""Which rows of a later log a model takes: not those that it holds, nor those of removed ids."""
+
+import logging
+from dataclasses import dataclass
+from os import PathLike, fspath
+from typing import Any
+
+import numpy as np
+
+from graphrec.config import Config
+from graphrec.data.interactions import Interactions
+from graphrec.data.ledger import Ledger
+from graphrec.data.merging import ENOUGH_TO_TELL, merged
+from graphrec.data.ragged import Ragged
+from graphrec.data.reading import NoRows, as_log, read_rows
+from graphrec.data.sources import files_of
+from graphrec.data.vocabulary import UNKNOWN
+from graphrec.errors import GraphrecError
+from graphrec.files import checksum
+
+logger = logging.getLogger("graphrec")
+
+
+@dataclass(frozen=True, eq=False)
+class Arrival:
+    """All rows so far; and how many later ones were `added`, `held` already, or `barred`."""
+
+    rows: Interactions
+    ledger: Ledger
+    added: int = 0
+    held: int = 0
+    barred: int = 0
+
+
+def arrive(rows: Interactions, source: Any, config: Config, was: Ledger, ledger: Ledger) -> Arrival:
+    """`was` is the ledger before this update's removals and restorations."""
+    arrival, barring = Arrival(rows, ledger), was.shared_with(ledger)
+    for later, is_known in _batches(source, config, ledger):
+        if count := later.origin.rows_without_ids:
+            logger.warning(f"Rows left out for having no user or no item: {count:,}.")
+        _require_alike(rows, later)
+        # Ids that are being removed only now stay for the moment, to show how the logs overlap.
+        allowed = taken = barring.applied_to(later)
+        if is_known or arrival.ledger.holds(later):
+            taken = allowed.where(was.bars_rows(allowed))  # those of ids that are being restored
+        joined = merged(arrival.rows, taken) if len(taken) else arrival.rows
+        if len(taken) and "time" not in joined.fields and not config.update.allow_repeats:
+            _require_few_repeats(arrival.rows, joined)
+        added = len(joined) - len(arrival.rows)
+        arrival = Arrival(
+            joined,
+            arrival.ledger.noting(later),
+            arrival.added + added,
+            arrival.held + len(allowed) - added,
+            arrival.barred + len(later) - len(allowed),
+        )
+    return arrival
+
+
+def _batches(source: Any, config: Config, ledger: Ledger) -> list[tuple[Interactions, bool]]:
+    """The rows of the files that the ledger knows, and those of the others."""
+    if isinstance(source, Interactions):
+        if source.origin.settings.get("session_gap"):
+            raise GraphrecError("read the new log without session_gap; the update cuts it")
+        plain = config.read.model_copy(update={"session_gap": None, "k_core": None})
+        return [(as_log(source, plain).rows, False)]
+    groups: dict[bool, Any] = {False: source} if source is not None else {}
+    patterns = source if isinstance(source, list | tuple) else [source]
+    if ledger.batches and all(isinstance(each, str | PathLike) for each in patterns):
+        groups, seen = {}, set(ledger.batches)
+        for path in (path for each in patterns for path in files_of(fspath(each))):
+            groups.setdefault((digest := checksum(path)) in seen, []).append(path)
+            seen.add(digest)
+    batches = []
+    for is_known, group in sorted(groups.items()):
+        try:
+            batches.append((read_rows(group, config.read), is_known))
+        except NoRows as empty:
+            logger.warning(empty)
+    return batches
+
+
+def _require_alike(held: Interactions, later: Interactions) -> None:
+    for role in ("time", "history", "label", "type"):
+        if role in held.origin.columns and role not in later.origin.columns:
+            raise GraphrecError(
+                f"the model's events have a {role} column, and the new ones have none"
+            )
+        if role in later.origin.columns and role not in held.origin.columns and role != "label":
+            raise GraphrecError(
+                f"the model's events have no {role}; --columns {role}= ignores the new ones'"
+            )
+    if "label" in later.fields and "label" not in held.fields:
+        raise GraphrecError("the new rows have negatives, and the model's have none; train anew")
+    for name, weight in later.origin.type_weights.items():
+        if held.origin.type_weights.get(name, weight) != weight:
+            raise GraphrecError(f"an update cannot change the weight of {name!r}; train anew")
+
+    def share_known(users: Any, items: Any) -> float:
+        known = held.users.encode(users.ids[:1000]), held.items.encode(items.ids[:1000])
+        return float(np.mean(np.concatenate(known) != UNKNOWN))
+
+    if len(later) >= ENOUGH_TO_TELL and share_known(later.items, later.users) > 0.5 + share_known(
+        later.users, later.items
+    ):
+        raise GraphrecError("the new log's users are the model's items; name them with --columns")
+
+
+def _require_few_repeats(held: Interactions, joined: Interactions) -> None:
+    """Without times, events that were sent again can only be told by their number."""
+    known = Ragged(joined.sequences.values, joined.sequences.offsets[: len(held.users) + 1])
+    of_known_users = known.offsets[-1] - len(held)
+    repeats = of_known_users - (known.count_distinct() - held.sequences.count_distinct())
+    if repeats >= ENOUGH_TO_TELL and repeats > (0.3 + 2 * held.repeat_rate) * of_known_users:
+        raise GraphrecError(
+            f"{repeats:,} of the new events repeat ones that the model holds, and without times an "
+            "overlap cannot be told; give only new events, or --set update.allow_repeats=true"
+        )

@@ -1,0 +1,117 @@
+"""The layouts of well-known data sets, whose files do not say what their columns are."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatch
+from typing import Any
+
+from graphrec.config import ReadSettings, Role
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`files` are the names that it is published under. `ids` tell a log from a catalogue."""
+
+    format: str
+    ids: str
+    files: str
+    columns: str = ""
+    sep: str | None = None
+    encoding: str = "utf-8"
+
+    def over(self, given: ReadSettings) -> ReadSettings:
+        """What the user has said wins."""
+        own: dict[str, Any] = {"sep": self.sep, "encoding": self.encoding}
+        own |= {"quoted": False} if self.sep else {}
+        return given.model_copy(
+            update=own | given.model_dump(include={*own}, exclude_defaults=True)
+        )
+
+
+_RATINGS = "user item rating timestamp"
+_GENRES = (
+    "unknown action_film adventure animation children comedy crime documentary drama fantasy "
+    "film_noir horror musical mystery romance sci_fi thriller war western"
+)
+LAYOUTS = (
+    Layout("movielens", "user item", "ratings.dat", _RATINGS, "::"),
+    Layout("movielens", "user item", "u.data u?.base u?.test", _RATINGS),
+    Layout("movielens", "item", "movies.dat", "item title genres", "::", "latin-1"),
+    Layout(
+        "movielens", "item", "u.item", f"item title released video url {_GENRES}", "|", "latin-1"
+    ),
+    Layout("movielens", "user", "users.dat", "user gender age occupation zip", "::"),
+    Layout("movielens", "user", "u.user", "user age gender occupation zip", "|"),
+    Layout("amazon", "user item", "", _RATINGS),
+    Layout("amazon-2018", "user item", "", "item user rating timestamp"),
+    Layout("taobao", "user item", "userbehavior.csv", "user item category behavior timestamp"),
+    Layout(
+        "book-crossing", "user item", "bx-book-ratings.csv", "user isbn rating", None, "latin-1"
+    ),
+    Layout("recbole", "user item", "*.inter", sep="\t"),
+    Layout("recbole", "item", "*.item", sep="\t"),
+    Layout("recbole", "user", "*.user", sep="\t"),
+    Layout(
+        "mind",
+        "item",
+        "news.tsv",
+        "item category subcategory title abstract url entities mentions",
+        "\t",
+    ),
+)
+
+# An impression lists what was shown, as in "N1-0 N2-1". A file of tests has no labels.
+MIND = r"""
+    SELECT "user", strptime(time, '%m/%d/%Y %I:%M:%S %p') AS time, history,
+        regexp_replace(shown, '-[01]$', '') AS item, regexp_extract(shown, '-([01])$', 1) AS label
+    FROM (
+        SELECT *, unnest(string_split(trim(impressions), ' ')) AS shown
+        FROM read_csv({file}, auto_detect = false, sep = '\t', header = false,
+            encoding = {encoding}, columns = {{
+                id: 'TEXT', "user": 'TEXT', time: 'TEXT', history: 'TEXT', impressions: 'TEXT'
+            }})
+        WHERE lower(time) IS DISTINCT FROM 'time'
+    )
+"""
+# A user and then their items on each line. A user alone is a row with no item.
+SEQUENCES = r"""
+    SELECT ids[1] AS "user", unnest(if(len(ids) > 1, ids[2:], [NULL])) AS item
+    FROM (
+        SELECT regexp_extract_all(line, '[^\s,;]+') AS ids
+        FROM read_csv({file}, auto_detect = false, sep = e'\x1f', quote = '', header = false,
+            encoding = {encoding}, columns = {{line: 'TEXT'}}, strict_mode = false,
+            max_line_size = 100000000, buffer_size = 100000000)
+    )
+    WHERE len(ids) > 0
+"""
+# Diginetica's users are mostly missing, and its times are a day and milliseconds into a session.
+DIGINETICA = ("sessionid", "itemid", "timeframe", "eventdate")
+
+
+def layouts_of(format: str, ids: Sequence[Role]) -> list[Layout]:
+    return [each for each in LAYOUTS if (each.format, each.ids) == (format, " ".join(ids))]
+
+
+def layout_named(name: str, ids: Sequence[Role]) -> Layout | None:
+    for each in LAYOUTS:
+        if each.ids == " ".join(ids) and any(fnmatch(name, file) for file in each.files.split()):
+            return each
+    return None
+
+
+def advice_for(names: Sequence[str], ids: Sequence[Role]) -> str | None:
+    """For a file whose columns were not found: the one flag that would read it, if there is one."""
+    if len(names) == 1 and "::" not in names[0]:
+        if len(ids) == 2 and " " in names[0] and names[0][0].isdigit():
+            return "--format sequences reads a user and then their items on each line"
+        return None
+    if "::" in names[0]:
+        return "--format movielens reads its layout; or give --sep :: and --columns"
+    fitting = [
+        f"--format {each.format} reads {each.columns.replace(' ', ', ')}"
+        for each in LAYOUTS
+        if each.ids == " ".join(ids)
+        and each.sep is None
+        and len(each.columns.split()) == len(names)
+    ]
+    return "; ".join(fitting) if names[0] == "column0" else None

@@ -1,0 +1,82 @@
+"""Tables that are not logs: edges, catalogues, and pairs to score."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from graphrec.config import FeatureKind, ReadSettings
+from graphrec.data.cells import FEATURE
+from graphrec.data.columns import OCCASIONS, Schema, kinds_by_column, plain
+from graphrec.data.joined import split_histories
+from graphrec.data.loading import load
+from graphrec.data.sources import blaming, database
+from graphrec.data.sql import identifier
+
+logger = logging.getLogger("graphrec")
+
+# An id's several quantities are averaged, and any other values are listed.
+_MERGED = """if(count(DISTINCT {0}) > 1 AND count(try_cast({0} AS DOUBLE)) = count({0})
+        AND bool_or(try_cast({0} AS DOUBLE) % 1 != 0),
+    round(avg(try_cast({0} AS DOUBLE)), 9)::VARCHAR, string_agg(DISTINCT {0}, '|' ORDER BY {0}))"""
+
+
+def read_table(source: Any, schema: Schema, **options: Any) -> pa.Table:
+    """Every row in the source's order, with a column named for each role found."""
+    with database() as connection:
+        load(connection, source, ReadSettings.parse(options), schema)
+        return connection.table("events").to_arrow_table()
+
+
+def read_lookup(
+    source: Any, schema: Schema, settings: ReadSettings
+) -> tuple[pa.Table, pa.Table | None, dict[str, FeatureKind]]:
+    """Each id's features, its title from its first row that has one, and the features' kinds.
+
+    An id with several rows has all their values.
+    """
+    with database() as connection:
+        first = load(connection, source, settings, schema)[0]
+        with blaming(first.name):
+            kinds = kinds_by_column(first.rows.columns, settings.kinds)
+        if settings.features is None and (unused := first.unused):
+            advice = f"--set {schema.ids[0]}s.features=... names the columns to use"
+            logger.warning(f"{first.name}: {', '.join(map(repr, unused))} left out; {advice}")
+        columns = [identifier(FEATURE + name) for name in first.features]
+        merged = [_MERGED.format(each) for each in columns]
+        titled = ["arg_min(title, rowid)"] * ("title" in first.columns)
+        key = identifier(schema.ids[0])
+        table = connection.sql(f"""
+            SELECT {", ".join([key, *merged, *titled])} FROM events
+            WHERE {key} IS NOT NULL GROUP BY {key} ORDER BY {key}
+        """).to_arrow_table()
+    ids, *texts = (each.cast(pa.large_string()) for each in table.columns)
+    titles = None
+    if titled and (title := texts.pop()).null_count < len(title):
+        titles = pa.table({"id": ids, "title": title})
+        kinds.setdefault(first.columns["title"], "text")
+    return (
+        pa.table([ids, *texts], ["id", *(f"{schema.ids[0]}s.{n}" for n in first.features)]),
+        titles,
+        kinds,
+    )
+
+
+def read_occasions(
+    source: Any, settings: ReadSettings, features: list[str]
+) -> tuple[pa.Table, pa.ChunkedArray | None, dict[str, pa.ChunkedArray]]:
+    """Pairs to score in the source's order, with any histories and such features as it has."""
+    with database() as connection:
+        first = load(connection, source, settings, replace(OCCASIONS, described=bool(features)))[0]
+        rows = "FROM events"
+        if "history" in first.columns:
+            split_histories(connection)
+            rows = """SELECT events.* REPLACE (ids AS history) FROM events
+                JOIN histories ON coalesce(history, '') = cell ORDER BY events.rowid"""
+        table = connection.sql(rows).to_arrow_table()
+    found = {plain(name): table[FEATURE + name] for name in first.features}
+    keys = {name: plain(name.removeprefix("users.")) for name in features}
+    given = {name: found[key] for name, key in keys.items() if key in found}
+    histories = table["history"] if "history" in first.columns else None
+    return table.select(["user", "item"]), histories, given

@@ -1,0 +1,49 @@
+"""Histories cut into sessions, and logs cut down to their k-core."""
+
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphrec.data.interactions import Interactions
+from graphrec.data.ragged import Ragged, running_total
+from graphrec.data.vocabulary import Vocabulary
+from graphrec.errors import GraphrecError
+
+Rows = TypeVar("Rows", bound=Interactions)
+
+
+def cut_into_sessions(rows: Rows, minutes: float) -> Rows:
+    """Each stretch without a longer pause becomes a user: ann#1, ann#2, and so on."""
+    if "time" not in rows.fields:
+        raise GraphrecError("--session-gap needs a time column")
+    begins = np.diff(rows.fields["time"], prepend=-np.inf) > 60 * minutes
+    begins[rows.sequences.offsets[:-1]] = True
+    sessions = Ragged(np.flatnonzero(begins), running_total(begins)[rows.sequences.offsets])
+    parts = (rows.users.decode(sessions.owners()), pa.array(sessions.ranks() + 1), pa.scalar("#"))
+    names = pc.binary_join_element_wise(*(each.cast(pa.large_string()) for each in parts))
+    offsets = np.append(sessions.values, len(rows))
+    return replace(rows, users=Vocabulary(names), sequences=Ragged(rows.sequences.values, offsets))
+
+
+def joined_sessions(rows: Rows) -> Rows:
+    """The users that they were cut from."""
+    owners = pc.run_end_encode(pc.replace_substring_regex(rows.users.ids, r"#\d+$", ""))
+    offsets = rows.sequences.offsets[np.append(0, owners.run_ends)]
+    return replace(
+        rows, users=Vocabulary(owners.values), sequences=Ragged(rows.sequences.values, offsets)
+    )
+
+
+def k_core(rows: Rows, k: int) -> Rows:
+    """The most rows among which each user and each item has at least k."""
+    places, users, items = np.arange(len(rows)), rows.sequences.owners(), rows.sequences.values
+    while not (stays := (np.bincount(users) >= k)[users] & (np.bincount(items) >= k)[items]).all():
+        places, users, items = places[stays], users[stays], items[stays]
+    if not len(places):
+        raise GraphrecError(f"no events are left in the {k}-core; lower --k-core")
+    keep = np.zeros(len(rows), bool)
+    keep[places] = True
+    return rows.where(keep)

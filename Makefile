@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: install demo test test-hosts lint benchmarks
 
@@ -14,10 +15,11 @@ demo: install
 	$(BIN)/graphrec demo
 
 test: install
-	$(BIN)/pytest
+	@command -v redis-server >/dev/null || { echo "The tests need redis-server: apt install redis-server, or brew install redis"; exit 1; }
+	$(PYTEST)
 
 test-hosts: .venv/.hosts
-	$(BIN)/pytest tests/hosts
+	$(PYTEST) tests/hosts
 
 .venv/.hosts: .venv/.installed
 	$(BIN)/pip install --quiet --no-warn-conflicts --constraint constraints.txt --editable '.[hosts]'
@@ -35,7 +37,10 @@ benchmarks: .venv/.hosts .venv-peers/.installed
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[bench]'
 	$(BIN)/python benchmarks/graph.py
 	$(BIN)/python benchmarks/throughput.py $(DATA)
-	$(BIN)/python benchmarks/commands.py $(DATA)
+	$(BIN)/python benchmarks/everything.py
+	$(BIN)/python benchmarks/scale.py $(DATA)
+	$(BIN)/python benchmarks/updates.py $(DATA)
+	$(BIN)/python benchmarks/serving.py
 	$(BIN)/python benchmarks/skipgram.py
 	$(BIN)/python benchmarks/item2vec.py $(DATA)
 	$(BIN)/python benchmarks/node2vec.py $(DATA)

@@ -1,3 +1,3 @@
-from graphrec.cli.app import main
+from graphrec.cli.app import run
 
-main()
+run()

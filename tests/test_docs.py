@@ -1,11 +1,15 @@
 import re
 import runpy
+import shlex
 from pathlib import Path
 
 import pytest
+import typer
 import yaml
 
 import graphrec
+from graphrec.cli import options
+from graphrec.cli.app import app
 from graphrec.config import configure
 
 ROOT = Path(__file__).parent.parent
@@ -15,10 +19,13 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
-@pytest.mark.parametrize("page", ["python.md", "vectors.md", "features.md", "plugins.md"])
+@pytest.mark.parametrize(
+    "page", ["python.md", "vectors.md", "features.md", "plugins.md", "updates.md", "export.md"]
+)
 def test_the_python_examples_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     graphrec.Simulator(events=600, items=40, domains=4).write("events.csv")
+    graphrec.Simulator(events=60, items=50, domains=4, seed=1).write("later.csv")
     names = {}
     for block in blocks(page, "python"):
         exec(block, names)
@@ -66,3 +73,26 @@ def test_a_retrievers_listed_defaults_are_the_real_ones(headings):
 
 def test_the_example_network_learns():
     assert runpy.run_path(str(ROOT / "examples/own_network.py"))["wins"] > 0.75
+
+
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere_and_commands_parse(page):
+    text = page.read_text()
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = page.parent / file if file else page
+        assert target.exists(), file
+        titles = re.findall(r"^#+ (.+)", target.read_text(), re.M) if anchor else [""]
+        assert anchor in (re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles), (
+            anchor
+        )
+    for line in re.findall(
+        r"^(?:\w+=\S+ \S+ )?graphrec (\w.*)",
+        "".join(re.findall(r"```sh\n(.*?)```", text.replace("\\\n", ""), re.S)),
+        re.M,
+    ):
+        name, *arguments = shlex.split(line, comments=True)
+        flags = typer.main.get_command(app).commands[name].make_context(name, arguments).params
+        options.config_from(flags | {"config": None})

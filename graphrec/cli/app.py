@@ -1,5 +1,6 @@
 """The `graphrec` command."""
 
+import gc
 import io
 import logging
 import os
@@ -10,6 +11,8 @@ import typer
 from graphrec import __version__
 from graphrec.cli import answering, data, embedding, plugins, production, study, training, tuning
 from graphrec.errors import GraphrecError
+
+_OBJECTS_PER_COLLECTION = 50_000
 
 app = typer.Typer(
     help="Item embeddings from an interaction graph, for CTR and recall models.",
@@ -65,3 +68,12 @@ def main() -> None:
         sys.exit(f"error: {error}")
     except MemoryError as error:
         sys.exit(f"error: out of memory. {error}")
+
+
+def run() -> None:
+    """`main` as a process. Collecting garbage among what torch imports would take a second."""
+    gc.set_threshold(_OBJECTS_PER_COLLECTION)
+    try:
+        main()
+    finally:
+        gc.freeze()

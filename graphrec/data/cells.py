@@ -2,6 +2,8 @@
 
 import re
 
+import duckdb
+
 from graphrec.config import Role
 from graphrec.data.columns import Schema, plain
 from graphrec.data.dates import spelled_formats
@@ -13,19 +15,27 @@ from graphrec.limits import MAX_ID_BYTES
 
 FEATURE = "feature "  # before a feature's name, which could be that of a role
 _SAMPLED_ROWS = 1000
+_NUMBER = '"graphrec time"'  # the time's cell, if that is a number
 
 Parsed = tuple[str, str]  # SQL that is NULL for a bad cell, and what the cell should have been
 
 
-def as_sql(source: Source, schema: Schema, time_format: str | None) -> str:
-    """A select list with a column for each of the source's roles and features."""
+def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.DuckDBPyRelation:
+    """With a column for each of the source's roles and features."""
     text = {role: _text(source, name) for role, name in source.columns.items()}
-    ids = {role: _id(source, role, schema) for role in schema.ids}
+    # DuckDB would work these out again in each CASE that uses them.
+    ids = {role: identifier(f"graphrec {role}") for role in schema.ids}
+    shared = [f"{_id(source, role, schema)} AS {name}" for role, name in ids.items()]
+    if time := source.columns.get("time"):
+        is_number = re.search("INT|DOUBLE", _type(source, time))
+        shared.append(
+            f"try_cast({identifier(time) if is_number else text['time']} AS DOUBLE) AS {_NUMBER}"
+        )
+    rows = source.rows.project(", ".join(["*", *shared]))
     if source.format not in ("json", "parquet", "dataframe") and not schema.verbatim:
         # Files joined end to end repeat their header.
-        names = ", ".join(literal(source.columns[role]) for role in schema.ids)
-        is_event = f"({', '.join(ids.values())}) IS DISTINCT FROM ({names})"
-        ids[schema.ids[0]] = f"CASE WHEN {is_event} THEN {ids[schema.ids[0]]} END"
+        is_header = " AND ".join(f"{ids[role]} = {literal(source.columns[role])}" for role in ids)
+        ids[schema.ids[0]] = f"if({is_header}, NULL, {ids[schema.ids[0]]})"
     selected, has_ids = dict(ids), " AND ".join(f"{each} IS NOT NULL" for each in ids.values())
 
     where = " || ', ' || ".join(f"'{role} ' || {each}" for role, each in ids.items())
@@ -51,7 +61,7 @@ def as_sql(source: Source, schema: Schema, time_format: str | None) -> str:
             THEN coalesce({value}, error({cell} || {column} || {where} || {verdict})) END"""
     features = {FEATURE + name: _feature(source, name) for name in source.features}
     named = [*selected.items(), *features.items()]
-    return ", ".join(f"{value} AS {identifier(name)}" for name, value in named)
+    return rows.project(", ".join(f"{value} AS {identifier(name)}" for name, value in named))
 
 
 def _id(source: Source, role: Role, schema: Schema) -> str:
@@ -101,8 +111,7 @@ def _time(source: Source, time_format: str | None) -> Parsed:
         text = f"if({is_time_of_day}, {_text(source, day)} || ' ' || {text}, {text})"
     if formats := [time_format] if time_format else spelled_formats(source.rows, text):
         return f"epoch(try_strptime({text}, {sql_list(formats)}))", f"a time like {formats[0]}"
-    is_number = re.search("INT|DOUBLE", _type(source, name))
-    number = f"try_cast({identifier(name) if is_number else text} AS DOUBLE)"
+    number = _NUMBER
     # A Unix time past the year 5000 is really in milli-, micro- or nanoseconds.
     seconds = f"""CASE WHEN abs({number}) < 1e11 THEN {number}
         WHEN abs({number}) < 1e14 THEN {number} / 1e3

@@ -7,7 +7,7 @@ from typing import Any
 import duckdb
 
 from graphrec.config import ReadSettings
-from graphrec.data.cells import as_sql
+from graphrec.data.cells import cleaned
 from graphrec.data.columns import Schema
 from graphrec.data.sources import Source, blaming, open_sources
 from graphrec.errors import GraphrecError
@@ -28,7 +28,7 @@ def load(
         with blaming(each.name):
             if each.format == "parquet":  # which knows its length without being read
                 _require_room(each.rows.count("*").fetchall()[0][0])
-            rows = each.rows.project(as_sql(each, schema, settings.time_format))
+            rows = cleaned(each, schema, settings.time_format)
             if not sources:
                 rows.create("events")
             elif rows.columns == connection.table("events").columns:

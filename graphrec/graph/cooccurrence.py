@@ -5,12 +5,13 @@ from itertools import pairwise
 import numpy as np
 
 from graphrec.data.ragged import Ragged, running_total
-from graphrec.jit import CORES, in_threads, kernel, scramble
+from graphrec.jit import CORES, in_threads, inner_kernel, kernel, scramble
 from graphrec.simd import prefetch
 
 _GAP = -1  # stands between sequences, and stops a window
 _EVENTS_PER_TASK = 1 << 20
 _LOOKAHEAD = 16
+_ONE, _HALF, _GOLDEN = np.uint64(1), np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
 
 
 def strongest_neighbours(
@@ -63,6 +64,7 @@ def strongest_neighbours(
 
     per_task = min(_EVENTS_PER_TASK, len(places) // (2 * CORES) + 1)
     cuts = np.searchsorted(bounds, np.arange(0, len(places), per_task))
+    cuts = cuts[cuts < num_items]
     in_threads(count, pairwise([*np.unique(cuts).tolist(), num_items]))
     offsets = _close_up(neighbours, counts, room)
     for each in (neighbours, counts):
@@ -132,57 +134,75 @@ def _count_rows(
     neighbours: np.ndarray,
     counts: np.ndarray,
 ) -> None:
-    tally = np.zeros(len(keys))
-    met = np.empty(len(keys) + 1, np.int32)
-    best = np.empty(len(keys), np.uint64)
+    """A row is added up in a hash table of its own size, which stays in the cache."""
+    most = min(len(keys), np.diff(bounds[first : stop + 1]).max() * window.size)
+    size = _table_size(most)
+    tally, holders, met = (
+        np.zeros(size),
+        np.full(size, _GAP, np.int32),
+        np.empty(most + 1, np.uint32),
+    )
+    ranked, others = np.empty(most, np.uint64), np.empty(most, np.int32)
     for item in range(first, stop):
-        num_met = 0
+        visits = bounds[item + 1] - bounds[item]
+        num_met, mask = 0, np.uint32(_table_size(min(most, visits * window.size)) - 1)
         for visit in range(bounds[item], bounds[item + 1]):
-            prefetch(tape, places[min(visit + _LOOKAHEAD, len(places) - 1)])
+            ahead = np.int64(places[min(visit + _LOOKAHEAD, len(places) - 1)])
+            for shift in (-window.shape[1], 0, window.shape[1]):
+                prefetch(tape, ahead + shift // 2)
             for side, direction in enumerate((-1, 1)):
                 for distance in range(window.shape[1]):
                     place = np.int64(places[visit]) + direction * (distance + 1)
                     other = tape[place]
                     if other == _GAP or window[side, distance] == 0:
                         break
-                    prefetch(keys, other)
-                    met[num_met] = other
-                    num_met += tally[other] == 0
+                    slot = np.uint32(np.uint64(other) * _GOLDEN >> np.uint64(32)) & mask
+                    while holders[slot] != _GAP and holders[slot] != other:
+                        slot = np.uint32(slot + 1) & mask
+                    met[num_met] = slot
+                    num_met += holders[slot] == _GAP
+                    holders[slot] = other
                     strength = 1 if strengths is None else strengths[place]
-                    tally[other] += window[side, distance] * strength
-
-        tally[item] *= loops
-        if scales is not None:
-            for other in met[:num_met]:
-                tally[other] *= scales[other]
+                    tally[slot] += window[side, distance] * strength
+                    prefetch(keys, other)
+                    if scales is not None:
+                        prefetch(scales, other)
+        for rank, slot in enumerate(met[:num_met]):
+            other = holders[slot]
+            weight = (
+                tally[slot] * (loops or other != item) * (1 if scales is None else scales[other])
+            )
+            tie_break = scramble(keys[item] * np.uint64(3) + keys[other]) >> _HALF
+            # The bits of positive floats sort as the floats do.
+            ranked[rank] = np.uint64(np.float32(weight).view(np.uint32)) << _HALF | tie_break
+            others[rank], tally[slot], holders[slot] = other, 0, _GAP
         row = slice(room[item], room[item + 1])
-        _keep_strongest(item, met[:num_met], tally, keys, best, neighbours[row], counts[row])
+        _keep_strongest(ranked[:num_met], others, neighbours[row], counts[row])
 
 
-@kernel
+@inner_kernel
+def _table_size(entries: int) -> int:
+    size = 16
+    while size < 2 * entries:
+        size *= 2
+    return size
+
+
+@inner_kernel
 def _keep_strongest(
-    item: int,
-    met: np.ndarray,
-    tally: np.ndarray,
-    keys: np.ndarray,
-    best: np.ndarray,
-    neighbours: np.ndarray,
-    counts: np.ndarray,
+    ranked: np.ndarray, others: np.ndarray, neighbours: np.ndarray, counts: np.ndarray
 ) -> None:
-    """Fill one row by insertion, and clear the tally for the next."""
-    kept, half = 0, np.uint64(32)
-    for other in met:
-        tie_break = scramble(keys[item] * np.uint64(3) + keys[other]) >> half
-        # The bits of positive floats sort as the floats do.
-        strength = np.uint64(np.float32(tally[other]).view(np.uint32)) << half | tie_break
-        weight, tally[other] = tally[other], 0
-        if weight == 0 or (kept == len(neighbours) and strength <= best[kept - 1]):
+    """Fill one row by insertion. The best so far are kept at the start of `ranked`."""
+    kept = 0
+    for rank in range(len(ranked)):
+        strength = ranked[rank]
+        if kept == len(neighbours) and strength <= ranked[kept - 1]:
             continue
         kept = min(kept + 1, len(neighbours))
-        slot = kept - 1
-        while slot > 0 and best[slot - 1] < strength:
-            best[slot], neighbours[slot] = best[slot - 1], neighbours[slot - 1]
-            slot -= 1
-        best[slot], neighbours[slot] = strength, other
-    for slot in range(kept):
-        counts[slot] = np.uint32(best[slot] >> half).view(np.float32)
+        slot = np.uint64(kept - 1)
+        while slot > 0 and ranked[slot - _ONE] < strength:
+            ranked[slot], neighbours[slot] = ranked[slot - _ONE], neighbours[slot - _ONE]
+            slot -= _ONE
+        ranked[slot], neighbours[slot] = strength, others[rank]
+    for place in range(kept):
+        counts[place] = np.uint32(ranked[place] >> _HALF).view(np.float32)

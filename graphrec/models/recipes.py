@@ -9,13 +9,13 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from graphrec.data.interactions import Interactions
 from graphrec.errors import GraphrecError
-from graphrec.graph.network import Network
 from graphrec.graph.training_data import TrainingData
 from graphrec.recall.arrays import Arrays
 from graphrec.recall.retriever import Retriever
 from graphrec.settings import Settings
 
 if TYPE_CHECKING:
+    from graphrec.graph.network import Network
     from graphrec.nn.embedding import ItemEmbedding
 
 DEFAULT_DIM = 32
@@ -113,7 +113,7 @@ class Pretrained(Penalised):
         """[items, dim], with NaN for an item that has no vector."""
         raise NotImplementedError
 
-    def node_vectors(self, network: Network, seed: int) -> np.ndarray:
+    def node_vectors(self, network: "Network", seed: int) -> np.ndarray:
         """[nodes, dim], for a method that can embed a bare graph."""
         raise GraphrecError("this method learns from a log; a graph needs one such as node2vec")
 

@@ -11,7 +11,6 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
-from scipy.special import expit
 
 from graphrec.config import ReadSettings
 from graphrec.data.examples import Examples, Histories
@@ -331,7 +330,7 @@ class Recommender:
     def _shown(self, scores: np.ndarray) -> np.ndarray:
         """In double precision, so that confident scores stay distinct."""
         scores = scores.astype(np.float64)
-        return expit(scores) if self.retriever.gives_logits else scores
+        return np.exp(-np.logaddexp(0, -scores)) if self.retriever.gives_logits else scores
 
     def _named(self, found: Scored, scores: np.ndarray) -> list[Recommendation]:
         items = found.items.values

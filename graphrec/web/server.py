@@ -41,7 +41,9 @@ def serve(
         except (OSError, OverflowError) as error:
             raise GraphrecError(f"cannot listen on {host} at port {port}: {error}") from None
         app = create_app(Path(folder).expanduser(), token, device)
-        gc.freeze()  # a full collection would walk all that torch has imported, for 100 ms
+        # Collections stay short: they are frequent, and pass over all that torch has imported.
+        gc.freeze()
+        gc.set_threshold(10_000)
         listener.listen(2048)
         shown = f"[{host}]" if ":" in host else host
         logger.info(

@@ -1,3 +1,4 @@
+import os
 import signal
 
 import pandas as pd
@@ -7,6 +8,7 @@ from hypothesis import settings
 
 import graphrec
 
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports its use to Microsoft
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
 settings.load_profile("seeded")
 # A shell has background jobs ignore Ctrl-C, and the tests that send it would never end.

@@ -71,7 +71,7 @@ SessionGap = Annotated[
     float | None, Option(metavar="MINUTES", help="Cut histories into sessions at longer pauses.")
 ]
 KCore = Annotated[
-    int | None, Option(min=1, help="Keep only users and items with at least this many events.")
+    int | None, Option(min=1, help="Keep only users and items with at least this many rows.")
 ]
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -152,7 +152,7 @@ def run_cache(folder: Path | None, fresh: bool) -> Path | None:
 
 
 def protect_input(source: str, output: Path | None) -> None:
-    from graphrec.data.sources import files_of
+    from graphrec.data.opening import files_of
 
     target = output and output.expanduser()
     if target and target.exists() and any(map(target.samefile, files_of(source))):

@@ -11,9 +11,9 @@ from graphrec.config import Config
 from graphrec.data.interactions import Interactions
 from graphrec.data.ledger import Ledger
 from graphrec.data.merging import ENOUGH_TO_TELL, merged
+from graphrec.data.opening import files_of
 from graphrec.data.ragged import Ragged
 from graphrec.data.reading import NoRows, as_log, read_rows
-from graphrec.data.sources import files_of
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
 from graphrec.files import checksum

@@ -23,6 +23,8 @@ def with_features(
 ) -> Interactions:
     """The log, with the columns of these files or tables as features."""
     log = as_log(source, config.read)
+    if users is not None and log.origin.settings.get("session_gap"):
+        raise GraphrecError("sessions have no --users; name columns of the log with --features")
     features = log.features
     for name, given, schema, known in (
         ("items", items, ITEMS, log.items),
@@ -95,6 +97,10 @@ def _read(
     try:
         table, titles, kinds = read_lookup(source, schema, settings)
     except GraphrecError as error:
+        if "--format" in (said := str(error)):
+            raise GraphrecError(
+                said.partition("; or")[0].replace("--format ", f"--set {name}.format=")
+            ) from None
         advice = f"For this file, give such options as --set {name}.sep=:: or "
         advice += f"--set {name}.columns.{schema.ids[0]}=0."
         raise GraphrecError(f"{error}. {advice}" if "--" in str(error) else error) from None

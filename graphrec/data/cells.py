@@ -6,7 +6,7 @@ import duckdb
 
 from graphrec.config import Role
 from graphrec.data.columns import Schema, plain
-from graphrec.data.dates import spelled_formats
+from graphrec.data.dates import parsed
 from graphrec.data.joined import LISTED
 from graphrec.data.sources import Source
 from graphrec.data.sql import identifier, literal, sql_list
@@ -32,7 +32,7 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
             f"try_cast({identifier(time) if is_number else text['time']} AS DOUBLE) AS {_NUMBER}"
         )
     rows = source.rows.project(", ".join(["*", *shared]))
-    if source.format not in ("json", "parquet", "dataframe") and not schema.verbatim:
+    if source.is_text and not schema.verbatim:
         # Files joined end to end repeat their header.
         is_header = " AND ".join(f"{ids[role]} = {literal(source.columns[role])}" for role in ids)
         ids[schema.ids[0]] = f"if({is_header}, NULL, {ids[schema.ids[0]]})"
@@ -66,9 +66,8 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
 
 def _id(source: Source, role: Role, schema: Schema) -> str:
     text = _text(source, source.columns[role])
-    first = source.rows.limit(_SAMPLED_ROWS).aggregate(
-        rf"bool_and({text} SIMILAR TO '(-?\d+\.0)?')"
-    )
+    are_floats = rf"bool_and({text} SIMILAR TO '(-?\d+(\.0)?)?') AND bool_or({text} LIKE '%.0')"
+    first = source.rows.limit(_SAMPLED_ROWS).aggregate(are_floats)
     if not schema.verbatim and first.fetchall() == [(True,)]:  # as pandas saves a column with gaps
         text = rf"regexp_replace({text}, '^(-?\d+)\.0$', '\1')"
     column = identifier(source.columns[role])
@@ -101,24 +100,34 @@ def _text(source: Source, name: str) -> str:
     return f"trim({column}::VARCHAR)"
 
 
-def _time(source: Source, time_format: str | None) -> Parsed:
-    name = source.columns["time"]
-    if _type(source, name).startswith(("TIMESTAMP", "DATE")):
-        return f"epoch({identifier(name)})", "a time"
-    text = _text(source, name)
+def time_text(source: Source) -> str:
+    """SQL for the time's cell. A time of day is joined to a column of dates."""
+    text = _text(source, source.columns["time"])
     if day := next((each for each in source.rows.columns if plain(each) == "date"), None):
         is_time_of_day = rf"regexp_matches({text}, '^\d\d?:\d\d')"
         text = f"if({is_time_of_day}, {_text(source, day)} || ' ' || {text}, {text})"
-    if formats := [time_format] if time_format else spelled_formats(source.rows, text):
-        return f"epoch(try_strptime({text}, {sql_list(formats)}))", f"a time like {formats[0]}"
+    return text
+
+
+def _time(source: Source, time_format: str | None) -> Parsed:
+    name, text = source.columns["time"], time_text(source)
+    if _type(source, name).startswith(("TIMESTAMP", "DATE")):
+        return f"epoch({identifier(name)})", "a time"
+    # Without the check on the year, DuckDB reads 01/02/24 as a day in the year 1.
+    is_iso = rf"regexp_matches({text}, '^\d{{4}}\D')"
+    iso = f"coalesce(epoch(try_cast({text} AS TIMESTAMPTZ)), epoch({parsed(text, '%Y-%m-%d')}))"
+    if time_format:
+        otherwise = "NULL" if time_format.lower().startswith("%y") else f"if({is_iso}, {iso}, NULL)"
+        return (
+            f"coalesce(epoch({parsed(text, time_format)}), {otherwise})",
+            f"a time like {time_format}",
+        )
     number = _NUMBER
     # A Unix time past the year 5000 is really in milli-, micro- or nanoseconds.
     seconds = f"""CASE WHEN abs({number}) < 1e11 THEN {number}
         WHEN abs({number}) < 1e14 THEN {number} / 1e3
         WHEN abs({number}) < 1e17 THEN {number} / 1e6 ELSE round({number} / 1e3) / 1e6 END"""
-    # Without the check on the year, DuckDB reads 01/02/24 as a day in the year 1.
-    value = rf"""CASE WHEN isfinite({number}) THEN {seconds}
-        WHEN regexp_matches({text}, '^\d{{4}}\D') THEN epoch(try_cast({text} AS TIMESTAMPTZ)) END"""
+    value = f"CASE WHEN isfinite({number}) THEN {seconds} WHEN {is_iso} THEN {iso} END"
     return (
         value,
         "a Unix time or an ISO date; give its layout, as in --time-format '%d/%m/%Y %H:%M'",

@@ -1,39 +1,52 @@
-"""Dates that are neither ISO nor numbers. Their column says whether the day comes first."""
+"""Dates that are neither ISO nor Unix times. Their column says whether the day comes first."""
 
 import duckdb
 
 from graphrec.data.sql import sql_list
-from graphrec.errors import GraphrecError
 
 _DATES = (
     *("%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y", "%m-%d-%Y", "%d.%m.%Y"),
     *("%d %b %Y", "%d %B %Y", "%d-%b-%Y", "%b %d, %Y", "%B %d, %Y", "%b %d %Y", "%B %d %Y"),
 )
-_CLOCKS = (" %H:%M:%S", " %H:%M", "", " %H:%M:%S.%f", " %I:%M:%S %p", " %I:%M %p")
+_COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
+_CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S %z")
+_SAMPLED_ROWS = 1000
 
 
-def spelled_formats(rows: duckdb.DuckDBPyRelation, text: str) -> list[str]:
-    """The formats of the cells that the SQL `text` gives; none if they are not spelled so."""
+def parsed(text: str, date: str) -> str:
+    """SQL for the time in a cell, which may have a time of day after its date."""
+    formats = [date]
+    if "%H" not in date and "%I" not in date and "%z" not in date:
+        formats = [
+            f"{date} {_CLOCKS[0]}",
+            date,
+            *(f"{date}{gap}{c}" for gap in (" ", ", ") for c in _CLOCKS),
+        ]
+    return f"try_strptime({text}, {sql_list(formats)})"
+
+
+def possible_dates(rows: duckdb.DuckDBPyRelation, text: str) -> list[str]:
+    """The formats that the cells of the SQL `text` may be in: none, one, or two that differ."""
     cells = rows.project(f"{text} AS cell").filter("cell != ''")
-    formats = {date: [date + clock for clock in _CLOCKS] for date in _DATES}
+    if not (first := cells.limit(1).fetchall()):
+        return []
+    if (cell := first[0][0]).isdecimal():
+        if not (cell.startswith(("19", "20")) and (date := _COMPACT.get(len(cell)))):
+            return []
+        every = cells.limit(_SAMPLED_ROWS).aggregate(f"count({parsed('cell', date)}) = count(*)")
+        return [date] * every.fetchall()[0][0]
 
-    def parsed(date: str) -> str:  # %Y would take 24 for the year 24
-        time = f"try_strptime(cell, {sql_list(formats[date])})"
-        return f"if(year({time}) >= 1000, {time}, NULL)"
+    def time(date: str) -> str:  # %Y would take 24 for the year 24
+        return f"if(year({parsed('cell', date)}) >= 1000, {parsed('cell', date)}, NULL)"
 
-    first = cells.limit(1).project(", ".join(["cell", *map(parsed, _DATES)])).fetchall()
-    cell, *times = first[0] if first else [None]
-    dates = [date for date, time in zip(_DATES, times, strict=False) if time]
+    (times,) = cells.limit(1).project(", ".join(map(time, _DATES))).fetchall()
+    dates = [date for date, found in zip(_DATES, times, strict=True) if found]
     if len(dates) < 2:
-        return formats[dates[0]] if dates else []
-    one, other = map(parsed, dates[:2])
-    ((ones, others, differ),) = cells.aggregate(
-        f"count({one}), count({other}), bool_or({one} != {other})"
+        return dates
+    both = cells.distinct().project(f"{time(dates[0])} AS one, {time(dates[1])} AS other")
+    ((ones, others, differ),) = both.aggregate(
+        "count(one), count(other), bool_or(one != other)"
     ).fetchall()
-    if ones == others and differ:
-        options = " or ".join(f"--time-format '{date}'" for date in dates[:2])
-        raise GraphrecError(
-            f"dates such as {cell!r} may have the day first or the month; "
-            f"pass {options}, with the time of day as in ' %H:%M' if there is one"
-        )
-    return formats[dates[0 if ones >= others else 1]]
+    if ones != others:
+        return [dates[ones < others]]
+    return dates[: 1 + bool(differ)]

@@ -3,9 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from graphrec.config import ReadSettings, Role
+from graphrec.data.sql import identifier
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyRelation
 
 
 @dataclass(frozen=True)
@@ -60,12 +64,17 @@ LAYOUTS = (
     ),
 )
 
+_BY_WIDTH = {
+    4: "--format amazon reads user, item, rating, time, and amazon-2018 has the item first",
+    5: "--format taobao reads user, item, category, type, time; --format mind reads impressions",
+}
+
 # An impression lists what was shown, as in "N1-0 N2-1". A file of tests has no labels.
 MIND = r"""
     SELECT "user", strptime(time, '%m/%d/%Y %I:%M:%S %p') AS time, history,
         regexp_replace(shown, '-[01]$', '') AS item, regexp_extract(shown, '-([01])$', 1) AS label
     FROM (
-        SELECT *, unnest(string_split(trim(impressions), ' ')) AS shown
+        SELECT *, unnest(string_split(trim(coalesce(impressions, '')), ' ')) AS shown
         FROM read_csv({file}, auto_detect = false, sep = '\t', header = false,
             encoding = {encoding}, columns = {{
                 id: 'TEXT', "user": 'TEXT', time: 'TEXT', history: 'TEXT', impressions: 'TEXT'
@@ -73,7 +82,7 @@ MIND = r"""
         WHERE lower(time) IS DISTINCT FROM 'time'
     )
 """
-# A user and then their items on each line. A user alone is a row with no item.
+# A user and then their items on each line. A user alone is a row with no item; a header is none.
 SEQUENCES = r"""
     SELECT ids[1] AS "user", unnest(if(len(ids) > 1, ids[2:], [NULL])) AS item
     FROM (
@@ -82,10 +91,20 @@ SEQUENCES = r"""
             encoding = {encoding}, columns = {{line: 'TEXT'}}, strict_mode = false,
             max_line_size = 100000000, buffer_size = 100000000)
     )
-    WHERE len(ids) > 0
+    WHERE len(ids) > 0 AND NOT regexp_matches(ids[1] || ' ' || coalesce(ids[2], ''),
+        '(?i)^(user|session)(_?id)? (item|seq|hist)')
 """
-# Diginetica's users are mostly missing, and its times are a day and milliseconds into a session.
-DIGINETICA = ("sessionid", "itemid", "timeframe", "eventdate")
+
+
+def as_diginetica(rows: "DuckDBPyRelation") -> tuple["DuckDBPyRelation", dict[Role, Any]]:
+    """Its users are mostly missing, and its times are a day and milliseconds into a session."""
+    names = {name.lower().replace("_", ""): name for name in rows.columns}
+    if not names.keys() >= {"sessionid", "itemid", "timeframe", "eventdate"}:
+        return rows, {}
+    day, offset = names["eventdate"], names["timeframe"]
+    time = f"epoch({identifier(day)}::DATE) + {identifier(offset)}::DOUBLE / 1000"
+    rows = rows.project(f"*, {time} AS {identifier(clock := f'{day} + {offset}')}")
+    return rows, {"user": names["sessionid"], "time": clock}
 
 
 def layouts_of(format: str, ids: Sequence[Role]) -> list[Layout]:
@@ -101,17 +120,11 @@ def layout_named(name: str, ids: Sequence[Role]) -> Layout | None:
 
 def advice_for(names: Sequence[str], ids: Sequence[Role]) -> str | None:
     """For a file whose columns were not found: the one flag that would read it, if there is one."""
-    if len(names) == 1 and "::" not in names[0]:
-        if len(ids) == 2 and " " in names[0] and names[0][0].isdigit():
-            return "--format sequences reads a user and then their items on each line"
-        return None
     if "::" in names[0]:
         return "--format movielens reads its layout; or give --sep :: and --columns"
-    fitting = [
-        f"--format {each.format} reads {each.columns.replace(' ', ', ')}"
-        for each in LAYOUTS
-        if each.ids == " ".join(ids)
-        and each.sep is None
-        and len(each.columns.split()) == len(names)
-    ]
-    return "; ".join(fitting) if names[0] == "column0" else None
+    if len(ids) == 2 and len(names) == 1 and " " in names[0]:
+        edges = "; an edge list goes in embed --edges" * (len(names[0].split()) == 2)
+        return f"--format sequences reads a user and then their items on each line{edges}"
+    if len(ids) == 2 and names[0] == "column0":
+        return _BY_WIDTH.get(len(names))
+    return None

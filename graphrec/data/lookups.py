@@ -9,9 +9,9 @@ import pyarrow as pa
 from graphrec.config import FeatureKind, ReadSettings
 from graphrec.data.cells import FEATURE
 from graphrec.data.columns import OCCASIONS, Schema, kinds_by_column, plain
+from graphrec.data.database import blaming, database
 from graphrec.data.joined import split_histories
 from graphrec.data.loading import load
-from graphrec.data.sources import blaming, database
 from graphrec.data.sql import identifier
 
 logger = logging.getLogger("graphrec")

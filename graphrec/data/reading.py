@@ -7,12 +7,12 @@ import duckdb
 
 from graphrec.config import ReadSettings
 from graphrec.data.columns import EVENTS, kinds_by_column, match_features
+from graphrec.data.database import blaming, database
 from graphrec.data.indexing import indexed
 from graphrec.data.interactions import Features, Interactions, Origin
 from graphrec.data.labels import check_for_hidden_labels, check_for_twins_of_the_label, label_events
 from graphrec.data.loading import load
 from graphrec.data.sessions import cut_into_sessions, k_core
-from graphrec.data.sources import blaming, database
 from graphrec.errors import GraphrecError
 
 # Settings that decide what the events are, and not how a file is laid out.
@@ -32,14 +32,14 @@ def read(source: Any, **options: Any) -> Interactions:
     """
     settings = ReadSettings.parse(options)
     rows = read_rows(source, settings)
-    if "label" in rows.fields and not rows.fields["label"].any():
-        name, rule = rows.origin.files[0], rows.origin.positive_when
-        raise GraphrecError(f"{name}: no events: no row has a user and an item, where {rule}")
     if settings.session_gap:
         rows = cut_into_sessions(rows, settings.session_gap)
     if settings.k_core:
         core = k_core(rows, settings.k_core)
         rows = replace(core, origin=replace(core.origin, rows_outside_core=len(rows) - len(core)))
+    if "label" in rows.fields and not rows.fields["label"].any():
+        name, rule = rows.origin.files[0], rows.origin.positive_when
+        raise GraphrecError(f"{name}: no events: no row has a user and an item, where {rule}")
     return rows.positives()
 
 
@@ -69,6 +69,10 @@ def read_rows(source: Any, settings: ReadSettings) -> Interactions:
                 cause = f", where {rule}" if rule else " of a type that counts" * bool(weights)
                 raise GraphrecError(f"no events: no row has a user and an item{cause}")
             check_for_twins_of_the_label(connection, first, label)
+            if first.date_format and not first.date_format.startswith(
+                "%Y"
+            ):  # a later day's file may not tell
+                settings = settings.model_copy(update={"time_format": first.date_format})
             origin = Origin(
                 [each.name for each in sources],
                 first.format,

@@ -1,7 +1,8 @@
 """Histories cut into sessions, and logs cut down to their k-core."""
 
 from dataclasses import replace
-from typing import TypeVar
+from functools import cached_property
+from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
@@ -9,7 +10,7 @@ import pyarrow.compute as pc
 
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, running_total
-from graphrec.data.vocabulary import Vocabulary
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary, listed
 from graphrec.errors import GraphrecError
 
 Rows = TypeVar("Rows", bound=Interactions)
@@ -30,11 +31,28 @@ def cut_into_sessions(rows: Rows, minutes: float) -> Rows:
 
 def joined_sessions(rows: Rows) -> Rows:
     """The users that they were cut from."""
-    owners = pc.run_end_encode(pc.replace_substring_regex(rows.users.ids, r"#\d+$", ""))
-    offsets = rows.sequences.offsets[np.append(0, owners.run_ends)]
-    return replace(
-        rows, users=Vocabulary(owners.values), sequences=Ragged(rows.sequences.values, offsets)
-    )
+    owners, ends = _owners(rows.users)
+    offsets = rows.sequences.offsets[np.append(0, ends)]
+    return replace(rows, users=owners, sequences=Ragged(rows.sequences.values, offsets))
+
+
+class Sessions(Vocabulary):
+    """A user's own id finds their latest session."""
+
+    def find(self, ids: Any) -> np.ndarray:
+        ids, (owners, ends) = listed(ids), self._of_users
+        own, latest = super().find(ids), np.append(ends - 1, UNKNOWN)[owners.find(ids)]
+        return np.where(own == UNKNOWN, latest, own).astype(np.int32)
+
+    @cached_property
+    def _of_users(self) -> tuple[Vocabulary, np.ndarray]:
+        return _owners(self)
+
+
+def _owners(sessions: Vocabulary) -> tuple[Vocabulary, np.ndarray]:
+    """The users, and where each one's sessions end."""
+    runs = pc.run_end_encode(pc.replace_substring_regex(sessions.ids, r"#\d+$", ""))
+    return Vocabulary(runs.values), runs.run_ends.to_numpy()
 
 
 def k_core(rows: Rows, k: int) -> Rows:

@@ -16,6 +16,7 @@ from graphrec.config import ReadSettings
 from graphrec.data.examples import Examples, Histories
 from graphrec.data.interactions import is_common
 from graphrec.data.ragged import Ragged, ranges, running_total
+from graphrec.data.sessions import Sessions
 from graphrec.data.vocabulary import (
     UNKNOWN,
     Vocabulary,
@@ -65,6 +66,8 @@ class Recommender:
         self.trained, self.device = trained, device
         self.config, self.summary, self.graph = trained.config, trained.summary, trained.graph
         self.users, self.items = trained.log.users, trained.log.items
+        self.users = Sessions(self.users.ids) if self.config.read.session_gap else self.users
+        self._log = replace(trained.log, users=self.users)
         self.profiles = trained.log.profiles
         self.retriever = self.config.model_recipe().open(trained.arrays, device)
 
@@ -144,7 +147,7 @@ class Recommender:
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
         """`recommend` for many at once. Unknown ids are returned, and not logged."""
-        asked, groups = Resolved.of(requests, self.trained.log), defaultdict(list)
+        asked, groups = Resolved.of(requests, self._log), defaultdict(list)
         lengths = (asked.histories.lengths + asked.blocked.lengths).tolist()
         for row, each in enumerate(requests):
             shares = self.is_usual(each) and not each.context and lengths[row] <= _USUAL_LENGTH
@@ -163,7 +166,7 @@ class Recommender:
 
     def score_items(self, request: Request, items: Sequence[Any]) -> tuple[np.ndarray, Unknown]:
         """Each item's score for one request, and the unknown ids."""
-        asked, candidates = Resolved.of([request], self.trained.log), self.items.find(items)
+        asked, candidates = Resolved.of([request], self._log), self.items.find(items)
         (strangers,) = asked.unknown
         if len(places := np.flatnonzero(candidates == UNKNOWN)):
             strangers["items"] = [as_text(items[place]) for place in places.tolist()]

@@ -64,12 +64,10 @@ def train(
         from graphrec.nn.devices import pick_device  # the other models need no torch
 
         pick_device(settings.device)
-    elif settings.embedding.name != Config().embedding.name:
+    elif not settings.takes_embedding and settings.embedding.name != Config().embedding.name:
         logger.warning(f"{settings.model.name} takes no embedding")
     log = with_features(log, settings, items, users)
     settings.embedding_recipe().check(log)
-    if not workers:
-        require_room(log, settings)
     settings = configure(settings, {"read": log.origin.settings})
     if not settings.takes_embedding and (log.features.users or log.rows.columns):
         logger.warning(f"{settings.model.name} uses no features")
@@ -116,6 +114,7 @@ def _without_removed(log: Interactions, folder: Path, resume: bool) -> tuple[Int
 
 def _fitted(data: TrainingData, ledger: Ledger) -> Trained:
     log, settings, kind, validation = data.log, data.config, None, None
+    require_room(log, settings)
     # A model that holds events out by itself needs no split, unless one is asked for.
     by_itself = settings.model_recipe().validates_itself or not settings.takes_embedding
     if settings.split != "auto" if by_itself else settings.training.epochs is None:

@@ -98,6 +98,14 @@ def update(
             known = getattr(held, kind)
             removed = pc.coalesce(picked(known.ids, found := known.find(removed)), removed)
             if len(strangers := removed.filter(found == UNKNOWN)):
+                if (
+                    gap
+                    and kind == "users"
+                    and (before.log.users.encode(strangers) != UNKNOWN).any()
+                ):
+                    raise GraphrecError(
+                        "a user is removed with all their sessions; leave out the #n"
+                    )
                 report_unknown(f"{kind} to remove", strangers.to_pylist(), len(removed))
             ledger = ledger.barring(kind, removed, restored)
         arrival = arrive(held, log, settings, before.ledger, ledger)

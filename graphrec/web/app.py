@@ -29,7 +29,7 @@ _ASSETS = "/docs-assets"  # served from here, so that the docs page contacts no 
 _PROBLEMS: dict[int | str, Any] = {
     status: {"model": messages.Problem, "description": description}
     for status, description in {
-        400: "The body is not JSON",
+        400: "The body is not text",
         401: "No token, or a wrong one",
         403: "The Host needs a token",
         409: "The model has no such feature",

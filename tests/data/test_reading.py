@@ -135,6 +135,10 @@ def test_another_encoding_is_asked_for(saved, histories_of, encoding):
         ("2024-03-01 12:30:00", {}),
         ("2024-03-01T14:30:00+02:00", {}),
         ("1.3.2024 12:30", {}),
+        ("20240301123000", {}),
+        ("2024-03-01 14:30:00 +0200", {}),
+        ("2024-03-01 12:30:00 PM", {}),
+        ("01/03/2024 12:30", {"time_format": "%d/%m/%Y"}),
         ("1 Mar 2024 12:30:00", {}),
         ('"March 1, 2024 12:30 PM"', {}),
         ("3/1/2024 12:30\nb,c,3/13/2024", {}),
@@ -174,6 +178,8 @@ def test_ratings_follow_their_events(saved):
         ("a.parquet", "not parquet at all", ""),
         ("a.xlsx", "PK", "Save As CSV"),
         ("a.csv", "user,item,time\na,b,1709296200\na,c,17092", "cut off"),
+        ("a.csv", "user,item,time\na,b,2024-01-30\na,c,2024-01-3", "cut off"),
+        ("a.csv", b"PK\x03\x04", "workbook"),
         ("a.csv", f"user,item\na,{'x' * 5000}\n", "over 4,096 bytes"),
         ("a.csv", "1,2,3,pv,1511658000\n" * 3, "--format taobao"),
         ("a.txt", "1::2::3::4\n", "--format movielens"),
@@ -220,3 +226,14 @@ def test_a_log_that_cannot_fit_is_refused(saved, monkeypatch):
     monkeypatch.setattr("graphrec.limits.memory", lambda: 50)
     with pytest.raises(GraphrecError, match="a log of 5 rows needs at least"):
         graphrec.read(saved(CSV))
+
+
+def test_one_days_file_settles_the_order_of_dates_for_the_others(saved, tmp_path):
+    days = [
+        saved(f"user,item,time\na,{day},{day}/02/2024\n", f"{day}.csv")
+        for day in ("01", "13", "05")
+    ]
+    graphrec.train(days[:2], "graph", output=tmp_path / "model")
+    graphrec.update(tmp_path / "model", days[2])
+    times = graphrec.load(tmp_path / "model").trained.log.fields["time"]
+    assert (np.diff(times) / 86_400).tolist() == [4, 8]

@@ -128,3 +128,21 @@ def test_a_snapshot_goes_on_exactly(parts, model, length, tmp_path):
         torch.testing.assert_close(
             resumed.network.state_dict(), whole.network.state_dict(), rtol=0, atol=0
         )
+
+
+@pytest.mark.parametrize("name", ["pnn", "dssm"])
+def test_an_epoch_on_a_sample_takes_that_share_of_the_events(name, log):
+    def events_in_an_epoch(share):
+        config = configure({"training.sample": share}, model=name, embedding="plain").spelled_out()
+        batches = fitter_for(TrainingData(log, config)).epoch()
+        return sum(len(each) if name == "pnn" else len(each[0].targets()) for each in batches)
+
+    assert events_in_an_epoch(0.25) == pytest.approx(events_in_an_epoch(1) / 4, rel=0.25)
+
+
+def test_a_model_that_cannot_fit_is_refused_before_it_starts(log, monkeypatch):
+    monkeypatch.setattr("graphrec.limits.memory", lambda: 2**24)
+    graphrec.train(log, "pnn", config={"training.epochs": 0.1})
+    for start in (graphrec.train, graphrec.compare):
+        with pytest.raises(GraphrecError, match=r"on 200 items needs at least .* embedding\.dim"):
+            start(log, "pnn", config={"embedding.dim": 8192})

@@ -12,6 +12,7 @@ PUBLISHED = {
     "lastfm": {"ndcg@10": 0.0435, "hr@10": 0.0807},
     "ml-1m": {"ndcg@10": 0.1893, "hr@10": 0.3294},
 }
+TRAINING_MINUTES = {"beauty": 5, "sports": 8, "lastfm": 3, "ml-1m": 30}
 EMBEDDING = "res-attention"
 
 
@@ -30,6 +31,7 @@ def main() -> None:
         cell = compared(log, "pipeline", EMBEDDING, {}, seeds)
         for metric, target in targets.items():
             report(f"{name}, {metric}", cell.metrics[metric], "≥", target)
+        report(f"{name}, minutes", cell.seconds / 60, "≤", TRAINING_MINUTES[name])
 
     print("beauty, one seed")
     beauty = graphrec.read(events_of(data, "beauty"))

@@ -30,6 +30,10 @@ class Summary:
     updates: int = 0
     drift: int = 0  # events added or removed since the embedding's graph was made anew
 
+    @classmethod
+    def read(cls, folder: Path) -> "Summary":
+        return cls(**json.loads((folder / "model.json").read_bytes())["summary"])
+
 
 @dataclass(frozen=True, eq=False)
 class Trained:
@@ -80,7 +84,7 @@ class Trained:
             titles = parquet.ParquetFile(folder / "titles.parquet").read()["title"].combine_chunks()
         return cls(
             Config.parse(about["config"]),
-            Summary(**about["summary"]),
+            Summary.read(folder),
             log,
             InterestGraph(edges.items, edges.scores, len(log.items)),
             read_arrays(folder / "model.safetensors"),

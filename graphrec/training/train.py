@@ -92,12 +92,15 @@ def train(
 
 def _without_removed(log: Interactions, folder: Path, resume: bool) -> tuple[Interactions, Ledger]:
     """Users and items that were removed from the model in a folder stay out of its successor."""
-    former = Ledger()
+    former, updates = Ledger(), 0
     with suppress(GraphrecError):  # there is no model yet, or a damaged one
-        former = store.open_current(folder, Ledger.read)
-    if resume and (folder / store.POINTER).exists() and not (folder / store.TRAINING).exists():
+        former, updates = store.open_current(
+            folder, lambda at: (Ledger.read(at), Summary.read(at).updates)
+        )
+    if resume and updates and not (folder / store.TRAINING).exists():
         raise GraphrecError(
-            f"{folder} holds a finished model and no checkpoint; leave out --resume"
+            f"{folder} holds a finished model with updates, and no checkpoint; "
+            "leave out --resume to replace it"
         )
     ledger = replace(former, batches=[]).noting(log)
     if not (ledger.users or ledger.items):

@@ -68,7 +68,7 @@ class Trainer(ABC, Generic[Network]):
             )
         if earlier := data.earlier:
             inherit(self.network, under("weights", earlier.arrays), earlier)
-            self.settings = _fine_tuning(config, int(earlier.fresh_rows.sum()))
+            self.settings = _fine_tuning(config, earlier.fresh_rows)
         self.parameters: list[Tensor] = [
             each for each in self.network.parameters() if each.requires_grad
         ]
@@ -251,10 +251,11 @@ class Trainer(ABC, Generic[Network]):
             raise GraphrecError(f"training diverged; lower training.learning_rate from {rate:g}")
 
 
-def _fine_tuning(config: Config, events: int) -> TrainingSettings:
-    """Adam's steps are as long for three events as for a full batch, so few events slow it down."""
+def _fine_tuning(config: Config, fresh: np.ndarray) -> TrainingSettings:
+    """Adam's steps are as long for few events as for many, so a small update is slowed down."""
     training, update = config.training, config.update
-    rate = training.learning_rate * update.pace * min(1, events / training.batch_size)
+    pace = np.clip(10 * fresh.mean(), 0.25, 1) * min(1, fresh.sum() / training.batch_size)
+    rate = training.learning_rate * update.pace * float(pace)
     return training.model_copy(
         update={"epochs": update.epochs, "learning_rate": rate, "averaging": 0, "sample": 1}
     )

@@ -61,9 +61,10 @@ class RerankerTrainer(Trainer[Reranker]):
     def __init__(self, lists: CandidateLists, recipe: PipelineRecipe, data: TrainingData) -> None:
         self.lists, features = lists, torch.from_numpy(lists.features.values)
         config = data.config.model_copy(update={"training": _SCHEDULE, "device": "cpu"})
+        data = replace(data, config=config, checkpoints=None if data.in_team else data.checkpoints)
         super().__init__(
             lambda: Reranker(features.shape[1], recipe.hidden),
-            replace(data, config=config, checkpoints=None),
+            data,
         )
         self.network.standardise(features)
         self.steps_per_epoch = ceil(len(lists.targets) / self.settings.batch_size)

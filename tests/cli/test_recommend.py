@@ -38,8 +38,8 @@ def test_titles_and_reasons_are_shown(cli, films):
 
 
 def test_titles_can_come_later_and_in_another_layout(cli, films):
-    Path("movies.dat").write_bytes("7::Amélie::Comedy\n8::Léon::Crime\n".encode("latin-1"))
-    command = [films, "--history", "007", "--items", "movies.dat"]
+    Path("films.dat").write_bytes("7::Amélie::Comedy\n8::Léon::Crime\n".encode("latin-1"))
+    command = [films, "--history", "007", "--items", "films.dat"]
     assert "--set items." in cli("recommend", *command).status
     layout = ["sep=::", "encoding=latin-1", "columns.item=0", "columns.title=1"]
     found = rows(cli, *command, *(f"--set=items.{each}" for each in layout))

@@ -15,7 +15,7 @@ from graphrec_plugins.hosts import deepctr, fuxictr, rechub
 deepctr.skip_version_check()
 
 DIM, RATE, L2, ROWS = 8, 0.1, 0.5, 64
-FLAT = {"embedding.l2": 0.3, "embedding.l2_count": None}
+FLAT = {"embedding.l2": 0.3, "embedding.l2_count": None, "embedding.frequent": None}
 
 
 class Rechub:

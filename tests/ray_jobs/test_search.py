@@ -63,7 +63,8 @@ def test_a_search_from_the_defaults_to_a_saved_winner(log, tmp_path):
 def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(log, tmp_path):
     fixed = {"model.retrievers": ["graph", "dssm"], "embedding": "plain", "device": "cpu"}
     fixed |= {"model.parts.dssm": {"temperature": 0.1, "dropout": 0}, "training.max_epochs": 2}
-    space = {"training.learning_rate": [0.002, 1e30], "embedding.dim": [128, 10**13]}
+    fixed |= {"embedding.dim": 128}
+    space = {"training.learning_rate": [0.002, 1e30], "training.negatives": [1024, 10**13]}
     search = tune(log, tmp_path, space=space, config=fixed)
     errors = sorted(trial.error for trial in search.trials)
     assert [error[:11] for error in errors] == ["", "MemoryError", "MemoryError", "training di"]

@@ -67,7 +67,8 @@ def test_a_ranker_learns_true_chances_from_all_three_kinds_of_feature(model, tmp
 
 @pytest.mark.parametrize("model", ["din", "dssm", "sasrec", "youtube-dnn", "pipeline"])
 def test_an_item_with_attributes_and_no_events_is_scored_and_recalled(model):
-    trained = graphrec.train(by_taste(), model, items=ITEMS, config=QUICK)
+    wider = QUICK | {"embedding.dim": 16}  # at 8, a tower sometimes merges two genres
+    trained = graphrec.train(by_taste(), model, items=ITEMS, config=wider)
     scores = trained.score([1] * 40, NEW_ITEMS)
     assert roc_auc_score(np.array(NEW_ITEMS) % 4 == 1, scores) == 1
     best = [int(item) for item, _ in trained.recommend(1, k=70)]

@@ -125,7 +125,7 @@ def test_the_loss_of_a_users_own_model_gains_the_penalty():
             return super().calculate_loss(interaction), torch.tensor(7.0)
 
     defaults = {"loss_type": "CE", "num_layers": 1, "dropout_prob": 0}
-    flat = {"graphrec": {"embedding.l2": 3, "embedding.l2_count": None}}
+    flat = {"graphrec": {"embedding.l2": 3, "embedding.l2_count": None, "embedding.frequent": None}}
     config, _, (training, *_) = prepared(wrap(Own, "item_embedding"), SOFTMAX | defaults | flat)
     network = get_model("ResOwn")(config, training.dataset)
     _, own, penalty = network.calculate_loss(next(iter(training)))

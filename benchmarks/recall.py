@@ -13,7 +13,7 @@ PUBLISHED = {
     "ml-1m": {"ndcg@10": 0.1893, "hr@10": 0.3294},
 }
 TRAINING_MINUTES = {"beauty": 5, "sports": 8, "lastfm": 3, "ml-1m": 30}
-EMBEDDING = "res-attention"
+EMBEDDING = "res"
 
 
 def show(log: graphrec.Interactions, model: str, embedding: str, split: str) -> None:
@@ -30,17 +30,16 @@ def main() -> None:
         log, seeds = graphrec.read(events_of(data, name)), 1 if name == "ml-1m" else 3
         cell = compared(log, "pipeline", EMBEDDING, {}, seeds)
         for metric, target in targets.items():
-            report(f"{name}, {metric}", cell.metrics[metric], "≥", target)
+            report(f"{name}, {metric}", cell.metrics[metric], "≥", target, f"sd {cell.spread:.4f}")
         report(f"{name}, minutes", cell.seconds / 60, "≤", TRAINING_MINUTES[name])
 
     print("beauty, one seed")
     beauty = graphrec.read(events_of(data, "beauty"))
     for model in registry.retrievers.names():
         learned = registry.retrievers[model].takes_embedding
-        for embedding in ("plain", "res-attention")[: 1 + learned]:
+        for embedding in ("plain", EMBEDDING)[: 1 + learned]:
             show(beauty, model, embedding, "last")
     show(beauty, "vectors", "item2vec", "last")
-    show(beauty, "pipeline", "res", "last")
 
     print("ml-latest-small, split by time, one seed")
     ratings = graphrec.read(data / "ml-latest-small" / "ratings.csv")

@@ -49,21 +49,26 @@ FILE_GROUPS = {"read", "items", "users"}  # they decide the events, and not what
 DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
 
-class ReadSettings(Settings):
+class LookupSettings(Settings):
+    """How a file of items or users is read."""
+
     columns: dict[Role, str | int | None] = Field(default_factory=dict)
     format: Format | None = None
     sep: str | None = None
     header: bool | None = None
     quoted: bool | None = None
     encoding: str = "utf-8"
+    features: Names | None = None
+    kinds: dict[str, FeatureKind] = Field(default_factory=dict)
+
+
+class ReadSettings(LookupSettings):
     time_format: str | None = None
     rating_above: float | None = None
     types: dict[str, TypeWeight] = Field(default_factory=dict)
     session_gap: PositiveFloat | None = None
     k_core: PositiveInt | None = None
-    features: Names | None = None
     item_features: Names = ()
-    kinds: dict[str, FeatureKind] = Field(default_factory=dict)
 
 
 class GraphSettings(Settings):
@@ -124,8 +129,8 @@ class Config(Settings):
     model: ModelChoice = ModelChoice()
     embedding: EmbeddingChoice = EmbeddingChoice()
     read: ReadSettings = ReadSettings()
-    items: ReadSettings = ReadSettings()
-    users: ReadSettings = ReadSettings()
+    items: LookupSettings = LookupSettings()
+    users: LookupSettings = LookupSettings()
     graph: GraphSettings = GraphSettings()
     training: TrainingSettings = TrainingSettings()
     update: UpdateSettings = UpdateSettings()

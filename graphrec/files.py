@@ -1,10 +1,12 @@
 """Writing files so that a crash leaves the old content or the new, never a mixture."""
 
+import json
 import os
 import secrets
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from math import prod
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -17,6 +19,10 @@ if TYPE_CHECKING:
 
 PARTIAL_PREFIX = ".graphrec-partial-"
 _ABANDONED_SECONDS = 3600
+_LEAST_MAPPED_BYTES = 1 << 22
+_NUMPY_TYPES = {"BOOL": "?", "C64": "<c8"} | {
+    f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)
+}
 
 
 @contextmanager
@@ -78,10 +84,22 @@ def write_arrays(arrays: "dict[str, np.ndarray]", path: Path) -> None:
         raise OSError(f"cannot write {path}: {error}") from None
 
 
-def read_arrays(path: Path) -> "dict[str, np.ndarray]":
-    from safetensors.numpy import load_file
+def read_arrays(path: Path, mapped: bool = False) -> "dict[str, np.ndarray]":
+    """If `mapped`, large ones stay on the disk, which safetensors offers only with torch."""
+    import numpy as np
 
-    return load_file(path)
+    arrays = {}
+    with path.open("rb") as file:
+        start = 8 + (length := int.from_bytes(file.read(8), "little"))
+        for name, about in json.loads(file.read(length)).items():
+            (first, stop), shape = about["data_offsets"], tuple(about["shape"])
+            dtype = np.dtype(_NUMPY_TYPES[about["dtype"]])
+            if mapped and stop - first > _LEAST_MAPPED_BYTES:
+                arrays[name] = np.asarray(np.memmap(file, dtype, "c", start + first, shape))
+            else:
+                file.seek(start + first)
+                arrays[name] = np.fromfile(file, dtype, prod(shape)).reshape(shape)
+    return arrays
 
 
 def checksum(path: Path) -> str:

@@ -13,6 +13,7 @@ from numba.core import cgutils
 from numba.extending import intrinsic, models, overload, register_model
 
 LANES = 16  # also one cache line
+LOOKAHEAD = 16  # rows to prefetch; in a large table the cost is memory latency
 _VECTOR = ir.VectorType(ir.FloatType(), LANES)
 _FLAGS = ("reassoc", "contract", "nsz")
 

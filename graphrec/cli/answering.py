@@ -12,6 +12,7 @@ from graphrec.cli import options
 from graphrec.cli.clusters import spread_over
 from graphrec.cli.output import deliver, meaning_of_scores, remark
 from graphrec.cli.results import deliver_results
+from graphrec.cli.starting import skip_probes
 from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
@@ -33,7 +34,7 @@ def score(
     from graphrec.data.lookups import read_occasions
 
     options.protect_input(pairs, output)
-    model = graphrec.load(folder, device or "auto")
+    model = _load(folder, device or "auto")
     settings = options.config_from(context.params).read
     table, histories, given = read_occasions(pairs, settings, model.context_columns)
     if absent := [name for name in model.context_columns if name not in given]:
@@ -134,12 +135,17 @@ def similar(
     deliver_results(_open(context, "cpu").similar(item, k), output, as_json)
 
 
+def _load(folder: Path, device: str) -> "Recommender":
+    skip_probes()
+    return graphrec.load(folder, device, mapped=True)
+
+
 def _open(context: Context, device: str) -> "Recommender":
     flags = context.params
     settings = options.config_from(flags)
     if settings.model_dump(exclude_unset=True).keys() - {"items", "device"}:
         raise GraphrecError("a saved model's settings are fixed; --set takes only items.* here")
-    model = graphrec.load(flags["folder"], device)
+    model = _load(flags["folder"], device)
     if flags["items"]:
         options.protect_input(flags["items"], flags["output"] and Path(flags["output"]))
         model.use_titles(flags["items"], **settings.items.model_dump())

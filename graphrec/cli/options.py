@@ -152,10 +152,10 @@ def run_cache(folder: Path | None, fresh: bool) -> Path | None:
 
 
 def protect_input(source: str, output: Path | None) -> None:
-    from graphrec.data.opening import files_of
+    from graphrec.data.opening import paths_in
 
     target = output and output.expanduser()
-    if target and target.exists() and any(map(target.samefile, files_of(source))):
+    if target and target.exists() and any(map(target.samefile, paths_in(source) or ())):
         raise GraphrecError(f"{output} is the input; write to another file")
 
 

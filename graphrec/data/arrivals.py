@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass
-from os import PathLike, fspath
 from typing import Any
 
 import numpy as np
@@ -11,7 +10,7 @@ from graphrec.config import Config
 from graphrec.data.interactions import Interactions
 from graphrec.data.ledger import Ledger
 from graphrec.data.merging import ENOUGH_TO_TELL, merged
-from graphrec.data.opening import files_of
+from graphrec.data.opening import paths_in
 from graphrec.data.ragged import Ragged
 from graphrec.data.reading import NoRows, as_log, read_rows
 from graphrec.data.vocabulary import UNKNOWN
@@ -65,10 +64,9 @@ def _batches(source: Any, config: Config, ledger: Ledger) -> list[tuple[Interact
         plain = config.read.model_copy(update={"session_gap": None, "k_core": None})
         return [(as_log(source, plain).rows, False)]
     groups: dict[bool, Any] = {False: source} if source is not None else {}
-    patterns = source if isinstance(source, list | tuple) else [source]
-    if ledger.batches and all(isinstance(each, str | PathLike) for each in patterns):
+    if ledger.batches and (paths := paths_in(source)):
         groups, seen = {}, set(ledger.batches)
-        for path in (path for each in patterns for path in files_of(fspath(each))):
+        for path in paths:
             groups.setdefault((digest := checksum(path)) in seen, []).append(path)
             seen.add(digest)
     batches = []

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from graphrec.config import Config, ReadSettings
+from graphrec.config import Config, LookupSettings
 from graphrec.data.columns import ITEMS, USERS, Schema
 from graphrec.data.interactions import Features, Interactions
 from graphrec.data.lookups import read_lookup
@@ -77,7 +77,7 @@ def _overlaid(held: pa.Table | None, given: pa.Table) -> pa.Table:
     return pa.concat_tables([others, given]).sort_by("id")
 
 
-def read_titles(source: Any, settings: ReadSettings, items: Vocabulary) -> pa.Array | None:
+def read_titles(source: Any, settings: LookupSettings, items: Vocabulary) -> pa.Array | None:
     """Each item's title or null. None without such a column."""
     titles = _read(source, "items", ITEMS, settings.model_copy(update={"features": ()}), items)[1]
     if titles is None:
@@ -92,7 +92,7 @@ def titles_of(titles: pa.Table | None, items: Vocabulary) -> pa.Array | None:
 
 
 def _read(
-    source: Any, name: str, schema: Schema, settings: ReadSettings, known: Vocabulary
+    source: Any, name: str, schema: Schema, settings: LookupSettings, known: Vocabulary
 ) -> tuple[pa.Table, pa.Table | None, dict[str, Any]]:
     try:
         table, titles, kinds = read_lookup(source, schema, settings)

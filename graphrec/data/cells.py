@@ -6,7 +6,7 @@ import duckdb
 
 from graphrec.config import Role
 from graphrec.data.columns import Schema, plain
-from graphrec.data.dates import parsed
+from graphrec.data.dates import SECONDS, SPREADSHEET, parsed
 from graphrec.data.joined import LISTED
 from graphrec.data.sources import Source
 from graphrec.data.sql import identifier, literal, sql_list
@@ -14,7 +14,7 @@ from graphrec.data.vocabulary import MISSING
 from graphrec.limits import MAX_ID_BYTES
 
 FEATURE = "feature "  # before a feature's name, which could be that of a role
-_SAMPLED_ROWS = 1000
+_DAYS_TO_1970 = 25_569  # as spreadsheets count them
 _NUMBER = '"graphrec time"'  # the time's cell, if that is a number
 
 Parsed = tuple[str, str]  # SQL that is NULL for a bad cell, and what the cell should have been
@@ -27,9 +27,9 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
     ids = {role: identifier(f"graphrec {role}") for role in schema.ids}
     shared = [f"{_id(source, role, schema)} AS {name}" for role, name in ids.items()]
     if time := source.columns.get("time"):
-        is_number = re.search("INT|DOUBLE", _type(source, time))
+        is_direct = re.search("INT|DOUBLE|VARCHAR", source.types[time])  # a cast skips spaces
         shared.append(
-            f"try_cast({identifier(time) if is_number else text['time']} AS DOUBLE) AS {_NUMBER}"
+            f"try_cast({identifier(time) if is_direct else text['time']} AS DOUBLE) AS {_NUMBER}"
         )
     rows = source.rows.project(", ".join(["*", *shared]))
     if source.is_text and not schema.verbatim:
@@ -41,7 +41,7 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
     where = " || ', ' || ".join(f"'{role} ' || {each}" for role, each in ids.items())
     where = f"' (' || {where} || ')'"
     for role in (role for role in schema.extras if role in text):
-        if role == "history" and _type(source, source.columns[role]).endswith("]"):
+        if role == "history" and source.types[source.columns[role]].endswith("]"):
             each = (
                 f"[{literal(LISTED)} || id FOR id IN {identifier(source.columns[role])}::VARCHAR[]]"
             )
@@ -67,14 +67,14 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
 def _id(source: Source, role: Role, schema: Schema) -> str:
     text = _text(source, source.columns[role])
     are_floats = rf"bool_and({text} SIMILAR TO '(-?\d+(\.0)?)?') AND bool_or({text} LIKE '%.0')"
-    first = source.rows.limit(_SAMPLED_ROWS).aggregate(are_floats)
+    first = source.first_rows.aggregate(are_floats)
     if not schema.verbatim and first.fetchall() == [(True,)]:  # as pandas saves a column with gaps
         text = rf"regexp_replace({text}, '^(-?\d+)\.0$', '\1')"
     column = identifier(source.columns[role])
     complaint = literal(
         f"an id in column {source.columns[role]!r} is over {MAX_ID_BYTES:,} bytes: "
     )
-    if _type(source, source.columns[role]) not in ("VARCHAR", "JSON"):
+    if source.types[source.columns[role]] not in ("VARCHAR", "JSON"):
         return f"nullif({text}, '')"
     too_long = f"error({complaint} || left({column}, 40))"
     return f"if(strlen({column}) > {MAX_ID_BYTES}, {too_long}, nullif({text}, ''))"
@@ -85,12 +85,8 @@ def _feature(source: Source, name: str) -> str:
     return f"CASE WHEN {text} NOT IN {sql_list([*MISSING, '[]'])} THEN {text} END"
 
 
-def _type(source: Source, name: str) -> str:
-    return str(source.rows.types[source.rows.columns.index(name)])
-
-
 def _text(source: Source, name: str) -> str:
-    column, type = identifier(name), _type(source, name)
+    column, type = identifier(name), source.types[name]
     if type in ("FLOAT", "DOUBLE"):
         # pandas turns whole numbers into floats as soon as one is missing.
         whole = rf"regexp_replace({column}::VARCHAR, '\.0$', '')"
@@ -103,7 +99,7 @@ def _text(source: Source, name: str) -> str:
 def time_text(source: Source) -> str:
     """SQL for the time's cell. A time of day is joined to a column of dates."""
     text = _text(source, source.columns["time"])
-    if day := next((each for each in source.rows.columns if plain(each) == "date"), None):
+    if day := next((each for each in source.types if plain(each) == "date"), None):
         is_time_of_day = rf"regexp_matches({text}, '^\d\d?:\d\d')"
         text = f"if({is_time_of_day}, {_text(source, day)} || ' ' || {text}, {text})"
     return text
@@ -111,12 +107,12 @@ def time_text(source: Source) -> str:
 
 def _time(source: Source, time_format: str | None) -> Parsed:
     name, text = source.columns["time"], time_text(source)
-    if _type(source, name).startswith(("TIMESTAMP", "DATE")):
+    if source.types[name].startswith(("TIMESTAMP", "DATE")):
         return f"epoch({identifier(name)})", "a time"
     # Without the check on the year, DuckDB reads 01/02/24 as a day in the year 1.
     is_iso = rf"regexp_matches({text}, '^\d{{4}}\D')"
     iso = f"coalesce(epoch(try_cast({text} AS TIMESTAMPTZ)), epoch({parsed(text, '%Y-%m-%d')}))"
-    if time_format:
+    if time_format and time_format not in (SECONDS, SPREADSHEET):
         otherwise = "NULL" if time_format.lower().startswith("%y") else f"if({is_iso}, {iso}, NULL)"
         return (
             f"coalesce(epoch({parsed(text, time_format)}), {otherwise})",
@@ -124,10 +120,13 @@ def _time(source: Source, time_format: str | None) -> Parsed:
         )
     number = _NUMBER
     # A Unix time past the year 5000 is really in milli-, micro- or nanoseconds.
-    seconds = f"""CASE WHEN abs({number}) < 1e11 THEN {number}
+    value = f"""CASE WHEN abs({number}) < 1e11 THEN {number}
         WHEN abs({number}) < 1e14 THEN {number} / 1e3
-        WHEN abs({number}) < 1e17 THEN {number} / 1e6 ELSE round({number} / 1e3) / 1e6 END"""
-    value = f"CASE WHEN isfinite({number}) THEN {seconds} WHEN {is_iso} THEN {iso} END"
+        WHEN abs({number}) < 1e17 THEN {number} / 1e6
+        WHEN isfinite({number}) THEN round({number} / 1e3) / 1e6 WHEN {is_iso} THEN {iso} END"""
+    if time_format == SPREADSHEET:
+        days = f"try_cast(replace({text}, ',', '.') AS DOUBLE)"
+        value = f"if({days} < 1e6, round(({days} - {_DAYS_TO_1970}) * 86400), {value})"
     return (
         value,
         "a Unix time or an ISO date; give its layout, as in --time-format '%d/%m/%Y %H:%M'",

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import duckdb
 
 from graphrec.data.dialect import QUOTE_ADVICE
+from graphrec.data.tidying import Untidy
 from graphrec.errors import GraphrecError
 from graphrec.limits import memory
 
@@ -35,7 +36,8 @@ def blaming(name: str) -> Iterator[None]:
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
     except duckdb.Error as error:
-        raise GraphrecError(f"{name}: {_cause(str(error))}") from None
+        is_untidy = re.search(r"state machine|when sniffing|Original Line: [ \t]+\r?\n", str(error))
+        raise (Untidy if is_untidy else GraphrecError)(f"{name}: {_cause(str(error))}") from None
 
 
 def _cause(message: str) -> str:
@@ -44,10 +46,7 @@ def _cause(message: str) -> str:
     facts = re.sub(r"^[\w ]*Error: |Original Line: .*", "", facts)
     facts = re.sub(r"CSV Error on Line: (\d+)", r"line \1:", facts)
     if re.search("when sniffing|state machine", facts):
-        return (
-            "not a table with one separator and one kind of line ending; see --sep and --encoding"
-        )
+        return "not a table with one separator; see --sep and --encoding"
     hint = " Pass --encoding, such as latin-1 or utf-16." if "encoded" in facts else ""
-    hint += " It holds only spaces; delete it." * bool(re.search(r"Original Line: +\n", message))
     hint += f" {QUOTE_ADVICE}." if "unterminated quote" in facts else ""
     return " ".join(facts.split())[:300] + hint

@@ -1,7 +1,10 @@
 """Dates that are neither ISO nor Unix times. Their column says whether the day comes first."""
 
-import duckdb
+import re
 
+from duckdb import DuckDBPyRelation
+
+from graphrec.data.sources import Source
 from graphrec.data.sql import sql_list
 
 _DATES = (
@@ -10,7 +13,9 @@ _DATES = (
 )
 _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S %z")
-_SAMPLED_ROWS = 1000
+
+SPREADSHEET, SECONDS = "spreadsheet", "seconds"
+_SPREADSHEET_DAYS = 32_874, 54_789  # 1990 to 2050, counted from the end of 1899
 
 
 def parsed(text: str, date: str) -> str:
@@ -25,25 +30,35 @@ def parsed(text: str, date: str) -> str:
     return f"try_strptime({text}, {sql_list(formats)})"
 
 
-def possible_dates(rows: duckdb.DuckDBPyRelation, text: str) -> list[str]:
+def possible_dates(source: Source, text: str) -> list[str]:
     """The formats that the cells of the SQL `text` may be in: none, one, or two that differ."""
-    cells = rows.project(f"{text} AS cell").filter("cell != ''")
-    if not (first := cells.limit(1).fetchall()):
+
+    def filled(rows: DuckDBPyRelation) -> DuckDBPyRelation:
+        return rows.project(f"{text} AS cell").filter("cell != ''")
+
+    if not (first := [cell for (cell,) in filled(source.first_rows).fetchall()]):
         return []
-    if (cell := first[0][0]).isdecimal():
+    if re.fullmatch(r"\d+([.,]\d+)?", cell := first[0], re.ASCII):
+        low, high = _SPREADSHEET_DAYS
+        if all(re.fullmatch(r"\d{5}([.,]\d+)?", c) and low <= int(c[:5]) < high for c in first):
+            return [SPREADSHEET, SECONDS]
         if not (cell.startswith(("19", "20")) and (date := _COMPACT.get(len(cell)))):
             return []
-        every = cells.limit(_SAMPLED_ROWS).aggregate(f"count({parsed('cell', date)}) = count(*)")
+        every = filled(source.first_rows).aggregate(f"count({parsed('cell', date)}) = count(*)")
         return [date] * every.fetchall()[0][0]
 
     def time(date: str) -> str:  # %Y would take 24 for the year 24
         return f"if(year({parsed('cell', date)}) >= 1000, {parsed('cell', date)}, NULL)"
 
-    (times,) = cells.limit(1).project(", ".join(map(time, _DATES))).fetchall()
+    (times,) = filled(source.first_rows).limit(1).project(", ".join(map(time, _DATES))).fetchall()
     dates = [date for date, found in zip(_DATES, times, strict=True) if found]
     if len(dates) < 2:
         return dates
-    both = cells.distinct().project(f"{time(dates[0])} AS one, {time(dates[1])} AS other")
+    both = (
+        filled(source.rows)
+        .distinct()
+        .project(f"{time(dates[0])} AS one, {time(dates[1])} AS other")
+    )
     ((ones, others, differ),) = both.aggregate(
         "count(one), count(other), bool_or(one != other)"
     ).fetchall()

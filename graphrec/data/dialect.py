@@ -20,6 +20,7 @@ from graphrec.data.vocabulary import MISSING
 from graphrec.errors import GraphrecError
 
 MAX_TITLE_ROWS = 8
+_BUFFER_BYTES = 1 << 22  # with the usual 32 MB, threads share a middling file unevenly
 _NUMBER_AS_NAME = r"[-+.\d]+([eE][-+]?\d+)?(_\d+)?"  # DuckDB numbers a repeated name
 QUOTE_ADVICE = "--set read.quoted=false reads quotes as text"
 
@@ -53,7 +54,8 @@ def read_csv(
         FROM read_csv({file_literal(path)}, auto_detect = false, columns = {{{columns}}},
             sep = {literal(layout.sep)}, quote = {literal(quote)}, escape = {literal(escape)},
             header = {layout.header}, skip = {layout.skip}, encoding = {literal(settings.encoding)},
-            nullstr = {sql_list([""] if schema.verbatim else MISSING)}, allow_quoted_nulls = false)
+            nullstr = {sql_list([""] if schema.verbatim else MISSING)}, allow_quoted_nulls = false,
+            buffer_size = {_BUFFER_BYTES})
         WHERE {"true" if settings.quoted is not None else _no_rows_swallowed(layout)}
     """)
 

@@ -13,7 +13,7 @@ from graphrec.data.impressions import Impressions
 from graphrec.data.interactions import Interactions, Origin
 from graphrec.data.joined import split_histories
 from graphrec.data.labels import weight_sql
-from graphrec.data.ragged import Ragged
+from graphrec.data.ragged import Ragged, grouped
 from graphrec.data.sql import identifier
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.jit import kernel
@@ -57,7 +57,8 @@ def indexed(
     connection.close()  # its memory is needed now
 
     present = columns["user"] != UNKNOWN
-    order, offsets = _grouped(columns.pop("user"), len(users))
+    by_user = grouped(columns.pop("user"), len(users))
+    order, offsets = by_user.values, by_user.offsets
     for key in (key for key in (*clocks, "time") if key in columns):
         _sort_each(order, offsets, columns[key])
     sequences = Ragged(columns.pop("item")[order], offsets)
@@ -94,21 +95,6 @@ def _in_file_order(
                 columns[name] = np.empty(size, values.dtype)
             columns[name][rows] = values
     return columns
-
-
-@kernel
-def _grouped(owners: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """The rows of each owner in turn, and where each one's begin."""
-    totals = np.zeros(size + 1, np.int64)
-    for owner in owners:
-        totals[owner + 1] += owner != UNKNOWN
-    offsets = np.cumsum(totals)
-    order, cursors = np.empty(offsets[-1], np.int32), offsets.copy()
-    for row, owner in enumerate(owners):
-        if owner != UNKNOWN:
-            order[cursors[owner]] = row
-            cursors[owner] += 1
-    return order, offsets
 
 
 @kernel

@@ -3,6 +3,7 @@
 import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
@@ -16,16 +17,22 @@ from graphrec.files import checksum
 class Ledger:
     """`batches` are digests of the untimed logs and files that it holds. Ids are kept as hashes."""
 
+    FILE: ClassVar[str] = "ledger.json"
+
     batches: list[str] = field(default_factory=list)
     users: list[int] = field(default_factory=list)
     items: list[int] = field(default_factory=list)
 
     @classmethod
     def read(cls, folder: Path) -> "Ledger":
-        return cls(**json.loads((folder / "ledger.json").read_bytes()))
+        return cls(**json.loads((folder / cls.FILE).read_bytes()))
 
     def write(self, folder: Path) -> None:
-        (folder / "ledger.json").write_text(json.dumps(vars(self)) + "\n")
+        (folder / self.FILE).write_text(json.dumps(vars(self)) + "\n")
+
+    @property
+    def bars_any(self) -> bool:
+        return bool(self.users or self.items)
 
     def noting(self, log: Interactions) -> "Ledger":
         if "time" in log.fields:
@@ -56,6 +63,8 @@ class Ledger:
 
     def applied_to(self, rows: Interactions) -> Interactions:
         """Without a trace of the barred users and items."""
+        if not self.bars_any:
+            return replace(rows, impressions=None, described=None).compacted()
         features, kept = rows.features, ~self.bars("items", rows.items.ids)
         rows = rows.keeping(~self.bars_rows(rows)).renumbered(*rows.items.subset(kept))
         for name, kind in (("users", "users"), ("items", "items"), ("titles", "items")):

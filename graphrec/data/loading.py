@@ -6,18 +6,21 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
+import pyarrow as pa
 
 from graphrec.config import ReadSettings
 from graphrec.data.cells import cleaned, time_text
 from graphrec.data.columns import Schema
 from graphrec.data.database import blaming
-from graphrec.data.dates import possible_dates
+from graphrec.data.dates import SPREADSHEET, possible_dates
 from graphrec.data.sources import Source, open_sources
 from graphrec.data.sql import identifier
+from graphrec.data.tidying import Untidy
 from graphrec.errors import GraphrecError
 from graphrec.limits import MAX_EVENTS, require_memory
 
 _BYTES_PER_ROW = 16
+_SAMPLED_BYTES, _LONG_FILE_BYTES = 1 << 22, 1 << 26
 
 
 def load(
@@ -27,30 +30,63 @@ def load(
     schema: Schema,
 ) -> list[Source]:
     """Fill the table `events`, with a column named for each role found."""
-    sources = list(open_sources(connection, source, settings, schema))
+    try:
+        return _fill(connection, source, settings, schema, tidy=False)
+    except Untidy:
+        connection.execute("DROP TABLE IF EXISTS events")
+        return _fill(connection, source, settings, schema, tidy=True)
+
+
+def _fill(
+    connection: duckdb.DuckDBPyConnection,
+    source: Any,
+    settings: ReadSettings,
+    schema: Schema,
+    tidy: bool,
+) -> list[Source]:
+    sources = list(open_sources(connection, source, settings, schema, tidy))
+    _require_within_limits(sum(map(_least_rows, sources)), sources[0])
     if not settings.time_format:
         sources = _with_date_formats(sources)
+    first = sources[0]
     for each in sources:
         with blaming(each.name):
-            if each.format == "parquet":  # which knows its length without being read
-                _require_within_limits(each.rows.count("*").fetchall()[0][0])
             rows = cleaned(each, schema, settings.time_format or each.date_format)
-            if each is sources[0]:
+            if each is first:
                 rows.create("events")
-            elif rows.columns == connection.table("events").columns:
+            elif (found := _contents(each)) == _contents(first):
                 rows.insert_into("events")
             else:
-                found, expected = (", ".join([*s.columns, *s.features]) for s in (each, sources[0]))
-                raise GraphrecError(f"has {found}, but {sources[0].name} has {expected}")
-            _require_within_limits(connection.table("events").count("*").fetchall()[0][0])
+                raise GraphrecError(f"has {found}, but {first.name} has {_contents(first)}")
             _require_whole_last_row(each)
+    _require_within_limits(connection.table("events").count("*").fetchall()[0][0], first)
     return sources
 
 
-def _require_within_limits(rows: int) -> None:
-    if rows > MAX_EVENTS:
-        raise GraphrecError(f"{rows:,} rows, and the limit is {MAX_EVENTS:,}")
-    require_memory(rows * _BYTES_PER_ROW, f"a log of {rows:,} rows", "read fewer users or days")
+def _contents(source: Source) -> str:
+    return ", ".join([*source.columns, *source.features])
+
+
+def _least_rows(source: Source) -> int:
+    """Without reading them. Of a long text, half of the lines that its beginning suggests."""
+    if source.format == "parquet":
+        return source.rows.count("*").fetchall()[0][0]
+    if (
+        source.format == "dataframe"
+        or (size := Path(source.name).stat().st_size) < _LONG_FILE_BYTES
+    ):
+        return 0
+    with Path(source.name).open("rb") as file:
+        packing = {".gz": "gzip", ".zst": "zstd"}.get(Path(source.name).suffix)
+        with pa.input_stream(file, packing) as text:
+            return text.read(_SAMPLED_BYTES).count(b"\n") * size // file.tell() // 2
+
+
+def _require_within_limits(rows: int, first: Source) -> None:
+    with blaming(first.name):
+        if rows > MAX_EVENTS:
+            raise GraphrecError(f"at least {rows:,} rows, and the limit is {MAX_EVENTS:,}")
+        require_memory(rows * _BYTES_PER_ROW, f"a log of {rows:,} rows", "read fewer users or days")
 
 
 def _with_date_formats(sources: list[Source]) -> list[Source]:
@@ -58,16 +94,16 @@ def _with_date_formats(sources: list[Source]) -> list[Source]:
     possible = []
     for each in sources:
         with blaming(each.name):
-            possible.append(
-                possible_dates(each.rows, time_text(each)) if "time" in each.columns else []
-            )
+            is_timed = "time" in each.columns
+            possible.append(possible_dates(each, time_text(each)) if is_timed else [])
     sure = {dates[0] for dates in possible if len(dates) == 1}
     for number, (each, dates) in enumerate(zip(sources, possible, strict=True)):
         if len(dates) > 1 and len(fitting := sure & {*dates}) != 1:
             options = " or ".join(f"--time-format '{date}'" for date in dates)
+            doubt = "may have the day first or the month"
+            doubt = "may be a spreadsheet's days, or seconds" if SPREADSHEET in dates else doubt
             raise GraphrecError(
-                f"{each.name}: the dates in column {each.columns['time']!r} may have the day first "
-                f"or the month; pass {options}"
+                f"{each.name}: the times in column {each.columns['time']!r} {doubt}; pass {options}"
             )
         if dates:
             sources[number] = replace(each, date_format=min(fitting if dates[1:] else dates))
@@ -76,14 +112,14 @@ def _with_date_formats(sources: list[Source]) -> list[Source]:
 
 def _require_whole_last_row(source: Source) -> None:
     """A file that was cut inside its last time is still a valid table."""
-    path, last = Path(source.name), source.rows.columns[-1]
+    path, last = Path(source.name), [*source.types][-1]
     if source.columns.get("time") != last or not source.is_text or path.suffix in (".gz", ".zst"):
         return
     with path.open("rb") as file:
         file.seek(max(0, path.stat().st_size - 40))
         end = re.search(rb"[,;|\t](\d[-+\dTZ :./]*)\Z", file.read().replace(b"::", b","))
     if end:
-        cells = source.rows.limit(1000).project(identifier(last)).fetchall()
+        cells = source.first_rows.project(identifier(last)).fetchall()
         widths = {len(cell or "") for (cell,) in cells[:-1]}
         if len(widths) == 1 and len(end[1]) < min(widths) >= 9:
             raise GraphrecError(

@@ -6,7 +6,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from graphrec.config import FeatureKind, ReadSettings
+from graphrec.config import FeatureKind, LookupSettings, ReadSettings
 from graphrec.data.cells import FEATURE
 from graphrec.data.columns import OCCASIONS, Schema, kinds_by_column, plain
 from graphrec.data.database import blaming, database
@@ -30,16 +30,16 @@ def read_table(source: Any, schema: Schema, **options: Any) -> pa.Table:
 
 
 def read_lookup(
-    source: Any, schema: Schema, settings: ReadSettings
+    source: Any, schema: Schema, settings: LookupSettings
 ) -> tuple[pa.Table, pa.Table | None, dict[str, FeatureKind]]:
     """Each id's features, its title from its first row that has one, and the features' kinds.
 
     An id with several rows has all their values.
     """
     with database() as connection:
-        first = load(connection, source, settings, schema)[0]
+        first = load(connection, source, ReadSettings(**dict(settings)), schema)[0]
         with blaming(first.name):
-            kinds = kinds_by_column(first.rows.columns, settings.kinds)
+            kinds = kinds_by_column([*first.types], settings.kinds)
         if settings.features is None and (unused := first.unused):
             advice = f"--set {schema.ids[0]}s.features=... names the columns to use"
             logger.warning(f"{first.name}: {', '.join(map(repr, unused))} left out; {advice}")

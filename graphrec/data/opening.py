@@ -1,6 +1,7 @@
 """Finding files, and opening each in its format."""
 
 import glob
+import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -21,7 +22,15 @@ _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"}
 _ARCHIVES = {".zip", ".bz2", ".xz", ".7z", ".rar", ".tar", ".tgz"}
 
 
-def files_of(pattern: str) -> list[Path]:
+def paths_in(source: Any) -> list[Path] | None:
+    """The files of a path, a glob or a list of those. None for anything else."""
+    patterns = source if isinstance(source, list | tuple) else [source]
+    if not (patterns and all(isinstance(each, str | os.PathLike) for each in patterns)):
+        return None
+    return [path for each in patterns for path in _files_of(os.fspath(each))]
+
+
+def _files_of(pattern: str) -> list[Path]:
     path = Path(pattern).expanduser()
     if path.is_dir():
         raise GraphrecError(f"{pattern} is a folder; name its files, as in '{path / '*.csv'}'")
@@ -65,9 +74,7 @@ def open_file(
     if format == "parquet":
         return format, connection.sql(f"FROM read_parquet({file})")
     if format == "json" or (format.startswith("amazon") and _FORMATS.get(suffix) == "json"):
-        return "json", connection.sql(
-            f"FROM read_json({file}, maximum_depth = 1, sample_size = -1)"
-        )
+        return "json", _read_json(connection, file)
     if format in ("mind", "sequences") and not schema.lookup:
         query = MIND if format == "mind" else SEQUENCES
         return format, connection.sql(query.format(file=file, encoding=literal(settings.encoding)))
@@ -83,3 +90,13 @@ def open_file(
             if settings.format and layout is layouts[-1]:
                 raise
     return format, read_csv(connection, path, settings, schema)
+
+
+def _read_json(connection: duckdb.DuckDBPyConnection, file: str) -> duckdb.DuckDBPyRelation:
+    """Any row may bring a new key. Unless they are then named, each query looks for them again."""
+    keys = f"DESCRIBE FROM read_json({file}, maximum_depth = 1, sample_size = -1)"
+    columns = (
+        f"{literal(name)}: {literal(type)}"
+        for name, type, *_ in connection.execute(keys).fetchall()
+    )
+    return connection.sql(f"FROM read_json({file}, columns = {{{', '.join(columns)}}})")

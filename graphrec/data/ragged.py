@@ -9,6 +9,7 @@ import numpy as np
 
 from graphrec.errors import GraphrecError
 from graphrec.jit import kernel
+from graphrec.simd import LOOKAHEAD, prefetch
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,6 +132,31 @@ def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
     """`lengths[i]` numbers counting up from each of `starts`, end to end."""
     shifts = np.repeat(starts - running_total(lengths)[:-1], lengths)
     return shifts + np.arange(len(shifts))
+
+
+def blocks(count: int, size: int) -> list[np.ndarray]:
+    """The numbers below `count`, so many at a time."""
+    return np.split(np.arange(count), range(size, count, size))
+
+
+def grouped(owners: np.ndarray, size: int) -> Ragged:
+    """For each of `size` owners, its ascending places. A negative owner is nobody."""
+    return Ragged(*_counting_sort(owners, size, np.dtype("i4" if len(owners) < 2**31 else "u4")))
+
+
+@kernel
+def _counting_sort(owners: np.ndarray, size: int, dtype: np.dtype) -> tuple[np.ndarray, np.ndarray]:
+    totals = np.zeros(size + 1, np.int64)
+    for owner in owners:
+        totals[owner + 1] += owner >= 0
+    offsets = np.cumsum(totals)
+    places, cursors = np.empty(offsets[-1], dtype), offsets.copy()
+    for place, owner in enumerate(owners):
+        prefetch(places, cursors[owners[min(place + LOOKAHEAD, len(owners) - 1)]])
+        if owner >= 0:
+            places[cursors[owner]] = place
+            cursors[owner] += 1
+    return places, offsets
 
 
 @kernel

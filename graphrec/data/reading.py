@@ -31,9 +31,7 @@ def read(source: Any, **options: Any) -> Interactions:
     equal or absent, they keep the file's order.
     """
     settings = ReadSettings.parse(options)
-    rows = read_rows(source, settings)
-    if settings.session_gap:
-        rows = cut_into_sessions(rows, settings.session_gap)
+    rows = cut_into_sessions(read_rows(source, settings), settings.session_gap)
     if settings.k_core:
         core = k_core(rows, settings.k_core)
         rows = replace(core, origin=replace(core.origin, rows_outside_core=len(rows) - len(core)))
@@ -69,9 +67,8 @@ def read_rows(source: Any, settings: ReadSettings) -> Interactions:
                 cause = f", where {rule}" if rule else " of a type that counts" * bool(weights)
                 raise GraphrecError(f"no events: no row has a user and an item{cause}")
             check_for_twins_of_the_label(connection, first, label)
-            if first.date_format and not first.date_format.startswith(
-                "%Y"
-            ):  # a later day's file may not tell
+            # A later day's file may not tell the day from the month.
+            if first.date_format and not first.date_format.startswith("%Y"):
                 settings = settings.model_copy(update={"time_format": first.date_format})
             origin = Origin(
                 [each.name for each in sources],
@@ -83,7 +80,7 @@ def read_rows(source: Any, settings: ReadSettings) -> Interactions:
                 weights,
                 settings.model_dump(mode="json", exclude_defaults=True),
             )
-            names = first.rows.columns
+            names = [*first.types]
             kinds = kinds_by_column(names, settings.kinds)
             of_items = match_features(names, first.columns, settings.item_features, EVENTS)
             rows = indexed(connection, origin, label, first.features)

@@ -10,14 +10,16 @@ import pyarrow.compute as pc
 
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, running_total
-from graphrec.data.vocabulary import UNKNOWN, Vocabulary, listed
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.errors import GraphrecError
 
 Rows = TypeVar("Rows", bound=Interactions)
 
 
-def cut_into_sessions(rows: Rows, minutes: float) -> Rows:
+def cut_into_sessions(rows: Rows, minutes: float | None) -> Rows:
     """Each stretch without a longer pause becomes a user: ann#1, ann#2, and so on."""
+    if minutes is None:
+        return rows
     if "time" not in rows.fields:
         raise GraphrecError("--session-gap needs a time column")
     begins = np.diff(rows.fields["time"], prepend=-np.inf) > 60 * minutes
@@ -29,8 +31,10 @@ def cut_into_sessions(rows: Rows, minutes: float) -> Rows:
     return replace(rows, users=Vocabulary(names), sequences=Ragged(rows.sequences.values, offsets))
 
 
-def joined_sessions(rows: Rows) -> Rows:
-    """The users that they were cut from."""
+def joined_sessions(rows: Rows, minutes: float | None) -> Rows:
+    """Undoes `cut_into_sessions`."""
+    if minutes is None:
+        return rows
     owners, ends = _owners(rows.users)
     offsets = rows.sequences.offsets[np.append(0, ends)]
     return replace(rows, users=owners, sequences=Ragged(rows.sequences.values, offsets))
@@ -39,9 +43,9 @@ def joined_sessions(rows: Rows) -> Rows:
 class Sessions(Vocabulary):
     """A user's own id finds their latest session."""
 
-    def find(self, ids: Any) -> np.ndarray:
-        ids, (owners, ends) = listed(ids), self._of_users
-        own, latest = super().find(ids), np.append(ends - 1, UNKNOWN)[owners.find(ids)]
+    def _found(self, ids: Any) -> np.ndarray:
+        owners, ends = self._of_users
+        own, latest = super()._found(ids), np.append(ends - 1, UNKNOWN)[owners.find(ids)]
         return np.where(own == UNKNOWN, latest, own).astype(np.int32)
 
     @cached_property

@@ -1,6 +1,6 @@
 """Files and dataframes as DuckDB tables."""
 
-import os
+import secrets
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -11,8 +11,12 @@ from graphrec.config import ReadSettings, Role
 from graphrec.data.columns import EVENTS, Schema, match_columns, match_features
 from graphrec.data.database import blaming
 from graphrec.data.layouts import as_diginetica
-from graphrec.data.opening import files_of, open_file
+from graphrec.data.opening import open_file, paths_in
+from graphrec.data.tidying import tidied
 from graphrec.errors import GraphrecError
+
+FIRST_ROWS = 1000
+_TYPED = ("json", "parquet", "dataframe")
 
 
 @dataclass(frozen=True)
@@ -22,34 +26,20 @@ class Source:
     name: str
     format: str
     rows: duckdb.DuckDBPyRelation
+    first_rows: duckdb.DuckDBPyRelation  # cheap to ask again and again
+    types: dict[str, str]  # of every column
     columns: dict[Role, str]
     features: list[str]
     date_format: str | None = None
 
-    @classmethod
-    def of(
-        cls,
-        name: str,
-        format: str,
-        rows: duckdb.DuckDBPyRelation,
-        settings: ReadSettings,
-        schema: Schema,
-    ) -> "Source":
-        rows, own = as_diginetica(rows) if schema is EVENTS else (rows, {})
-        columns = match_columns(rows.columns, own | settings.columns, schema)
-        named = settings.features
-        named = (*(named or ()), *settings.item_features) if settings.item_features else named
-        features = match_features(rows.columns, columns, named, schema)
-        return cls(name, format, rows, columns, features)
-
     @property
     def is_text(self) -> bool:
-        return self.format not in ("json", "parquet", "dataframe")
+        return self.format not in _TYPED
 
     @property
     def unused(self) -> list[str]:
         used = {*self.columns.values(), *self.features}
-        return [name for name in self.rows.columns if name not in used]
+        return [name for name in self.types if name not in used]
 
 
 def open_sources(
@@ -57,21 +47,30 @@ def open_sources(
     source: Any,
     settings: ReadSettings,
     schema: Schema,
+    tidy: bool,
 ) -> Iterator[Source]:
     """Each file of a path, a glob or a list of those, or else the dataframe."""
-    patterns = source if isinstance(source, list | tuple) else [source]
-    if not (patterns and all(isinstance(each, str | os.PathLike) for each in patterns)):
+
+    def opened(name: str, format: str, rows: duckdb.DuckDBPyRelation) -> Source:
+        rows, own = as_diginetica(rows) if schema is EVENTS else (rows, {})
+        types = dict(zip(rows.columns, map(str, rows.types), strict=True))
+        columns = match_columns([*types], own | settings.columns, schema)
+        named = settings.features
+        named = (*(named or ()), *settings.item_features) if settings.item_features else named
+        features = match_features([*types], columns, named, schema)
+        first_rows = rows.limit(FIRST_ROWS)
+        if format not in ("parquet", "dataframe"):
+            first_rows.create(table := f"first_{secrets.token_hex(8)}")
+            first_rows = connection.table(table)
+        return Source(name, format, rows, first_rows, types, columns, features)
+
+    if (paths := paths_in(source)) is None:
         if not hasattr(source, "columns") and not hasattr(source, "schema"):
             raise GraphrecError(f"expected a path or a dataframe, not {type(source).__name__}")
         with blaming("the dataframe"):
             connection.register("frame", source)
-            found = Source.of(
-                "the dataframe", "dataframe", connection.table("frame"), settings, schema
-            )
-        yield found
-        return
-    for path in [path for each in patterns for path in files_of(os.fspath(each))]:
+            yield opened("the dataframe", "dataframe", connection.table("frame"))
+    for path in paths or ():
         with blaming(str(path)):
-            format, rows = open_file(connection, path, settings, schema)
-            found = Source.of(str(path), format, rows, settings, schema)
-        yield found
+            file = tidied(connection, path, settings.encoding) if tidy else path
+            yield opened(str(path), *open_file(connection, file, settings, schema))

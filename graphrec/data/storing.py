@@ -45,11 +45,9 @@ def write_log(log: Interactions, folder: Path) -> None:
     (folder / "log.json").write_text(json.dumps(facts) + "\n")
 
 
-def read_log(folder: Path) -> Interactions:
-    facts, arrays = (
-        json.loads((folder / "log.json").read_bytes()),
-        read_arrays(folder / "histories.safetensors"),
-    )
+def read_log(folder: Path, mapped: bool) -> Interactions:
+    facts = json.loads((folder / "log.json").read_bytes())
+    arrays = read_arrays(folder / "histories.safetensors", mapped)
     tables = {
         name: parquet.ParquetFile(folder / f"{name}.parquet").read() for name in facts["tables"]
     }

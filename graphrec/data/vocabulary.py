@@ -17,6 +17,7 @@ from graphrec.jit import kernel
 UNKNOWN = -1
 # How R, pandas and databases write a missing value. As an id in quotes, each is ordinary text.
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N")
+_FEW_IDS = 20
 _FLOAT = re.compile(r"-?\d+\.0")
 
 
@@ -26,6 +27,7 @@ class Vocabulary:
     def __init__(self, ids: pa.Array | pa.ChunkedArray) -> None:
         ids = ids.cast(pa.large_string())
         self.ids = ids.combine_chunks() if isinstance(ids, pa.ChunkedArray) else ids
+        self._was_asked = False
 
     @classmethod
     def counting(cls, size: int) -> "Vocabulary":
@@ -41,28 +43,24 @@ class Vocabulary:
             ids = as_texts(ids)
         elif ids.type not in (pa.string(), pa.large_string()):
             ids = as_texts(ids.to_pylist())
-        asked = Vocabulary(pc.unique(ids)).hashes()
-        hashes, order = self._by_hash
-        starts = np.searchsorted(hashes, asked)
-        matches = order[ranges(starts, np.searchsorted(hashes, asked, side="right") - starts)]
+        matches = self._with_hashes(Vocabulary(pc.unique(ids)).hashes())
         # Two ids can share a hash, so the text decides.
         places = pc.index_in(ids, value_set=self.ids.take(matches)).fill_null(UNKNOWN).to_numpy()
         return np.append(matches, UNKNOWN).astype(np.int32)[places]
 
-    def find(self, ids: Iterable[Any] | pa.Array | pa.ChunkedArray) -> np.ndarray:
-        """The same for ids that a caller gives, who may write 17850 as pandas does: 17850.0."""
-        ids = ids if isinstance(ids, pa.Array | pa.ChunkedArray) else list(ids)
-        indices = self.encode(ids)
-        places = np.flatnonzero(indices == UNKNOWN)
-        strangers = (
-            ids.take(places).to_pylist() if not isinstance(ids, list) else [ids[n] for n in places]
-        )
-        if floats := [
-            (n, t[:-2])
-            for n, t in zip(places, map(as_text, strangers), strict=True)
-            if _FLOAT.fullmatch(t)
-        ]:
-            indices[[n for n, _ in floats]] = self.encode([text for _, text in floats])
+    def find(self, ids: Iterable[Any], fate: str | None = None) -> np.ndarray:
+        """The same for ids that a caller gives. With a `fate`, unknown ones are logged."""
+        indices = self._found(ids := listed(ids))
+        if fate and len(places := np.flatnonzero(indices == UNKNOWN)):
+            report_unknown(fate, _at(ids, places), len(indices))
+        return indices
+
+    def _found(self, ids: Any) -> np.ndarray:
+        """A caller may write 17850 as pandas does: 17850.0."""
+        places = np.flatnonzero((indices := self.encode(ids)) == UNKNOWN)
+        strangers = zip(places, map(as_text, _at(ids, places)), strict=True)
+        if floats := {place: text[:-2] for place, text in strangers if _FLOAT.fullmatch(text)}:
+            indices[[*floats]] = self.encode(floats.values())
         return indices
 
     def encode_lists(self, lists: pa.Array | pa.ChunkedArray) -> Ragged:
@@ -86,6 +84,15 @@ class Vocabulary:
         _, offsets, text = self.ids.buffers()
         bounds = np.frombuffer(offsets, np.int64, len(self) + 1, self.ids.offset * 8)
         return _fnv1a(np.frombuffer(text, np.uint8), bounds)
+
+    def _with_hashes(self, asked: np.ndarray) -> np.ndarray:
+        """Sorting pays only for many ids, or from the second question on."""
+        is_first, self._was_asked = not self._was_asked, True
+        if is_first and len(asked) <= _FEW_IDS:
+            return np.flatnonzero(np.isin(self.hashes(), asked))
+        hashes, order = self._by_hash
+        starts = np.searchsorted(hashes, asked)
+        return order[ranges(starts, np.searchsorted(hashes, asked, side="right") - starts)]
 
     @cached_property
     def _by_hash(self) -> tuple[np.ndarray, np.ndarray]:
@@ -115,8 +122,12 @@ def listed(ids: Iterable[Any]) -> Any:
     return ids if isinstance(ids, pa.Array | pa.ChunkedArray) else list(ids)
 
 
-def report_unknown(what: str, ids: list[str], asked: int) -> None:
-    sample = ", ".join(map(repr, ids[:3])) + ", …" * (len(ids) > 3)
+def _at(ids: Any, places: np.ndarray) -> list[Any]:
+    return [ids[n] for n in places] if isinstance(ids, list) else ids.take(places).to_pylist()
+
+
+def report_unknown(what: str, ids: list[Any], asked: int) -> None:
+    sample = ", ".join(repr(str(id)) for id in ids[:3]) + ", …" * (len(ids) > 3)
     logging.getLogger("graphrec").warning(f"unknown {what}: {sample} ({len(ids):,} of {asked:,})")
 
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv, parquet
 
-from graphrec.data.dialect import MISSING
+from graphrec.data.vocabulary import MISSING
 from graphrec.errors import GraphrecError
 from graphrec.files import replacing
 

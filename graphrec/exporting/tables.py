@@ -5,12 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from graphrec.data.ragged import blocks
 from graphrec.data.vectors import Vectors
 from graphrec.errors import GraphrecError
 from graphrec.recall.retriever import HISTORIES_PER_BATCH
+from graphrec.serving.everyone import ROWS_PER_TABLE
 from graphrec.serving.recommender import Recommender
-
-_ROWS_PER_TABLE = 1 << 16
 
 
 def item_vectors(model: Recommender) -> Vectors:
@@ -24,14 +24,14 @@ def item_vectors(model: Recommender) -> Vectors:
 def user_vectors(model: Recommender) -> Vectors:
     """After all of each user's events. A user with no positives has zeros."""
     values = np.empty((len(model.users), item_vectors(model).values.shape[1]), np.float32)
-    for users in _batches(len(values), 4 * HISTORIES_PER_BATCH):
+    for users in blocks(len(values), 4 * HISTORIES_PER_BATCH):
         values[users] = model.retriever.core.user_vectors(model.histories_of(users))
     return Vectors(model.users, values)
 
 
 def neighbours(model: Recommender, k: int) -> Iterator[pa.Table]:
     """item, neighbour, rank and score, with all of an item's rows in one table."""
-    for items in _batches(len(model.items), min(1024, 1 + _ROWS_PER_TABLE // k)):
+    for items in blocks(len(model.items), min(1024, 1 + ROWS_PER_TABLE // k)):
         found = model.similarity.nearest(items, k, in_bulk=True)
         yield pa.table(
             {
@@ -46,7 +46,7 @@ def neighbours(model: Recommender, k: int) -> Iterator[pa.Table]:
 def edges(model: Recommender) -> Iterator[pa.Table]:
     """source, target and weight, as `read_edges` takes them."""
     graph = model.graph
-    for items in _batches(graph.num_items, _ROWS_PER_TABLE):
+    for items in blocks(graph.num_items, ROWS_PER_TABLE):
         span = slice(*graph.neighbours.offsets[[items[0], items[-1] + 1]])
         yield pa.table(
             {
@@ -55,7 +55,3 @@ def edges(model: Recommender) -> Iterator[pa.Table]:
                 "weight": graph.weights[span],
             }
         )
-
-
-def _batches(count: int, size: int) -> list[np.ndarray]:
-    return np.split(np.arange(count), range(size, count, size))

@@ -4,14 +4,21 @@ from itertools import pairwise
 
 import numpy as np
 
-from graphrec.data.ragged import Ragged, running_total
+from graphrec.data.ragged import Ragged, grouped, running_total
+from graphrec.errors import GraphrecError
 from graphrec.jit import CORES, in_threads, inner_kernel, kernel, scramble
-from graphrec.simd import prefetch
+from graphrec.simd import LOOKAHEAD, prefetch
 
 _GAP = -1  # stands between sequences, and stops a window
 _EVENTS_PER_TASK = 1 << 20
-_LOOKAHEAD = 16
 _ONE, _HALF, _GOLDEN = np.uint64(1), np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
+
+
+def reach_of(sequences: Ragged, window: int, k: int) -> int:
+    """As much of a caller's window as any sequence can fill."""
+    if window < 1 or k < 1:
+        raise GraphrecError(f"window and k must be at least 1, not {window} and {k}")
+    return min(window, sequences.lengths.max(initial=1))
 
 
 def strongest_neighbours(
@@ -38,7 +45,8 @@ def strongest_neighbours(
     num_items = len(keys)
     tape = _join(sequences.values, sequences.offsets)
     counted = tape if rows is None else np.where(rows[tape], tape, np.int32(_GAP))
-    places, bounds = _places_by_item(counted, num_items, np.min_scalar_type(max(len(tape), 2**16)))
+    by_item = grouped(counted, num_items)
+    places, bounds = by_item.values, by_item.offsets
     room = running_total(np.minimum(np.diff(bounds) * window.size, min(k, num_items)))
     neighbours, counts = np.empty(room[-1], np.int32), np.zeros(room[-1], np.float32)
     keys = _salted(keys, np.uint64(seed))
@@ -94,25 +102,6 @@ def _join(values: np.ndarray, offsets: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _places_by_item(
-    tape: np.ndarray, num_items: int, dtype: np.dtype
-) -> tuple[np.ndarray, np.ndarray]:
-    """A counting sort: item i stands at `places[bounds[i]:bounds[i + 1]]` on the tape."""
-    totals = np.zeros(num_items + 1, np.int64)
-    for item in tape:
-        if item != _GAP:
-            totals[item + 1] += 1
-    bounds = np.cumsum(totals)
-    places, cursors = np.empty(bounds[-1], dtype), bounds.copy()
-    for place, item in enumerate(tape):
-        prefetch(places, cursors[tape[min(place + _LOOKAHEAD, len(tape) - 1)]])
-        if item != _GAP:
-            places[cursors[item]] = place
-            cursors[item] += 1
-    return places, bounds
-
-
-@kernel
 def _salted(keys: np.ndarray, seed: np.uint64) -> np.ndarray:
     salt = scramble(seed + np.uint64(1))
     return np.array([scramble(key + salt) for key in keys], np.uint64)
@@ -147,7 +136,7 @@ def _count_rows(
         visits = bounds[item + 1] - bounds[item]
         num_met, mask = 0, np.uint32(_table_size(min(most, visits * window.size)) - 1)
         for visit in range(bounds[item], bounds[item + 1]):
-            ahead = np.int64(places[min(visit + _LOOKAHEAD, len(places) - 1)])
+            ahead = np.int64(places[min(visit + LOOKAHEAD, len(places) - 1)])
             for shift in (-window.shape[1], 0, window.shape[1]):
                 prefetch(tape, ahead + shift // 2)
             for side, direction in enumerate((-1, 1)):

@@ -9,7 +9,7 @@ import numpy as np
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, item_sequences
 from graphrec.errors import GraphrecError
-from graphrec.graph.cooccurrence import strongest_neighbours
+from graphrec.graph.cooccurrence import reach_of, strongest_neighbours
 
 if TYPE_CHECKING:
     import networkx
@@ -75,9 +75,7 @@ class InterestGraph:
         weights: np.ndarray | None = None,
         rows: np.ndarray | None = None,
     ) -> "InterestGraph":
-        if window < 1 or k < 1:
-            raise GraphrecError(f"window and k must be at least 1, not {window} and {k}")
-        flat = np.ones((2, min(window, sequences.lengths.max(initial=1))))
+        flat = np.ones((2, reach_of(sequences, window, k)))
         return cls(
             *strongest_neighbours(sequences, flat, k, keys, seed, strengths=weights, rows=rows),
             num_items=len(keys),

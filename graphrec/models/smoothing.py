@@ -11,10 +11,9 @@ import numpy as np
 from scipy import sparse
 
 from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged, item_sequences
+from graphrec.data.ragged import Ragged, blocks, item_sequences
 from graphrec.data.vocabulary import Vocabulary
-from graphrec.errors import GraphrecError
-from graphrec.graph.cooccurrence import strongest_neighbours
+from graphrec.graph.cooccurrence import reach_of, strongest_neighbours
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.graph.lineage import Lineage
 from graphrec.graph.spectral import spectral_positions, unit
@@ -47,12 +46,10 @@ def smooth_graph(
     spectral embedding of that graph, and of the items' attributes if the log has any. `events` is
     a log, or sequences as for `InterestGraph.from_sequences`.
     """
-    if window < 1 or k < 1:
-        raise GraphrecError(f"window and k must be at least 1, not {window} and {k}")
     if not isinstance(log := events, Interactions):
         sequences, num_items = item_sequences(log, num_items, padding_idx)
         log = Interactions.of_indices(sequences, Vocabulary.counting(num_items))
-    size, reach = len(log.items), min(window, log.sequences.lengths.max(initial=1))
+    size, reach = len(log.items), reach_of(log.sequences, window, k)
     decay = np.tile(np.arange(1.0, reach + 1) ** -0.5, (2, 1))
     keys, weights = log.items.hashes(), log.strengths(half_life)
     counts = Scored(
@@ -75,12 +72,7 @@ def extended_graph(former: InterestGraph, lineage: Lineage, k: int) -> InterestG
     graph, counted = lineage.moved_graph(former), lineage.graph
     edges = Scored(graph.neighbours, graph.weights)
     raw = Scored(counted.neighbours, counted.weights).rows(lineage.new)
-    found = raw.through(edges).best(k)
-    lengths = np.zeros(graph.num_nodes, np.int64)
-    lengths[lineage.new] = found.items.lengths
-    edges = Scored.joined(
-        edges, Scored(Ragged.from_lengths(found.items.values, lengths), found.scores)
-    )
+    edges = Scored.joined(edges, raw.through(edges).best(k).placed(lineage.new, len(edges)))
     return InterestGraph(edges.items, edges.normalised().scores, graph.num_items)
 
 
@@ -128,5 +120,4 @@ def _nearest(positions: np.ndarray, described: bool, counts: Scored) -> Scored:
 def _in_blocks(
     work: Callable[[np.ndarray], Scored], size: int, threads: int | None = None
 ) -> Scored:
-    blocks = np.split(np.arange(size), range(_ROWS_PER_BLOCK, size, _ROWS_PER_BLOCK))
-    return Scored.stacked(*in_threads(work, blocks, threads))
+    return Scored.stacked(*in_threads(work, blocks(size, _ROWS_PER_BLOCK), threads))

@@ -3,7 +3,7 @@
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
-from graphrec.data.ragged import Ragged
+from graphrec.data.ragged import Ragged, grouped
 from graphrec.jit import in_threads, kernel
 from graphrec.models.recipes import Space, TrainingData, between
 from graphrec.models.spreading import Recency, Share, SpreadingRecipe
@@ -35,10 +35,8 @@ class SwingRecipe(SpreadingRecipe):
         log = data.log
         shuffled = np.random.default_rng(data.config.seed).permutation(len(log.users))
         baskets = log.sequences.latest(self.max_items).as_sets().rows(shuffled)
-        fans = Ragged.from_lengths(
-            baskets.owners()[np.argsort(baskets.values, kind="stable")],
-            np.bincount(baskets.values, minlength=len(log.items)),
-        ).latest(self.max_users)
+        places = grouped(baskets.values, len(log.items)).latest(self.max_users)
+        fans = Ragged(baskets.owners()[places.values], places.offsets)
         scales = log.item_counts.clip(1).astype(np.float32) ** -self.damping
 
         def rows(first: int) -> Scored:

@@ -35,7 +35,7 @@ class Wide(nn.Module):
         # Random, and saved: an item keeps its pairs' buckets when an update renumbers it.
         self.register_buffer("item_codes", torch.from_numpy(_codes(0, embedding.num_embeddings, 2)))
         # The pairs of an item with no events share one bucket, and so read no other pair's weight.
-        self.item_codes[getattr(embedding, "ids", embedding).num_embeddings :] = 0
+        self.item_codes[embedding.trained_items :] = 0
         self.register_buffer("token_codes", torch.from_numpy(_codes(1, tokens)))
 
     def forward(self, batch: Batch) -> Tensor:

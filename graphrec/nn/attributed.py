@@ -30,6 +30,10 @@ class AttributedEmbedding(ItemEmbedding):
         self.attributes = FeatureEncoder(sizes, ids.embedding_dim)
         self.common = self.new_table(1)  # so that even an item with no attributes has a direction
 
+    @property
+    def trained_items(self) -> int:
+        return self.ids.num_embeddings
+
     def vectors(self, items: Tensor) -> Tensor:
         central = self.attributes.summed(Bags(*self.links.edges(items)), len(items)) + self.common
         has_id = items < self.ids.num_embeddings

@@ -96,6 +96,11 @@ class ItemEmbedding(nn.Module):
         return vectors.view(*input.shape, self.embedding_dim), items
 
     @property
+    def trained_items(self) -> int:
+        """How many items, from the first, have rows of their own."""
+        return self.num_embeddings
+
+    @property
     def weight(self) -> Tensor:
         """The whole table, differentiable."""
         return self(torch.arange(self.num_embeddings, device=self._device))

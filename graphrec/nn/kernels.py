@@ -3,9 +3,7 @@
 import numpy as np
 
 from graphrec.jit import inner_kernel, kernel
-from graphrec.simd import LANES, load, prefetch, splat, store, total
-
-_LOOKAHEAD = 16  # rows; in a large table the cost is memory latency
+from graphrec.simd import LANES, LOOKAHEAD, load, prefetch, splat, store, total
 
 
 @kernel
@@ -40,7 +38,7 @@ def _dot(a: np.ndarray, left: int, b: np.ndarray, right: int) -> float:
 
 @inner_kernel
 def _prefetch_ahead(x: np.ndarray, rows: np.ndarray, place: int) -> None:
-    start = rows[np.minimum(np.int64(place) + _LOOKAHEAD, len(rows) - 1)] * x.shape[1]
+    start = rows[np.minimum(np.int64(place) + LOOKAHEAD, len(rows) - 1)] * x.shape[1]
     for element in range(start, start + x.shape[1], LANES):
         prefetch(x, element)
 
@@ -94,7 +92,7 @@ def rows_of(
         bounds[row + 1] = bounds[row] + offsets[item + 1] - offsets[item]
     nodes, shares = np.empty(bounds[-1], np.int64), np.empty(bounds[-1], np.float32)
     for row, item in enumerate(items):
-        ahead = offsets[items[min(row + _LOOKAHEAD, len(items) - 1)]]
+        ahead = offsets[items[min(row + LOOKAHEAD, len(items) - 1)]]
         prefetch(neighbours, ahead)
         prefetch(weights, ahead)
         shift = offsets[item] - bounds[row]

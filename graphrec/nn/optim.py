@@ -11,7 +11,7 @@ from torch.optim.adam import adam
 
 from graphrec.jit import zero_table
 from graphrec.nn import kernels
-from graphrec.nn.sparse import as_array, distinct, group_sums, has_kernels
+from graphrec.nn.sparse import as_array, has_kernels, summed_rows
 
 
 class RowAdam(torch.optim.Optimizer):
@@ -65,12 +65,7 @@ class RowAdam(torch.optim.Optimizer):
         state, (beta1, beta2) = self.state[table], group["betas"]
         step, mean, square = state["step"].add_(1).item(), state["mean"], state["square"]
         step_size = group["lr"] * sqrt(1 - beta2**step) / (1 - beta1**step)
-
-        rows, places = distinct(table.grad._indices()[0])
-        grads = table.grad._values()
-        if len(rows) < len(places):
-            grads = group_sums(grads, places, len(rows))
-
+        rows, grads = summed_rows(table.grad)
         if has_kernels(table):
             constants = np.array([step_size, 1 - beta1, 1 - beta2, group["eps"]], np.float32)
             arrays = [each.detach().numpy() for each in (table, mean, square, rows)]

@@ -84,6 +84,12 @@ def sparse_rows(rows: Tensor, values: Tensor, size: int) -> Tensor:
     )
 
 
+def summed_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:
+    """A sparse gradient's distinct rows, and their values. Unlike coalesce, it does not sort."""
+    (rows, places), values = distinct(gradient._indices()[0]), gradient._values()
+    return rows, group_sums(values, places, len(rows)) if len(rows) < len(places) else values
+
+
 def weighted_squares(x: Tensor, weights: Tensor) -> Tensor:
     """Σ weights[e] · ‖x[e]‖², with the weights as constants."""
     if has_kernels(x, weights):

@@ -80,10 +80,7 @@ class FaissIndex(ExactIndex):
         is_short = found.items.lengths < k
         if not len(short := np.flatnonzero(is_short)):
             return found
-        scanned = super().search(queries[short], k, eligible.rows(short))
-        lengths = np.zeros(len(found), np.int64)
-        lengths[short] = scanned.items.lengths
-        scanned = Scored(Ragged.from_lengths(scanned.items.values, lengths), scanned.scores)
+        scanned = super().search(queries[short], k, eligible.rows(short)).placed(short, len(found))
         return Scored.joined(found.where(~is_short[found.items.owners()]), scanned)
 
     def arrays(self) -> Arrays:
@@ -150,7 +147,11 @@ def open_index(vectors: np.ndarray, arrays: Arrays) -> ExactIndex:
         return ExactIndex(vectors)
     import faiss
 
-    return FaissIndex(vectors, faiss.deserialize_index(arrays["faiss"]), arrays["effort"].item())
+    packed = arrays["faiss"]
+    reader = faiss.ZeroCopyIOReader(faiss.swig_ptr(packed), len(packed))
+    index = faiss.read_index(reader, faiss.IO_FLAG_MMAP_IFC)
+    index.referenced_objects = [packed]  # it reads them in place
+    return FaissIndex(vectors, index, arrays["effort"].item())
 
 
 def _filled(kind: str, vectors: np.ndarray) -> Any:

@@ -44,6 +44,12 @@ class Scored:
         places = ranges(self.items.offsets[rows], lengths)
         return Scored(Ragged.from_lengths(self.items.values[places], lengths), self.scores[places])
 
+    def placed(self, rows: np.ndarray, size: int) -> "Scored":
+        """As these ascending rows of `size`, with the others empty."""
+        lengths = np.zeros(size, np.int64)
+        lengths[rows] = self.items.lengths
+        return Scored(Ragged.from_lengths(self.items.values, lengths), self.scores)
+
     def where(self, keep: np.ndarray) -> "Scored":
         return Scored(self.items.where(keep), self.scores[keep])
 

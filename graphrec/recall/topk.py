@@ -1,9 +1,13 @@
 """The one top-k routine."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from graphrec.data.ragged import Ragged, running_total
-from graphrec.jit import inner_kernel, kernel
+from graphrec.jit import CORES, in_threads, inner_kernel, kernel
+
+_SCORES_PER_THREAD = 1 << 18
 
 
 def top_k(scores: Ragged, k: int) -> Ragged:
@@ -12,16 +16,25 @@ def top_k(scores: Ragged, k: int) -> Ragged:
     A score of −inf marks a place that is not eligible, so fewer than k may come back.
     """
     room = running_total(np.minimum(scores.lengths, min(k, len(scores.values))))
-    places = Ragged(_select(scores.values, scores.offsets, room), room)
-    return places.where(places.values >= 0)
+    places = np.full(room[-1], -1)
+
+    def select(rows: tuple[int, int]) -> None:
+        bounds = slice(rows[0], rows[1] + 1)
+        _select(scores.values, scores.offsets[bounds], room[bounds], places)
+
+    if (threads := min(CORES, len(scores), len(scores.values) // _SCORES_PER_THREAD)) > 1:
+        in_threads(select, pairwise(np.linspace(0, len(scores), threads + 1, dtype=int)))
+    else:
+        select((0, len(scores)))
+    return Ragged(places, room).where(places >= 0)
 
 
 @kernel
-def _select(scores: np.ndarray, offsets: np.ndarray, room: np.ndarray) -> np.ndarray:
+def _select(scores: np.ndarray, offsets: np.ndarray, room: np.ndarray, places: np.ndarray) -> None:
     """A heap with the worst kept score at its root, so most scores cost one comparison."""
-    places, kept = np.full(room[-1], -1), np.full(room[-1], -np.inf, scores.dtype)
     for row in range(len(offsets) - 1):
-        heap, heap_places = kept[room[row] : room[row + 1]], places[room[row] : room[row + 1]]
+        heap_places = places[room[row] : room[row + 1]]
+        heap = np.full(len(heap_places), -np.inf, scores.dtype)
         worst = -np.inf
         for rank, score in enumerate(scores[offsets[row] : offsets[row + 1]]):
             if score > worst:
@@ -31,7 +44,6 @@ def _select(scores: np.ndarray, offsets: np.ndarray, room: np.ndarray) -> np.nda
             score, place = heap[size], heap_places[size]
             heap_places[size] = heap_places[0]
             _replace_root(heap, heap_places, size, score, place)
-    return places
 
 
 @inner_kernel

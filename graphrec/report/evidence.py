@@ -9,12 +9,12 @@ import numpy as np
 from graphrec.config import Config
 from graphrec.data.catalogue import titles_of
 from graphrec.data.splits import Split
-from graphrec.data.vocabulary import UNKNOWN
 from graphrec.evaluation.geometry import envelope_radii, interest_sequences, log10_bound, spread
 from graphrec.evaluation.metrics import auc
 from graphrec.graph.domains import find_domains
 from graphrec.graph.spectral import unit
 from graphrec.graph.training_data import TrainingData
+from graphrec.models.popular import Popular
 
 if TYPE_CHECKING:
     from graphrec.training.compare import Cell, Comparison
@@ -144,8 +144,8 @@ class Evidence:
     def by_popularity(self) -> tuple[list[str], dict[str, list[float]]]:
         """Bands of items by their training events, and each embedding's AUC within each."""
         pairs = self.parts.test.pairs.examples
-        items, labels = pairs.candidates.ravel(), pairs.labels().ravel()
-        counts = self.parts.train.item_counts[items] * (items != UNKNOWN)
+        labels = pairs.labels().ravel()
+        counts = Popular(self.parts.train.item_counts).predict(pairs).ravel()
         bands, titles = np.searchsorted(_BAND_STARTS, counts, side="right") - 1, []
         figures: dict[str, list[float]] = {name: [] for name in self.rivals}
         for band, (start, stop) in enumerate(

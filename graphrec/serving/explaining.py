@@ -5,18 +5,23 @@ from collections.abc import Iterator
 import numpy as np
 
 from graphrec.data.ragged import Ragged
-from graphrec.recall.retriever import Retriever
 from graphrec.recall.scored import Scored
+from graphrec.serving.opened import Opened
+from graphrec.serving.results import Reason
 
 MAX_REASONS = 3
 
 
-def explain(
-    model: Retriever, edges: Scored, history: Ragged, results: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """For each result: the items that raise its score most, their shares, and their edges to it."""
-    sources, influences = model.influences(history, results)
-    links = Scored.apart(sources).through(edges).at_each(results)
+def reasons_for(
+    model: Opened, history: Ragged, results: np.ndarray
+) -> Iterator[tuple[Reason, ...]]:
+    """For each result, the items that raise its score most."""
+    sources, influences = model.retriever.influences(history, results)
+    links = Scored.apart(sources).through(model.edges).at_each(results)
     for gains, weights in zip(influences.T, links.T, strict=True):
         strongest = np.argsort(-gains, kind="stable")[: min(MAX_REASONS, (gains > 0).sum())]
-        yield sources[strongest], gains[strongest] / gains[gains > 0].sum(), weights[strongest]
+        items, shares = sources[strongest], gains[strongest] / gains[gains > 0].sum()
+        ids, edges = model.items.decode(items).to_pylist(), weights[strongest].tolist()
+        yield tuple(
+            map(Reason, ids, shares.tolist(), [e or None for e in edges], model.titles(items))
+        )

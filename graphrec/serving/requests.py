@@ -12,6 +12,7 @@ from graphrec.data.vocabulary import UNKNOWN, as_text
 from graphrec.errors import GraphrecError
 
 LISTS = ("history", "recent", "allow", "block")
+USUAL_LENGTH = 500
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,12 @@ class Request:
         if (self.user is None) == (self.history is None):
             raise GraphrecError("give either a user or a history")
         check_count(self.k)
+
+    @property
+    def is_usual(self) -> bool:
+        """Whether it is cheap, and can share a batch with others."""
+        few = self.k + len(self.block or ()) <= USUAL_LENGTH
+        return few and self.allow is None and not self.explain
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,6 +20,7 @@ from filelock import BaseFileLock, FileLock
 
 from graphrec.errors import GraphrecError
 from graphrec.files import PARTIAL_PREFIX, checksum, flush, replacing
+from graphrec.jit import in_threads
 
 FORMAT = 1
 POINTER, _LOCK = "graphrec.json", ".graphrec.lock"
@@ -48,7 +49,7 @@ def publish(folder: Path, write: Callable[[Path], None]) -> None:
     """Have `write` fill a new version, make that the current one, and remove the older ones."""
     check_destination(folder := folder.expanduser())
     folder.mkdir(parents=True, exist_ok=True)
-    with _lock(folder):
+    with lock(folder):
         version = folder / f"version-{secrets.token_hex(8)}"
         version.mkdir()
         try:
@@ -56,7 +57,8 @@ def publish(folder: Path, write: Callable[[Path], None]) -> None:
             files = sorted(version.iterdir())
             for path in (*files, version, folder):
                 flush(path)
-            checksums = {path.name: checksum(path) for path in files}
+            names = [path.name for path in files]
+            checksums = dict(zip(names, _checksums(version, names), strict=True))
             pointer = {"format": FORMAT, "version": version.name, "checksums": checksums}
             with replacing(folder / POINTER) as partial:
                 partial.write_text(json.dumps(pointer, indent=2) + "\n")
@@ -71,25 +73,25 @@ def publish(folder: Path, write: Callable[[Path], None]) -> None:
                 entry.unlink()
 
 
-def locked(folder: Path) -> BaseFileLock:
-    """Hold this to read a model and save its successor with no other save in between."""
+def require_model(folder: Path) -> None:
     _read_pointer(folder)
-    return _lock(folder)
 
 
-def _lock(folder: Path) -> BaseFileLock:
+def lock(folder: Path) -> BaseFileLock:
+    """Hold this to read a model and save its successor with no other save in between."""
     return FileLock(folder.resolve() / _LOCK, is_singleton=True)  # so that a thread may nest it
 
 
-def open_current(folder: Path, read: Callable[[Path], Loaded]) -> Loaded:
-    """Check the current version's files and pass its folder to `read`. Takes no lock."""
+def open_current(folder: Path, read: Callable[[Path], Loaded], only: str | None = None) -> Loaded:
+    """Check the current version's files, or `only` one, and pass its folder to `read`."""
     folder = folder.expanduser()
     while True:
         pointer = _read_pointer(folder)
         version = folder / pointer["version"]
         try:
-            for name, expected in pointer["checksums"].items():
-                if checksum(version / name) != expected:
+            names = [name for name in pointer["checksums"] if only in (None, name)]
+            for name, found in zip(names, _checksums(version, names), strict=True):
+                if found != pointer["checksums"][name]:
                     raise GraphrecError(f"{folder} is damaged: {version.name}/{name} has changed")
             return read(version)
         except FileNotFoundError as error:
@@ -116,6 +118,10 @@ def owns(path: Path) -> bool:
     """Whether a file at this path would be part of a saved model."""
     path = path.resolve()
     return path.name == POINTER or bool(_VERSION.fullmatch(path.parent.name))
+
+
+def _checksums(version: Path, names: list[str]) -> list[str]:
+    return in_threads(checksum, [version / name for name in names])
 
 
 def _read_pointer(folder: Path) -> dict[str, Any]:

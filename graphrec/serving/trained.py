@@ -30,10 +30,6 @@ class Summary:
     updates: int = 0
     drift: int = 0  # events added or removed since the embedding's graph was made anew
 
-    @classmethod
-    def read(cls, folder: Path) -> "Summary":
-        return cls(**json.loads((folder / "model.json").read_bytes())["summary"])
-
 
 @dataclass(frozen=True, eq=False)
 class Trained:
@@ -76,18 +72,19 @@ class Trained:
         write_arrays(self.arrays, folder / "model.safetensors")
 
     @classmethod
-    def read(cls, folder: Path) -> "Trained":
+    def read(cls, folder: Path, mapped: bool = False) -> "Trained":
         about = json.loads((folder / "model.json").read_bytes())
-        log, edges = read_log(folder), unpack_edges(read_arrays(folder / "graph.safetensors"))
+        log = read_log(folder, mapped)
+        edges = unpack_edges(read_arrays(folder / "graph.safetensors", mapped))
         titles = None
         if about["has_titles"]:
             titles = parquet.ParquetFile(folder / "titles.parquet").read()["title"].combine_chunks()
         return cls(
             Config.parse(about["config"]),
-            Summary.read(folder),
+            Summary(**about["summary"]),
             log,
             InterestGraph(edges.items, edges.scores, len(log.items)),
-            read_arrays(folder / "model.safetensors"),
+            read_arrays(folder / "model.safetensors", mapped),
             titles,
             Ledger.read(folder),
         )

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
-from graphrec.nn.sparse import distinct, group_sums, sparse_rows
+from graphrec.nn.sparse import sparse_rows, summed_rows
 
 _NO_GRADIENT, _DENSE = -2, -1
 
@@ -36,7 +36,7 @@ class Team:
         """
         gradients = [each.grad for each in parameters]
         parts = [
-            _rows_of(each) if each is not None and each.is_sparse else None for each in gradients
+            summed_rows(each) if each is not None and each.is_sparse else None for each in gradients
         ]
         counts = [
             len(part[0]) if part else _NO_GRADIENT if gradient is None else _DENSE
@@ -77,8 +77,3 @@ class Team:
         return sparse_rows(
             every.view(torch.int32)[:, 0].long(), every[:, 1:].contiguous(), len(table)
         )
-
-
-def _rows_of(gradient: Tensor) -> tuple[Tensor, Tensor]:
-    rows, places = distinct(gradient._indices()[0])
-    return rows, group_sums(gradient._values(), places, len(rows))

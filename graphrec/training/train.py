@@ -16,7 +16,6 @@ from graphrec.data.catalogue import titles_of, with_features
 from graphrec.data.describing import described
 from graphrec.data.interactions import Interactions
 from graphrec.data.ledger import Ledger
-from graphrec.data.sessions import cut_into_sessions, joined_sessions
 from graphrec.data.splits import split
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
@@ -26,6 +25,7 @@ from graphrec.serving.recommender import Recommender
 from graphrec.serving.trained import Summary, Trained
 from graphrec.training.checkpoints import key_of, run_folder
 from graphrec.training.fitting import EPOCHS_WITHOUT_VALIDATION, fitter_for, require_room
+from graphrec.training.successors import Successor
 
 logger = logging.getLogger("graphrec")
 
@@ -74,45 +74,34 @@ def train(
 
     log.strengths(settings.graph.half_life)  # to refuse now what cannot decay
 
-    def fitted(ledger: Ledger, checkpoints: Path | None) -> Recommender:
+    ledger = Ledger().noting(log)
+
+    def fitted(log: Interactions, checkpoints: Path | None) -> Trained:
         data = TrainingData(log, settings, checkpoints=checkpoints, in_team=workers is not None)
         work = partial(_fitted, data, ledger)
-        return Recommender(
-            workers(work) if workers else work(), "cpu" if workers else settings.device
-        )
+        return workers(work) if workers else work()
 
     if output is None:
-        return fitted(Ledger().noting(log), None)
-    folder = Path(output).expanduser().absolute()
-    log, ledger = _without_removed(log, folder, resume)
-    with run_folder(folder / store.TRAINING, key_of(log.fingerprint(), settings), resume) as own:
-        (finished := fitted(ledger, own)).save(folder)
-    return finished
+        trained = fitted(log, None)
+    else:
+        successor = Successor(folder := Path(output).expanduser().absolute())
+        if resume:
+            _require_no_updates_lost(folder)
+        key = key_of((log := successor.allowed(log)).fingerprint(), settings)
+        with run_folder(folder / store.TRAINING, key, resume) as checkpoints:
+            trained = successor.save(fitted(log, checkpoints))
+    return Recommender(trained, "cpu" if workers else settings.device)
 
 
-def _without_removed(log: Interactions, folder: Path, resume: bool) -> tuple[Interactions, Ledger]:
-    """Users and items that were removed from the model in a folder stay out of its successor."""
-    former, updates = Ledger(), 0
+def _require_no_updates_lost(folder: Path) -> None:
+    updates = 0
     with suppress(GraphrecError):  # there is no model yet, or a damaged one
-        former, updates = store.open_current(
-            folder, lambda at: (Ledger.read(at), Summary.read(at).updates)
-        )
-    if resume and updates and not (folder / store.TRAINING).exists():
+        updates = store.open_current(folder, partial(Trained.read, mapped=True)).summary.updates
+    if updates and not (folder / store.TRAINING).exists():
         raise GraphrecError(
             f"{folder} holds a finished model with updates, and no checkpoint; "
             "leave out --resume to replace it"
         )
-    ledger = replace(former, batches=[]).noting(log)
-    if not (ledger.users or ledger.items):
-        return log, ledger
-    gap = log.origin.settings.get("session_gap")
-    rows = ledger.applied_to(joined_sessions(log.rows) if gap else log.rows)
-    if not len(rows):
-        raise GraphrecError(f"every event is of a user or item that was removed from {folder}")
-    logger.warning(
-        f"Rows left out for users or items removed from {folder}: {len(log.rows) - len(rows):,}."
-    )
-    return (cut_into_sessions(rows, gap) if gap else rows).positives(), ledger
 
 
 def _fitted(data: TrainingData, ledger: Ledger) -> Trained:

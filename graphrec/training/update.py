@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from graphrec.config import FILE_GROUPS, Config, ConfigSource, configure, flat
@@ -18,12 +19,11 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.merging import FRESH
 from graphrec.data.reading import MEANINGS
 from graphrec.data.sessions import cut_into_sessions, joined_sessions
-from graphrec.data.vocabulary import UNKNOWN, as_texts, listed, picked, report_unknown
+from graphrec.data.vocabulary import UNKNOWN, as_texts, listed, picked
 from graphrec.errors import GraphrecError
 from graphrec.graph.training_data import Earlier, TrainingData
 from graphrec.graph.updating import updated_graph
 from graphrec.serving import store
-from graphrec.serving.recommender import Recommender
 from graphrec.serving.trained import Trained
 from graphrec.training.fitting import fitter_for
 
@@ -85,49 +85,38 @@ def update(
     """
     folder = Path(folder).expanduser()
     asked = {"users": (remove_users, restore_users), "items": (remove_items, restore_items)}
-    with store.locked(folder):
+    store.require_model(folder)
+    with store.lock(folder):
         before = store.open_current(folder, Trained.read)
-        settings, ledger, gap = (
-            _settings(before, config),
-            before.ledger,
-            before.config.read.session_gap,
-        )
-        held = joined_sessions(before.log.rows) if gap else before.log.rows
-        for kind, lists in asked.items():
-            removed, restored = (as_texts(listed(ids)) for ids in lists)
-            known = getattr(held, kind)
-            removed = pc.coalesce(picked(known.ids, found := known.find(removed)), removed)
-            if len(strangers := removed.filter(found == UNKNOWN)):
-                if (
-                    gap
-                    and kind == "users"
-                    and (before.log.users.encode(strangers) != UNKNOWN).any()
-                ):
-                    raise GraphrecError(
-                        "a user is removed with all their sessions; leave out the #n"
-                    )
-                report_unknown(f"{kind} to remove", strangers.to_pylist(), len(removed))
-            ledger = ledger.barring(kind, removed, restored)
+        settings, gap = _settings(before, config), before.config.read.session_gap
+        held, ledger = joined_sessions(before.log.rows, gap), before.ledger
+        for kind, (removed, restored) in asked.items():
+            gone = _as_held(removed, kind, held, before.log)
+            ledger = ledger.barring(kind, gone, as_texts(listed(restored)))
         arrival = arrive(held, log, settings, before.ledger, ledger)
         kept = settings.model_copy(update={name: getattr(before.config, name) for name in _PASSING})
-        unchanged = (arrival.ledger, kept, items is users is None) == (
-            before.ledger,
-            before.config,
-            True,
-        )
-        if unchanged and not arrival.added:
+        is_same = (arrival.ledger, kept) == (before.ledger, before.config)
+        if is_same and items is users is None and not arrival.added:
             return Changes(0, arrival.held, arrival.barred)
         features = amended(arrival.rows.features, before.titled, settings, items, users)
-        rows = ledger.applied_to(replace(arrival.rows, features=features))
-        rows = cut_into_sessions(rows, gap) if gap else rows
-        after, rows_counted, fine_tuned = _refitted(before, rows, settings, fine_tune)
-        Recommender(replace(after, config=kept, ledger=arrival.ledger), "cpu").save(folder)
+        rows = cut_into_sessions(ledger.applied_to(replace(arrival.rows, features=features)), gap)
+        after, rows_counted, fine_tuned = refitted(before, rows, settings, fine_tune)
+        store.publish(folder, replace(after, config=kept, ledger=arrival.ledger).write)
     counts = {"removed_events": len(held) + arrival.added - len(rows), "graph_rows": rows_counted}
     for kind in asked:
         old, new = (getattr(each.log, kind) for each in (before, after))
         stayed = int((new.encode(old.ids) != UNKNOWN).sum())
         counts |= {f"added_{kind}": len(new) - stayed, f"removed_{kind}": len(old) - stayed}
     return Changes(arrival.added, arrival.held, arrival.barred, **counts, fine_tuned=fine_tuned)
+
+
+def _as_held(ids: Ids, kind: str, held: Interactions, sessions: Interactions) -> pa.Array:
+    """Ids to remove, spelled as the model spells them."""
+    texts, known = as_texts(listed(ids)), getattr(held, kind)
+    found = known.find(texts, f"{kind} to remove")
+    if kind == "users" and (sessions.users.encode(texts.filter(found == UNKNOWN)) != UNKNOWN).any():
+        raise GraphrecError("a user is removed with all their sessions; leave out the #n")
+    return pc.coalesce(picked(known.ids, found), texts)
 
 
 def _settings(before: Trained, given: ConfigSource) -> Config:
@@ -147,9 +136,10 @@ def _settings(before: Trained, given: ConfigSource) -> Config:
     return settings
 
 
-def _refitted(
+def refitted(
     before: Trained, rows: Interactions, config: Config, fine_tune: bool
 ) -> tuple[Trained, int, bool]:
+    """The model for these rows, how many rows of its graph were counted, and whether it learned."""
     if not len(log := rows.positives()):
         raise GraphrecError("the update would leave the model with no events")
     fresh_rows, fresh_events = (

@@ -17,6 +17,7 @@ from pydantic_core import to_json
 
 from graphrec import __version__
 from graphrec.errors import GraphrecError
+from graphrec.serving import answering
 from graphrec.serving.requests import Request
 from graphrec.serving.results import Recommendation
 from graphrec.web import messages
@@ -77,13 +78,13 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
 
     def answer(requests: Sequence[Request]) -> list[Response]:
         model, version = watcher.served
-        answers = model.answer(requests)
+        answers = answering.answer(model, requests)
         return [reply(version, unknown, items=_rows(results)) for results, unknown in answers]
 
     batcher = Batcher(answer)
 
     async def recommended(request: Request) -> Response:
-        if watcher.served.model.is_usual(request):
+        if request.is_usual:
             return await batcher.ask(request)
         return (await asyncio.wrap_future(aside.submit(answer, [request])))[0]
 
@@ -116,7 +117,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
         """A score for each item, after a user's events or a history."""
         model, version = watcher.served
         request = Request(body.user, body.history, body.recent, context=body.context)
-        scoring = aside.submit(model.score_items, request, body.items)
+        scoring = aside.submit(answering.score_items, model, request, body.items)
         scores, unknown = await asyncio.wrap_future(scoring)
         return reply(version, unknown, scores=scores.tolist())
 

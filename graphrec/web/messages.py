@@ -13,6 +13,8 @@ from pydantic import (
     model_validator,
 )
 
+from graphrec.serving.requests import Request
+
 MAX_BODY_BYTES = 1 << 20
 MAX_K = 1000
 MAX_HISTORY = 1000
@@ -59,8 +61,7 @@ class Who(BaseModel):
 
     @model_validator(mode="after")
     def _has_one(self) -> Self:
-        if (self.user is None) == (self.history is None):
-            raise ValueError("give either a user or a history")
+        Request(self.user, self.history)
         return self
 
 

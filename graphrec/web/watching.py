@@ -11,6 +11,7 @@ import numpy as np
 
 from graphrec.errors import GraphrecError
 from graphrec.serving import store
+from graphrec.serving.answering import answer, score_items
 from graphrec.serving.recommender import Recommender
 from graphrec.serving.requests import Request
 from graphrec.serving.trained import Trained
@@ -71,8 +72,8 @@ class Watcher:
             Request(history=[item], allow=[item], explain=True),
             Request(history=[]),
         ]
-        scores = [score for answer in model.answer(asked) for _, score in answer.results]
+        scores = [score for each in answer(model, asked) for _, score in each.results]
         model.similar(item)
-        if not np.isfinite([*scores, *model.score_items(asked[0], [item])[0]]).all():
+        if not np.isfinite([*scores, *score_items(model, asked[0], [item])[0]]).all():
             raise GraphrecError(f"{self.folder} is damaged: its scores are not numbers")
         return Served(model, version)

@@ -25,6 +25,7 @@ from graphrec.evaluation.retrieval import NDCG
 from graphrec.files import replacing
 from graphrec.serving import store
 from graphrec.training.finals import finals
+from graphrec.training.successors import Successor
 from graphrec_ray import report
 from graphrec_ray.cluster import connect, environment
 from graphrec_ray.fan_out import RETRIES, OverRay
@@ -78,7 +79,8 @@ def tune(
         raise GraphrecError("a search needs at least one trial, and some time")
     limit = trials or (None if minutes else DEFAULT_TRIALS)
     _check_folder(folder, resume)
-    log = with_features(log, base, items, users)
+    successor = Successor(folder)
+    log = successor.allowed(with_features(log, base, items, users))
     parts, first = split(log, base.split), options.config(options.defaults)
     parts.require_held_out(with_negatives=first.is_ranker)
 
@@ -97,7 +99,7 @@ def tune(
             key = settings.model_dump_json(exclude={"device", *FILE_GROUPS})
             is_tested = journal.tested.get("config") == key
             test, trained = finals(log, None if is_tested else parts, settings, OverRay(resources))
-            store.publish(folder, trained.write)
+            successor.save(trained)
             journal.tested = {"config": key, "metrics": test or journal.tested["metrics"]}
             journal.write()
             metric, shares = AUC if first.is_ranker else NDCG, report.importances(proposer.study)

@@ -1,5 +1,6 @@
 import gzip
 import json
+import os
 
 import numpy as np
 import pandas as pd
@@ -40,6 +41,9 @@ def saved(tmp_path):
         ("a.parquet", FRAME.to_parquet()),
         ("semicolons.csv", CSV.replace(",", ";")),
         ("windows.csv", "\ufeff" + CSV.replace("\n", "\r\n")),
+        ("appended.csv", CSV.replace("\n", "\r\n", 3)),
+        ("appended.csv.gz", gzip.compress(CSV.replace("5\n", "5\r\n").encode())),
+        ("spaces.csv", CSV.replace("\nbob", "\n  \nbob") + "\t\n"),
         ("titled.csv", "Clicks in March\n\n" + CSV),
         ("spreadsheet.csv", "Clicks in March,,\n,,\n" + CSV),
         ("blank_start.csv", "\n\n" + CSV),
@@ -136,6 +140,9 @@ def test_another_encoding_is_asked_for(saved, histories_of, encoding):
         ("2024-03-01T14:30:00+02:00", {}),
         ("1.3.2024 12:30", {}),
         ("20240301123000", {}),
+        ("45352.5208333333", {"time_format": "spreadsheet"}),
+        ('"45352,52083333"', {"time_format": "spreadsheet"}),
+        ("1709296200\nb,c,45352", {"time_format": "seconds"}),
         ("2024-03-01 14:30:00 +0200", {}),
         ("2024-03-01 12:30:00 PM", {}),
         ("01/03/2024 12:30", {"time_format": "%d/%m/%Y"}),
@@ -161,7 +168,8 @@ def test_ratings_follow_their_events(saved):
     [
         ("a.csv", "", "empty"),
         ("a.csv", "user,item\n", "no events"),
-        ("a.csv", "user,item\na,b\n  \nc,d\n", "line 3.* only spaces"),
+        ("a.csv", "user,item\r\na,b\n  \nc,d,e\n", "line 4"),
+        ("a.csv", "user,item,time\na,b,45352.5\n", "--time-format 'spreadsheet'"),
         ("a.csv", "user,thing\na,b\n", "no item column among 'user', 'thing'"),
         ("a.csv", "user,item\na,b\nc,d,e\nf,g\n", "line 3"),
         ("a.csv", "user,item,time\na,b,1\nc,d\nf,g,2\n", "line 3"),
@@ -171,7 +179,6 @@ def test_ratings_follow_their_events(saved):
         ("a.csv", "user,item,time\na,b,01/02/2024\n", "day first or the month"),
         ("a.csv", "user,item,time\na,b,13/02/2024\na,b,02/13/2024\n", "'02/13/2024' in column"),
         ("a.csv", "user,item,time\na,b,01/02/24\n", "--time-format"),
-        ("a.csv", "user,item\r\na,b\nc,d\r\n", "line ending"),
         ("a.csv", "user,item,rating\na,b,good\n", "'good' in column 'rating'"),
         ("a.csv.gz", gzip.compress((CSV * 999).encode())[:-30], ""),
         ("a.jsonl", json.dumps({"user": 1, "item": 2}) + "\n{oops\n", "JSON"),
@@ -226,6 +233,18 @@ def test_a_log_that_cannot_fit_is_refused(saved, monkeypatch):
     monkeypatch.setattr("graphrec.limits.memory", lambda: 50)
     with pytest.raises(GraphrecError, match="a log of 5 rows needs at least"):
         graphrec.read(saved(CSV))
+
+
+def test_a_text_past_the_limit_is_refused_unread(saved):
+    path = saved("user,item\n" + "a,b\n" * 3_000_000)
+    os.truncate(path, 10**11)  # sparse, and all zeros after those rows
+    with pytest.raises(GraphrecError, match="the limit is 2,000,000,000"):
+        graphrec.read(path)
+
+
+def test_a_key_may_first_come_late_in_json(saved):
+    path = saved('{"user": 1}\n' * 30_000 + '{"user": 1, "item": "007"}\n', "a.jsonl")
+    assert graphrec.read(path).items.ids.to_pylist() == ["007"]
 
 
 def test_one_days_file_settles_the_order_of_dates_for_the_others(saved, tmp_path):

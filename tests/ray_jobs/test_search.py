@@ -60,6 +60,24 @@ def test_a_search_from_the_defaults_to_a_saved_winner(log, tmp_path):
         tune(log, tmp_path, config={**config, "seed": 1}, resume=True)
 
 
+def test_a_winner_keeps_removed_ids_out(log, tmp_path):
+    graphrec.train(log, "popular", output=tmp_path)
+    removed = graphrec.update(tmp_path, remove_users=["u1"]).removed_events
+    tune(log, tmp_path, trials=1, config={"model": "graph"})
+    assert len(graphrec.load(tmp_path).log) == len(log) - removed < len(log)
+    assert graphrec.update(tmp_path, log).of_removed_ids == removed
+
+
+def test_a_study_on_ray_equals_one_here(log, quick):
+    settings = {**quick, "training.max_epochs": 0.5, "device": "cpu"}
+    here, there = (
+        graphrec.study(log, None, ["plain-l2"], seeds=1, config=settings, **how)
+        for how in ({}, {"spread": OverRay()})
+    )
+    curves = [[point.auc for point in each.sweeps.by_share["plain"]] for each in (here, there)]
+    assert len(curves[0]) == 5 and curves[1] == pytest.approx(curves[0], abs=2e-3)
+
+
 def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(log, tmp_path):
     fixed = {"model.retrievers": ["graph", "dssm"], "embedding": "plain", "device": "cpu"}
     fixed |= {"model.parts.dssm": {"temperature": 0.1, "dropout": 0}, "training.max_epochs": 2}
@@ -148,7 +166,7 @@ def test_compare_and_recommend_give_the_same_over_ray(log, monkeypatch):
     )
     np.testing.assert_equal([c.metrics for c in there.cells], [c.metrics for c in here.cells])
 
-    monkeypatch.setattr("graphrec.serving.recommender._ROWS_PER_TABLE", 16 * 20)
+    monkeypatch.setattr("graphrec.serving.everyone.ROWS_PER_TABLE", 16 * 20)
     model = graphrec.train(log, "graph")
     tables = list(model.recommend_all(3, block=["i1"], spread=spread))
     assert len(tables) > 10

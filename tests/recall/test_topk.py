@@ -17,3 +17,10 @@ def test_matches_a_stable_sort_of_each_row(rows, k):
         eligible = [place for place, score in enumerate(row) if score > -np.inf]
         expected = sorted(eligible, key=lambda place, row=row: -row[place])[:k]
         assert (found[number] - scores.offsets[number]).tolist() == expected
+
+
+def test_threads_share_out_the_rows(monkeypatch):
+    monkeypatch.setattr("graphrec.recall.topk.CORES", 3)
+    scores = np.random.default_rng(0).integers(1000, size=(7, 1 << 17)).astype(np.float32)
+    found = top_k(Ragged.from_matrix(scores), 200).values.reshape(7, -1) % (1 << 17)
+    np.testing.assert_array_equal(found, np.argsort(-scores, kind="stable")[:, :200])

@@ -116,7 +116,7 @@ def test_strangers_get_popular_items_marked_as_such(each_kind, log):
 
 
 def test_all_users_are_filtered_as_each_is_alone(each_kind, monkeypatch):
-    monkeypatch.setattr("graphrec.serving.recommender._ROWS_PER_TABLE", 16 * 100)
+    monkeypatch.setattr("graphrec.serving.everyone.ROWS_PER_TABLE", 16 * 100)
     filters = {"allow": [f"i{n}" for n in range(90)], "block": ["i1", "i2"], "include_seen": False}
     tables = list(each_kind.recommend_all(k=4, **filters))
     assert max(map(len, tables)) == 400

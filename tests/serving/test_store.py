@@ -3,9 +3,11 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+from safetensors.numpy import load_file
 
 import graphrec
 from graphrec import GraphrecError
+from graphrec.files import read_arrays, write_arrays
 from graphrec.serving import store
 
 
@@ -23,6 +25,24 @@ def test_a_model_comes_back_whole(model, folder):
     assert (loaded.graph.to_scipy() != model.graph.to_scipy()).nnz == 0
     np.testing.assert_equal(loaded.trained.arrays, model.trained.arrays)
     assert {path.suffix for path in folder.glob("*/*")} == {".json", ".parquet", ".safetensors"}
+
+
+@pytest.mark.parametrize("mapped", [False, True])
+def test_arrays_are_read_as_safetensors_reads_them(mapped, tmp_path):
+    rng, shapes = np.random.default_rng(0), [(), (0, 3), (7,), (3, 1 << 19)]
+    arrays = {f"{t}{s}": rng.integers(2, size=s).astype(t) for t in "?bBHiIlLefd" for s in shapes}
+    write_arrays({name: np.asarray(each) for name, each in arrays.items()}, path := tmp_path / "a")
+    found, expected = read_arrays(path, mapped), load_file(path)
+    assert found.keys() == expected.keys()
+    for name, each in expected.items():
+        np.testing.assert_array_equal(found[name], each, strict=True)
+
+
+def test_a_mapped_model_outlives_its_version(model, folder, monkeypatch):
+    monkeypatch.setattr("graphrec.files._LEAST_MAPPED_BYTES", 0)
+    mapped = graphrec.load(folder, mapped=True)
+    model.save(folder)
+    assert dict(mapped.recommend("u5")) == pytest.approx(dict(model.recommend("u5")))
 
 
 def test_a_tilde_is_the_home_folder(model, tmp_path, monkeypatch):

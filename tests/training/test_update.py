@@ -321,6 +321,33 @@ def test_a_quiet_hour_is_no_error(tmp_path):
         graphrec.update(folder, frame([("u", "b", 2)]))
 
 
+def test_a_damaged_model_keeps_its_removed_ids_or_says_that_they_are_lost(events, tmp_path):
+    graphrec.train(events, "graph", output=tmp_path)
+    graphrec.update(tmp_path, remove_users=["u1"])
+    next(tmp_path.glob("*/model.safetensors")).write_text("")
+    assert "u1" not in graphrec.train(events, "graph", output=tmp_path).users.ids.to_pylist()
+    next(tmp_path.glob("*/ledger.json")).write_text("{}")
+    with pytest.raises(GraphrecError, match="removed ids are lost"):
+        graphrec.train(events, "graph", output=tmp_path)
+
+
+def test_a_removal_during_training_holds(events, tmp_path, monkeypatch):
+    titles = pd.DataFrame({"item": ["i1", "i5"], "title": ["Kept", "Recalled"]})
+    graphrec.train(events, "graph", output=tmp_path)
+
+    def interrupted(*arguments):
+        graphrec.update(tmp_path, remove_users=["u1"], remove_items=["i5"])
+        return fitted(*arguments)
+
+    fitted = graphrec.training.train._fitted
+    monkeypatch.setattr("graphrec.training.train._fitted", interrupted)
+    graphrec.train(events, "pnn", items=titles, config=BRIEF, output=tmp_path)
+    model = graphrec.load(tmp_path)
+    assert len(model.log) == sum((events.user != "u1") & (events.item != "i5"))
+    assert model.trained.titled["title"].to_pylist() == ["Kept"]
+    assert graphrec.update(tmp_path, events).added_events == 0
+
+
 def test_training_anew_keeps_removed_ids_out(events, tmp_path):
     graphrec.train(events, "graph", output=tmp_path)
     graphrec.update(tmp_path, remove_users=["u1"])

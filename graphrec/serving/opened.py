@@ -1,0 +1,103 @@
+"""A trained model at work, which knows users and items by their indices."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from graphrec.data.examples import Histories
+from graphrec.data.interactions import is_common
+from graphrec.data.ragged import Ragged
+from graphrec.data.sessions import Sessions
+from graphrec.data.vocabulary import as_cells
+from graphrec.errors import GraphrecError, unknown
+from graphrec.models.popular import Popular
+from graphrec.recall.eligible import Eligible
+from graphrec.recall.scored import Scored
+from graphrec.serving.similarity import Similarity
+from graphrec.serving.trained import Trained
+
+if TYPE_CHECKING:
+    from graphrec.data.fields import Tokens
+
+Context = Mapping[str, Any] | None
+
+
+class Opened:
+    def __init__(self, trained: Trained, device: str = "auto") -> None:
+        self.trained, self.device = trained, device
+        self.config, self.summary, self.graph = trained.config, trained.summary, trained.graph
+        self.users, self.items = trained.log.users, trained.log.items
+        self.users = Sessions(self.users.ids) if self.config.read.session_gap else self.users
+        self.log, self.profiles = replace(trained.log, users=self.users), trained.log.profiles
+        self.retriever = self.config.model_recipe().open(trained.arrays, device)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.trained, self.device)
+
+    @property
+    def recommends_seen(self) -> bool:
+        """Whether results include a user's own items by default, as they do if users repeat."""
+        return is_common(self.summary.repeat_rate)
+
+    @property
+    def context_columns(self) -> list[str]:
+        """The features that `context` may give."""
+        return [each.name for each in self.profiles.fields.each] if self.profiles else []
+
+    @cached_property
+    def edges(self) -> Scored:
+        return self.retriever.edges or Scored(self.graph.neighbours, self.graph.weights)
+
+    @cached_property
+    def similarity(self) -> Similarity:
+        return Similarity(self.retriever, self.edges, self.config.index)
+
+    def histories_of(self, users: np.ndarray) -> Histories:
+        lists = self.log.sequences.rows(users)
+        return Histories(lists.values, lists.offsets, self.tokens(self.users.decode(users), None))
+
+    def tokens(self, users: pa.Array, given: Context) -> "Tokens | None":
+        """The features of users by their ids, where the `given` ones replace their latest."""
+        known, columns = self.context_columns, {}
+        for name, values in () if given is None else given.items():
+            name = f"users.{name}" if f"users.{name}" in known else name
+            if name not in known:
+                raise unknown("feature", name, known or ["none: the model has no context"])
+            columns[name] = cells = as_cells(values, len(users))
+            if len(cells) != len(users):
+                raise GraphrecError(f"got {len(cells)} values of {name!r} for {len(users)} rows")
+        rows = np.arange(len(users))
+        return self.profiles and self.profiles.encode(users, rows, pa.table(columns))
+
+    def best(
+        self,
+        histories: Ragged,
+        k: int,
+        include_seen: bool | None,
+        allowed: np.ndarray | None,
+        blocked: Ragged | None = None,
+    ) -> Scored:
+        seen_too = self.recommends_seen if include_seen is None else include_seen
+        eligible, k = Eligible.after(histories, seen_too, allowed), min(k, len(self.items))
+        if blocked is not None and len(blocked.values):
+            eligible = Eligible(Ragged.joined(eligible.seen, blocked).as_sets(), allowed)
+        if histories.lengths.all():  # which spares counting the whole log
+            return self.retriever.scores(histories).best(k, eligible)
+        return self._popular.standing_in(self.retriever, histories, k, eligible)
+
+    def shown(self, scores: np.ndarray) -> np.ndarray:
+        """In double precision, so that confident scores stay distinct."""
+        scores = scores.astype(np.float64)
+        return np.exp(-np.logaddexp(0, -scores)) if self.retriever.gives_logits else scores
+
+    def titles(self, items: np.ndarray) -> list[str | None]:
+        titles = self.trained.titles
+        return [None] * len(items) if titles is None else titles.take(items).to_pylist()
+
+    @cached_property
+    def _popular(self) -> Popular:
+        return Popular(self.log.item_counts)

@@ -1,5 +1,8 @@
+import logging
 import os
 import signal
+import sys
+from typing import NamedTuple
 
 import pandas as pd
 import pytest
@@ -7,6 +10,7 @@ import torch
 from hypothesis import settings
 
 import graphrec
+from graphrec.cli.app import main
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or onnxruntime reports its use to Microsoft
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=40, database=None)
@@ -24,6 +28,27 @@ def pytest_runtest_setup(item):
 def _seeded_and_contained(monkeypatch, tmp_path):
     torch.manual_seed(0)
     monkeypatch.setenv("GRAPHREC_CACHE", str(tmp_path / "cache"))
+
+
+class Result(NamedTuple):
+    status: object
+    out: str
+    err: str
+
+
+@pytest.fixture
+def cli(monkeypatch, capfd, tmp_path):
+    """Runs the command in this process, inside a temporary folder."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(logging.getLogger("graphrec"), "handlers", [])
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["graphrec", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        return Result(ended.value.code, *capfd.readouterr())
+
+    return run
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

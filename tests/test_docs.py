@@ -3,6 +3,7 @@ import runpy
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import typer
 import yaml
@@ -88,11 +89,42 @@ def test_links_lead_somewhere_and_commands_parse(page):
         assert anchor in (re.sub(r"[^\w -]", "", t).lower().replace(" ", "-") for t in titles), (
             anchor
         )
-    for line in re.findall(
-        r"^(?:\w+=\S+ \S+ )?graphrec (\w.*)",
-        "".join(re.findall(r"```sh\n(.*?)```", text.replace("\\\n", ""), re.S)),
-        re.M,
-    ):
-        name, *arguments = shlex.split(line, comments=True)
+    for name, *arguments in commands_in(page):
         flags = typer.main.get_command(app).commands[name].make_context(name, arguments).params
         options.config_from(flags | {"config": None})
+
+
+def commands_in(page):
+    shell = "".join(re.findall(r"```sh\n(.*?)```", page.read_text().replace("\\\n", ""), re.S))
+    lines = re.findall(r"^(?:\w+=\S+ \S+ )?graphrec (\w.*)", shell, re.M)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def test_the_commands_run(cli):
+    """But for those that need a server, a cluster or a plugin, and the long `study`."""
+    events = graphrec.Simulator(events=700, items=40, domains=4).tables()
+    events = next(events).to_pandas().replace({"u1": "ann", "i1": "B00A", "i2": "B00B"})
+    files = {
+        "events.csv": events[:600],
+        "today.csv": events[600:],
+        "ads.csv": events.assign(click=events.index % 2, slot=events.index % 3, device="phone"),
+        "ads_info.csv": events[["item"]].drop_duplicates().assign(brand="x"),
+        "new_products.csv": pd.DataFrame({"item": ["new"], "title": ["New"]}),
+        "edges.tsv": events[["user", "item"]].set_axis(["source", "target"], axis=1),
+    }
+    for name, table in files.items():
+        table.to_csv(name, index=False, sep="\t" if name.endswith("tsv") else ",")
+    Path("forget.txt").write_text("u2\n")
+    ran, elsewhere = set(), r"^(serve|tune|study)|--address|redis:|svd"
+    for command in (each for page in PAGES for each in commands_in(page)):
+        if (line := " ".join(command)) not in ran and not re.search(elsewhere, line):
+            briefly = {
+                "train": ["--set=training.epochs=1"],
+                "compare": ["--seeds=1", "--set=training.max_epochs=1"],
+            }
+            assert not (done := cli(*command, *briefly.get(command[0], []))).status, (
+                line,
+                done.err,
+            )
+            ran.add(line)
+    assert len(ran) > 15

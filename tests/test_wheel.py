@@ -2,11 +2,13 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 import sysconfig
 import venv
 import zipfile
+from importlib.metadata import packages_distributions
 from pathlib import Path
 
 import pytest
@@ -32,6 +34,22 @@ def test_it_holds_the_three_packages_and_nothing_else(wheel):
     }
     with zipfile.ZipFile(wheel) as archive:
         assert {name for name in archive.namelist() if ".dist-info/" not in name} == expected
+
+
+def test_it_declares_every_package_that_it_imports(wheel):
+    with zipfile.ZipFile(wheel) as archive:
+        about = archive.read(next(n for n in archive.namelist() if n.endswith("METADATA"))).decode()
+        sources = [n for n in archive.namelist() if n.endswith(".py") and "/hosts/" not in n]
+        code = "\n".join(archive.read(name).decode() for name in sources)
+    pairs = re.findall(r"^Requires-Dist: ([\w-]+)(.*)", about, re.M)
+    declared = {name for name, rest in pairs if not re.search("'(dev|hosts|bench)'", rest)}
+    declared |= {"llvmlite", "pydantic-core", "starlette"}  # parts of declared ones
+    imported = {*re.findall(r"^ *(?:from|import) (\w+)[\w.]*(?: import| as |$|  #)", code, re.M)}
+    makers = packages_distributions()
+    for module in (
+        imported - sys.stdlib_module_names - {"graphrec", "graphrec_plugins", "graphrec_ray"}
+    ):
+        assert {name.lower().replace("_", "-") for name in makers[module]} & declared, module
 
 
 def test_it_runs_installed_and_compiles_only_once(wheel, simulator, tmp_path):

@@ -58,7 +58,9 @@ Format = Annotated[
         "amazon, amazon-2018, taobao, book-crossing or mind."
     ),
 ]
-TimeFormat = Annotated[str | None, Option(help="For dates that are not ISO, as in %d/%m/%Y.")]
+TimeFormat = Annotated[
+    str | None, Option(help="For dates that are not ISO: as in %d/%m/%Y, spreadsheet or seconds.")
+]
 RatingAbove = Annotated[
     float | None, Option(help="Higher ratings are positives, and the others negatives.")
 ]

@@ -1,31 +1,4 @@
-import logging
-import sys
-from typing import NamedTuple
-
 import pytest
-
-from graphrec.cli.app import main
-
-
-class Result(NamedTuple):
-    status: object
-    out: str
-    err: str
-
-
-@pytest.fixture
-def cli(monkeypatch, capfd, tmp_path):
-    """Runs the command in this process, inside a temporary folder."""
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(logging.getLogger("graphrec"), "handlers", [])
-
-    def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["graphrec", *map(str, arguments)])
-        with pytest.raises(SystemExit) as ended:
-            main()
-        return Result(ended.value.code, *capfd.readouterr())
-
-    return run
 
 
 @pytest.fixture

@@ -81,12 +81,24 @@ def test_mistakes(cli, films, flags, message):
     assert message in cli("recommend", films, *flags.split()).status
 
 
-def test_a_graph_model_answers_without_torch(films):
-    command = [sys.executable, "-X", "importtime", "-m", "graphrec", "recommend", films, "--user=v"]
-    done = subprocess.run(command, capture_output=True, text=True, check=True)
-    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+def test_a_graph_model_answers_without_the_slow_imports(films):
+    program = (
+        "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import graphrec.__main__"
+    )
+    command = [sys.executable, "-c", program, "recommend", films, "--user=v"]
+    loaded = {*subprocess.check_output(command, text=True).split()}
     assert "numba" in loaded
-    assert not loaded & {"torch", "faiss"}
+    assert not loaded & {"torch", "faiss", "duckdb", "pandas", "scipy.linalg"}
+
+
+def test_what_was_hidden_at_the_start_still_works():
+    program = """
+from graphrec.cli.starting import skip_probes
+skip_probes()
+import numba, numpy, pyarrow
+print(numba.njit(lambda x: x @ x)(numpy.ones(3)), pyarrow.table({"a": [1, 2]}).to_pandas().a.sum())
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "3.0 3\n"
 
 
 def test_compare_prints_whole_catalogue_figures(cli, events):

@@ -20,8 +20,10 @@ import implicit
 import networkx
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 import scipy.sparse
 from harness import command_seconds, describe_machine, report, seconds, serving
+from pyarrow import parquet
 
 import graphrec
 
@@ -45,16 +47,29 @@ def cli(feature: str, *arguments: object) -> None:
     show(feature, "CLI", command_seconds(*arguments))
 
 
-def with_pandas(path: Path) -> tuple[np.ndarray, np.ndarray]:
-    events = pd.read_csv(path, dtype={"user": str, "item": str})
+def with_pandas(read, path: Path) -> tuple[np.ndarray, np.ndarray]:
+    events = read(path)
     users, items = (pd.factorize(events[name], sort=True)[0] for name in ("user", "item"))
     order = np.lexsort((events["time"], users))
     return users[order], items[order]
 
 
-def fitting(path: Path, later: Path, folder: Path) -> None:
-    python("read", lambda: graphrec.read(path), "pandas", lambda: with_pandas(path))
+def reading(path: Path) -> None:
+    table, ids = pd.read_csv(path), {"user": str, "item": str}
+    table.to_json(path.with_suffix(".jsonl"), orient="records", lines=True)
+    table.to_parquet(path.with_suffix(".parquet"))
+    for suffix, read in {
+        ".csv": partial(pd.read_csv, dtype=ids),
+        ".jsonl": partial(pd.read_json, lines=True, dtype=ids),
+        ".parquet": pd.read_parquet,
+    }.items():
+        file = path.with_suffix(suffix)
+        theirs = partial(with_pandas, read, file)
+        python(f"read {suffix}", partial(graphrec.read, file), "pandas", theirs, repeats=3)
     cli("inspect", "inspect", path)
+
+
+def fitting(path: Path, later: Path, folder: Path) -> None:
     log = graphrec.read(path)
     knn, matrix = implicit.nearest_neighbours.CosineRecommender(100), as_matrix(log)
     fit = partial(knn.fit, matrix, show_progress=False)
@@ -140,6 +155,16 @@ def answering(folder: Path, pairs: Path) -> None:
             )
 
 
+def with_faiss(ids: pa.Array, vectors: np.ndarray, path: Path) -> None:
+    """The same table. An item is taken to be its own nearest."""
+    scores, found = (
+        each[:, 1:] for each in faiss.knn(vectors, vectors, 51, faiss.METRIC_INNER_PRODUCT)
+    )
+    items, ranks = np.indices(found.shape).reshape(2, -1)
+    columns = [ids.take(items), ids.take(found.ravel()), ranks + 1, scores.ravel()]
+    parquet.write_table(pa.table(columns, ["item", "neighbour", "rank", "score"]), path)
+
+
 def exporting(folder: Path, out: Path) -> None:
     model = graphrec.load(folder)
     export, vectors = partial(graphrec.export, model), model.retriever.vectors
@@ -156,7 +181,7 @@ def exporting(folder: Path, out: Path) -> None:
         "neighbours",
         lambda: export("neighbours", out / "a.parquet"),
         "faiss, exact",
-        lambda: faiss.knn(vectors, vectors, 51, faiss.METRIC_INNER_PRODUCT),
+        lambda: with_faiss(model.items.ids, vectors, out / "b.parquet"),
     )
     python(
         "GraphML",
@@ -187,6 +212,7 @@ def main() -> None:
             table[:cut].to_csv(folder / "old.csv", index=False)
             table[cut:].to_csv(folder / "new.csv", index=False)
             print(f"\n{size}: {events:,} events, {items:,} items")
+            reading(folder / "old.csv")
             fitting(folder / "old.csv", folder / "new.csv", folder)
             for model in ("din", "pipeline"):
                 print(f"\n{size}, {model}")

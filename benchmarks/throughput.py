@@ -24,8 +24,8 @@ PEERS = {
 }
 
 
-def warm_trainer(task: peers.Task, model: str) -> RankerTrainer:
-    config = configure(model=model, embedding="res-attention", device="cpu")
+def warm_trainer(task: peers.Task, model: str, embedding: str = "res-attention") -> RankerTrainer:
+    config = configure(model=model, embedding=embedding, device="cpu")
     trainer = fitter_for(TrainingData(task.parts.train, config))
     step_seconds(trainer, WARM_UP_STEPS)
     return trainer
@@ -46,7 +46,9 @@ def peer_step_seconds(kind: type, task: peers.Task, steps: int) -> float:
 def race(name: str, task: peers.Task, model: str, peer_steps: int, target: float) -> None:
     ours = step_seconds(warm_trainer(task, model), 500)
     theirs = {kind.__name__: peer_step_seconds(kind, task, peer_steps) for kind in PEERS[model]}
-    speeds = {"graphrec": ours, **theirs}
+    others = ("res", "plain") if name == "beauty" else ()
+    speeds = {"res-attention": ours, **theirs}
+    speeds |= {each: step_seconds(warm_trainer(task, model, each), 200) for each in others}
     detail = ", ".join(f"{who} {peers.BATCH / step:,.0f} rows/s" for who, step in speeds.items())
     report(
         f"{model} on {name}, times the faster peer",

@@ -11,7 +11,7 @@ import numpy as np
 
 import graphrec
 from graphrec.config import configure
-from graphrec.data.ragged import Ragged, interleaving
+from graphrec.data.ragged import Ragged
 from graphrec.errors import GraphrecError
 from graphrec.nn.attached import attached_in
 from graphrec_plugins.hosts import require
@@ -86,10 +86,8 @@ def training_sequences(config: Any, dataset: Any) -> Ragged:
     targets = Ragged.from_lengths(items[order], counts)
     if dataset.label_field in rows:
         targets = targets.where(rows[dataset.label_field].numpy()[order] > 0)
-    parts = [Ragged.from_matrix(histories), targets]
-    places = interleaving(parts)
-    values = np.concatenate([part.values for part in parts])[places.values]
-    return Ragged(values, places.offsets).where(values != 0)
+    sequences = Ragged.joined(Ragged.from_matrix(histories), targets)
+    return sequences.where(sequences.values != 0)
 
 
 class _WithGraph(SequentialRecommender):

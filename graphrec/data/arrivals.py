@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from graphrec.config import Config
+from graphrec.data.dates import LEAST_UNIX_TIME
 from graphrec.data.interactions import Interactions
 from graphrec.data.ledger import Ledger
 from graphrec.data.merging import ENOUGH_TO_TELL, merged
@@ -90,6 +91,12 @@ def _require_alike(held: Interactions, later: Interactions) -> None:
             )
     if "label" in later.fields and "label" not in held.fields:
         raise GraphrecError("the new rows have negatives, and the model's have none; train anew")
+    if "time" in held.fields:
+        early, late = sorted(each.fields["time"].max() for each in (held, later))
+        if early < LEAST_UNIX_TIME and late > 3 * LEAST_UNIX_TIME:
+            raise GraphrecError(
+                "the new times are on another clock than the model's; see --time-format"
+            )
     for name, weight in later.origin.type_weights.items():
         if held.origin.type_weights.get(name, weight) != weight:
             raise GraphrecError(f"an update cannot change the weight of {name!r}; train anew")

@@ -6,11 +6,12 @@ import duckdb
 
 from graphrec.config import Role
 from graphrec.data.columns import Schema, plain
-from graphrec.data.dates import SECONDS, SPREADSHEET, parsed
+from graphrec.data.dates import SECONDS, SPREADSHEET, SPREADSHEET_DAYS, parsed
 from graphrec.data.joined import LISTED
 from graphrec.data.sources import Source
 from graphrec.data.sql import identifier, literal, sql_list
 from graphrec.data.vocabulary import MISSING
+from graphrec.errors import GraphrecError
 from graphrec.limits import MAX_ID_BYTES
 
 FEATURE = "feature "  # before a feature's name, which could be that of a role
@@ -27,10 +28,9 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
     ids = {role: identifier(f"graphrec {role}") for role in schema.ids}
     shared = [f"{_id(source, role, schema)} AS {name}" for role, name in ids.items()]
     if time := source.columns.get("time"):
-        is_direct = re.search("INT|DOUBLE|VARCHAR", source.types[time])  # a cast skips spaces
-        shared.append(
-            f"try_cast({identifier(time) if is_direct else text['time']} AS DOUBLE) AS {_NUMBER}"
-        )
+        is_direct = re.search("INT|DOUBLE|VARCHAR", source.types[time]) and not _day(source)
+        cell = identifier(time) if is_direct else time_text(source)  # a cast skips spaces
+        shared.append(f"try_cast({cell} AS DOUBLE) AS {_NUMBER}")
     rows = source.rows.project(", ".join(["*", *shared]))
     if source.is_text and not schema.verbatim:
         # Files joined end to end repeat their header.
@@ -70,14 +70,18 @@ def _id(source: Source, role: Role, schema: Schema) -> str:
     first = source.first_rows.aggregate(are_floats)
     if not schema.verbatim and first.fetchall() == [(True,)]:  # as pandas saves a column with gaps
         text = rf"regexp_replace({text}, '^(-?\d+)\.0$', '\1')"
-    column = identifier(source.columns[role])
-    complaint = literal(
-        f"an id in column {source.columns[role]!r} is over {MAX_ID_BYTES:,} bytes: "
-    )
-    if source.types[source.columns[role]] not in ("VARCHAR", "JSON"):
+    name = source.columns[role]
+    column, type = identifier(name), source.types[name]
+    nested = f"column {name!r} holds lists or objects; give each event a row, or a JSON record"
+    if type.endswith("]") or type.startswith(("STRUCT", "MAP")):
+        raise GraphrecError(nested)
+    if type not in ("VARCHAR", "JSON"):
         return f"nullif({text}, '')"
-    too_long = f"error({complaint} || left({column}, 40))"
-    return f"if(strlen({column}) > {MAX_ID_BYTES}, {too_long}, nullif({text}, ''))"
+    complaint = literal(f"an id in column {name!r} is over {MAX_ID_BYTES:,} bytes: ")
+    is_nested = f"prefix({column}, '[') OR prefix({column}, '{{')" if type == "JSON" else "false"
+    return f"""CASE WHEN {is_nested} THEN error({literal(nested)})
+        WHEN strlen({column}) > {MAX_ID_BYTES} THEN error({complaint} || left({column}, 40))
+        ELSE nullif({text}, '') END"""
 
 
 def _feature(source: Source, name: str) -> str:
@@ -99,10 +103,18 @@ def _text(source: Source, name: str) -> str:
 def time_text(source: Source) -> str:
     """SQL for the time's cell. A time of day is joined to a column of dates."""
     text = _text(source, source.columns["time"])
-    if day := next((each for each in source.types if plain(each) == "date"), None):
-        is_time_of_day = rf"regexp_matches({text}, '^\d\d?:\d\d')"
-        text = f"if({is_time_of_day}, {_text(source, day)} || ' ' || {text}, {text})"
-    return text
+    if not (day := _day(source)):
+        return text
+    date = _text(source, day)
+    return rf"""CASE WHEN regexp_matches({text}, '^\d\d?:\d\d') THEN {date} || ' ' || {text}
+        WHEN {date} SIMILAR TO '\d{{5}}' AND {text} SIMILAR TO '0([.,]\d+)?'
+        THEN {date} || {text}[2:]
+        ELSE {text} END"""
+
+
+def _day(source: Source) -> str | None:
+    others = (name for name in source.types if name != source.columns["time"])
+    return next((name for name in others if plain(name) == "date"), None)
 
 
 def _time(source: Source, time_format: str | None) -> Parsed:
@@ -127,9 +139,12 @@ def _time(source: Source, time_format: str | None) -> Parsed:
     if time_format == SPREADSHEET:
         days = f"try_cast(replace({text}, ',', '.') AS DOUBLE)"
         value = f"if({days} < 1e6, round(({days} - {_DAYS_TO_1970}) * 86400), {value})"
+    elif time_format is None:  # among real times, a stray day would land in 1970
+        low, high = SPREADSHEET_DAYS
+        value = f"if({number} BETWEEN {low} AND {high}, NULL, {value})"
     return (
         value,
-        "a Unix time or an ISO date; give its layout, as in --time-format '%d/%m/%Y %H:%M'",
+        "a Unix time or an ISO date; see --time-format, such as '%d/%m/%Y' or spreadsheet",
     )
 
 

@@ -36,7 +36,9 @@ def blaming(name: str) -> Iterator[None]:
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
     except duckdb.Error as error:
-        is_untidy = re.search(r"state machine|when sniffing|Original Line: [ \t]+\r?\n", str(error))
+        is_untidy = re.search(
+            r"state machine|when sniffing|Original Line: \s*[ \t]\s*\n", str(error)
+        )
         raise (Untidy if is_untidy else GraphrecError)(f"{name}: {_cause(str(error))}") from None
 
 

@@ -15,7 +15,8 @@ _COMPACT = {8: "%Y%m%d", 12: "%Y%m%d%H%M", 14: "%Y%m%d%H%M%S"}
 _CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p", "%H:%M:%S %z")
 
 SPREADSHEET, SECONDS = "spreadsheet", "seconds"
-_SPREADSHEET_DAYS = 32_874, 54_789  # 1990 to 2050, counted from the end of 1899
+SPREADSHEET_DAYS = 32_874, 54_789  # 1990 to 2050, counted from the end of 1899
+LEAST_UNIX_TIME = 1e8  # in 1973; a smaller number is on some clock of its own
 
 
 def parsed(text: str, date: str) -> str:
@@ -38,14 +39,19 @@ def possible_dates(source: Source, text: str) -> list[str]:
 
     if not (first := [cell for (cell,) in filled(source.first_rows).fetchall()]):
         return []
-    if re.fullmatch(r"\d+([.,]\d+)?", cell := first[0], re.ASCII):
-        low, high = _SPREADSHEET_DAYS
-        if all(re.fullmatch(r"\d{5}([.,]\d+)?", c) and low <= int(c[:5]) < high for c in first):
-            return [SPREADSHEET, SECONDS]
-        if not (cell.startswith(("19", "20")) and (date := _COMPACT.get(len(cell)))):
-            return []
+    numbers = [float(c.replace(",", ".")) for c in first if re.fullmatch(r"-?\d+([.,]\d+)?", c)]
+    if first[0].isdecimal() and first[0].startswith(("19", "20")) and len(first[0]) in _COMPACT:
+        date = _COMPACT[len(first[0])]
         every = filled(source.first_rows).aggregate(f"count({parsed('cell', date)}) = count(*)")
-        return [date] * every.fetchall()[0][0]
+        if every.fetchall()[0][0]:
+            return [date]
+    if numbers:
+        low, high = SPREADSHEET_DAYS
+        days, small = (
+            sum(low <= n <= high for n in numbers),
+            sum(n < LEAST_UNIX_TIME for n in numbers),
+        )
+        return [SPREADSHEET, SECONDS] if days > small / 2 else [SECONDS] * bool(small)
 
     def time(date: str) -> str:  # %Y would take 24 for the year 24
         return f"if(year({parsed('cell', date)}) >= 1000, {parsed('cell', date)}, NULL)"

@@ -88,7 +88,7 @@ SEQUENCES = r"""
     FROM (
         SELECT regexp_extract_all(line, '[^\s,;]+') AS ids
         FROM read_csv({file}, auto_detect = false, sep = e'\x1f', quote = '', header = false,
-            encoding = {encoding}, columns = {{line: 'TEXT'}}, strict_mode = false,
+            encoding = {encoding}, columns = {{line: 'TEXT'}},
             max_line_size = 100000000, buffer_size = 100000000)
     )
     WHERE len(ids) > 0 AND NOT regexp_matches(ids[1] || ' ' || coalesce(ids[2], ''),

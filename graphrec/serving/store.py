@@ -127,6 +127,8 @@ def _checksums(version: Path, names: list[str]) -> list[str]:
 def _read_pointer(folder: Path) -> dict[str, Any]:
     if not (folder / POINTER).is_file():
         cause = f"it has no {POINTER}" if folder.exists() else "no such folder"
+        if (folder / TRAINING).exists() or (folder / SEARCH).exists():
+            cause = "its training has not finished; if that was interrupted, --resume goes on"
         raise GraphrecError(f"{folder} is not a graphrec model: {cause}")
     try:
         pointer = json.loads((folder / POINTER).read_bytes())

@@ -101,6 +101,31 @@ def test_a_time_of_day_is_joined_to_its_date(saved, histories_of):
     assert histories_of(graphrec.read(path)) == {"a": ["x", "y"]}
 
 
+def test_a_spreadsheets_share_of_a_day_is_joined_to_its_day(saved):
+    path = saved("user,item,date,time\na,x,45352,0.25\na,y,45351,0.75\n")
+    times = graphrec.read(path, time_format="spreadsheet").fields["time"]
+    assert pd.to_datetime(times, unit="s").strftime("%F %H").tolist() == [
+        "2024-02-29 18",
+        "2024-03-01 06",
+    ]
+
+
+def test_a_counter_may_pass_through_a_spreadsheets_days(saved):
+    days = [saved(f"user,item,time\na,x,{time}\n", f"{time}.csv") for time in (7, 45352)]
+    assert graphrec.read(days).fields["time"].tolist() == [7, 45352]
+
+
+@pytest.mark.parametrize(("format", "sep"), [("csv", ","), ("tsv", "\t"), ("sequences", " ")])
+def test_no_mix_of_line_endings_and_blank_lines_changes_a_row(saved, histories_of, format, sep):
+    rng, rows = np.random.default_rng(0), [f"user{sep}item", *(f"u{n}{sep}i{n}" for n in range(6))]
+    for trial in range(25):
+        ends = rng.choice(["\n", "\r\n", "\r"], 1 + trial % 3, replace=False)
+        lines = [line for row in rows for line in [row, " "][: 1 + (rng.random() < 0.1)]]
+        text = "".join(line + rng.choice(ends) for line in lines)
+        found = histories_of(graphrec.read(saved(text), format=format))
+        assert found == {f"u{n}": [f"i{n}"] for n in range(6)}, text
+
+
 def test_a_glob_is_read_in_natural_order(saved, tmp_path, histories_of):
     saved("user,item\nann,late\n", "day10.csv")
     saved("item,user\nearly,ann\n", "day2.csv")
@@ -179,6 +204,11 @@ def test_ratings_follow_their_events(saved):
         ("a.csv", "user,item,time\na,b,01/02/2024\n", "day first or the month"),
         ("a.csv", "user,item,time\na,b,13/02/2024\na,b,02/13/2024\n", "'02/13/2024' in column"),
         ("a.csv", "user,item,time\na,b,01/02/24\n", "--time-format"),
+        ("a.csv", "user,item,time\na,x,2024-03-20\na,y,45371\n", "spreadsheet"),
+        ("a.csv", "user,item,time\n" + "a,x,2024-03-20\n" * 2000 + "a,y,45371\n", "'45371'"),
+        ("a.json", FRAME.to_json(), "lists or objects"),
+        ("a.jsonl", '{"user": "a", "item": ["x", "y"]}', "lists or objects"),
+        ("a.parquet", pd.DataFrame({"user": [1], "item": [[2]]}).to_parquet(), "lists or objects"),
         ("a.csv", "user,item,rating\na,b,good\n", "'good' in column 'rating'"),
         ("a.csv.gz", gzip.compress((CSV * 999).encode())[:-30], ""),
         ("a.jsonl", json.dumps({"user": 1, "item": 2}) + "\n{oops\n", "JSON"),

@@ -190,7 +190,7 @@ def test_fine_tuning_learns_what_only_the_new_events_show(name, events, tmp_path
     pairs = [(f"i{n}", f"i{n + 100}") for n in range(20)]
     new = frame(
         [
-            (f"n{n}-{a}", item, t)
+            (f"n{n}-{a}", item, 1_800_000_000 + t)
             for n in range(60)
             for a, b in pairs
             for t, item in enumerate((a, b))
@@ -295,10 +295,11 @@ def test_the_index_holds_new_items_and_the_vector_file_is_not_needed(parts, tmp_
         ({"config": {"graph.k": 3}}, "cannot change graph.k"),
         ({"config": {"read.rating_above": 3}}, "cannot change read.rating_above"),
         ({"log": frame([("u", "a", 4e9)]), "config": {"graph.half_life": 9}}, "in the future"),
+        ({"log": frame([("u", "a", 5)])}, "another clock"),
     ],
 )
 def test_a_refused_update_changes_nothing(arguments, message, tmp_path):
-    graphrec.train(frame([("u", "a", 1), ("u", "b", 2)]), "graph", output=tmp_path)
+    graphrec.train(frame([("u", "a", 1e9), ("u", "b", 1e9 + 1)]), "graph", output=tmp_path)
     pointer = (tmp_path / "graphrec.json").read_text()
     with pytest.raises(GraphrecError, match=message):
         graphrec.update(tmp_path, **arguments)

@@ -1,5 +1,7 @@
 """Whole-catalogue accuracy of the default model and of every retriever, with default settings."""
 
+from math import nan
+
 from harness import compared, data_folder, describe_machine, events_of, report
 
 import graphrec
@@ -30,7 +32,13 @@ def main() -> None:
         log, seeds = graphrec.read(events_of(data, name)), 1 if name == "ml-1m" else 3
         cell = compared(log, "pipeline", EMBEDDING, {}, seeds)
         for metric, target in targets.items():
-            report(f"{name}, {metric}", cell.metrics[metric], "≥", target, f"sd {cell.spread:.4f}")
+            report(
+                f"{name}, {metric}",
+                cell.metrics[metric],
+                "≥",
+                target,
+                f"sd {cell.spread or nan:.4f}",
+            )
         report(f"{name}, minutes", cell.seconds / 60, "≤", TRAINING_MINUTES[name])
 
     print("beauty, one seed")

@@ -25,6 +25,8 @@ if TYPE_CHECKING:
 
 Context = Mapping[str, Any] | None
 
+_REUSED_BYTES = 30 << 20
+
 
 class Opened:
     def __init__(self, trained: Trained, device: str = "auto") -> None:
@@ -34,6 +36,9 @@ class Opened:
         self.users = Sessions(self.users.ids) if self.config.read.session_gap else self.users
         self.log, self.profiles = replace(trained.log, users=self.users), trained.log.profiles
         self.retriever = self.config.model_recipe().open(trained.arrays, device)
+        # glibc hands every block back to the system that is larger than any freed so far. A batch's
+        # tensors would then be paged in anew for each request, which takes longer than their use.
+        np.empty(_REUSED_BYTES, np.uint8)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.trained, self.device)

@@ -272,6 +272,15 @@ def test_a_text_past_the_limit_is_refused_unread(saved):
         graphrec.read(path)
 
 
+@pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
+def test_a_texts_length_is_estimated_low(tmp_path, monkeypatch, name):
+    graphrec.Simulator(events=600_000).write(tmp_path / name)
+    monkeypatch.setattr("graphrec.data.loading._LONG_FILE_BYTES", 0)
+    monkeypatch.setattr("graphrec.data.loading.MAX_EVENTS", 1)
+    with pytest.raises(GraphrecError, match=r"at least [23]\d\d,\d{3} rows"):
+        graphrec.read(tmp_path / name)
+
+
 def test_a_key_may_first_come_late_in_json(saved):
     path = saved('{"user": 1}\n' * 30_000 + '{"user": 1, "item": "007"}\n', "a.jsonl")
     assert graphrec.read(path).items.ids.to_pylist() == ["007"]

@@ -24,6 +24,7 @@ _USUAL_TYPES: dict[float | None, str] = {
 }
 _NO, _YES = {"0", "-1", "false", "f", "no", "n"}, {"1", "true", "t", "yes", "y"}
 _MAX_TYPES = 50
+_SAMPLED_ROWS = 10_000  # more than `first_rows`, since a click column may be mostly empty
 
 
 def label_events(
@@ -83,7 +84,7 @@ def check_for_twins_of_the_label(
 
 
 def _some_values(source: Source, name: str) -> set[str]:
-    cells = source.first_rows.project(f"lower(trim({identifier(name)}::VARCHAR))")
+    cells = source.rows.limit(_SAMPLED_ROWS).project(f"lower(trim({identifier(name)}::VARCHAR))")
     values = {re.sub(r"\.0+$", "", cell) for (cell,) in cells.distinct().fetchall() if cell}
     return values - {"nan"}
 

@@ -45,7 +45,10 @@ def _fill(
     tidy: bool,
 ) -> list[Source]:
     sources = list(open_sources(connection, source, settings, schema, tidy))
-    _require_within_limits(sum(map(_least_rows, sources)), sources[0])
+    expected = 0
+    for each in sources:
+        with blaming(each.name):
+            _require_within_limits(expected := expected + _least_rows(each))
     if not settings.time_format:
         sources = _with_date_formats(sources)
     first = sources[0]
@@ -58,8 +61,8 @@ def _fill(
                 rows.insert_into("events")
             else:
                 raise GraphrecError(f"has {found}, but {first.name} has {_contents(first)}")
+            _require_within_limits(connection.table("events").count("*").fetchall()[0][0])
             _require_whole_last_row(each)
-    _require_within_limits(connection.table("events").count("*").fetchall()[0][0], first)
     return sources
 
 
@@ -82,11 +85,10 @@ def _least_rows(source: Source) -> int:
             return text.read(_SAMPLED_BYTES).count(b"\n") * size // file.tell() // 2
 
 
-def _require_within_limits(rows: int, first: Source) -> None:
-    with blaming(first.name):
-        if rows > MAX_EVENTS:
-            raise GraphrecError(f"at least {rows:,} rows, and the limit is {MAX_EVENTS:,}")
-        require_memory(rows * _BYTES_PER_ROW, f"a log of {rows:,} rows", "read fewer users or days")
+def _require_within_limits(rows: int) -> None:
+    if rows > MAX_EVENTS:
+        raise GraphrecError(f"at least {rows:,} rows, and the limit is {MAX_EVENTS:,}")
+    require_memory(rows * _BYTES_PER_ROW, f"a log of {rows:,} rows", "read fewer users or days")
 
 
 def _with_date_formats(sources: list[Source]) -> list[Source]:

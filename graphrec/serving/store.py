@@ -57,8 +57,7 @@ def publish(folder: Path, write: Callable[[Path], None]) -> None:
             files = sorted(version.iterdir())
             for path in (*files, version, folder):
                 flush(path)
-            names = [path.name for path in files]
-            checksums = dict(zip(names, _checksums(version, names), strict=True))
+            checksums = _checksums(version, [path.name for path in files])
             pointer = {"format": FORMAT, "version": version.name, "checksums": checksums}
             with replacing(folder / POINTER) as partial:
                 partial.write_text(json.dumps(pointer, indent=2) + "\n")
@@ -90,7 +89,7 @@ def open_current(folder: Path, read: Callable[[Path], Loaded], only: str | None 
         version = folder / pointer["version"]
         try:
             names = [name for name in pointer["checksums"] if only in (None, name)]
-            for name, found in zip(names, _checksums(version, names), strict=True):
+            for name, found in _checksums(version, names).items():
                 if found != pointer["checksums"][name]:
                     raise GraphrecError(f"{folder} is damaged: {version.name}/{name} has changed")
             return read(version)
@@ -120,8 +119,8 @@ def owns(path: Path) -> bool:
     return path.name == POINTER or bool(_VERSION.fullmatch(path.parent.name))
 
 
-def _checksums(version: Path, names: list[str]) -> list[str]:
-    return in_threads(checksum, [version / name for name in names])
+def _checksums(version: Path, names: list[str]) -> dict[str, str]:
+    return dict(zip(names, in_threads(checksum, [version / name for name in names]), strict=True))
 
 
 def _read_pointer(folder: Path) -> dict[str, Any]:

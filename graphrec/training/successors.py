@@ -21,33 +21,31 @@ class Successor:
 
     def allowed(self, log: Interactions) -> Interactions:
         """What it may be trained on."""
-        return (
-            self._rows(log, log.origin.settings.get("session_gap")).positives()
-            if self.removed.bars_any
-            else log
-        )
+        if not self.removed.bars_any:
+            return log
+        return self._without(
+            self.removed, log.rows, log.origin.settings.get("session_gap")
+        ).positives()
 
     def save(self, trained: Trained) -> Trained:
         """Ids that were removed while it trained go now, as they would in an update."""
         with store.lock(self.folder):
             if (removed := _removed_from(self.folder)) != self.removed:
-                self.removed, config = removed, trained.config
-                titled = replace(trained.log.rows.features, titles=trained.titled)
-                rows = self._rows(
-                    replace(trained.log.rows, features=titled), config.read.session_gap
-                )
+                rows, config = trained.log.rows, trained.config
+                rows = replace(rows, features=replace(rows.features, titles=trained.titled))
+                rows = self._without(removed, rows, config.read.session_gap)
                 trained = refitted(trained, rows, config, fine_tune=False)[0]
             trained = replace(trained, ledger=replace(removed, batches=trained.ledger.batches))
             store.publish(self.folder, trained.write)
         return trained
 
-    def _rows(self, log: Interactions, gap: float | None) -> Interactions:
-        rows = self.removed.applied_to(joined_sessions(log.rows, gap))
-        if not len(rows):
+    def _without(self, removed: Ledger, rows: Interactions, gap: float | None) -> Interactions:
+        kept = removed.applied_to(joined_sessions(rows, gap))
+        if not len(kept):
             raise GraphrecError(f"every event is of a user or item removed from {self.folder}")
-        count = len(log.rows) - len(rows)
+        count = len(rows) - len(kept)
         logger.warning(f"Rows left out for users or items removed from {self.folder}: {count:,}.")
-        return cut_into_sessions(rows, gap)
+        return cut_into_sessions(kept, gap)
 
 
 def _removed_from(folder: Path) -> Ledger:

@@ -85,7 +85,7 @@ def train(
         trained = fitted(log, None)
     else:
         successor = Successor(folder := Path(output).expanduser().absolute())
-        if resume:
+        if resume and not (folder / store.TRAINING).exists():
             _require_no_updates_lost(folder)
         key = key_of((log := successor.allowed(log)).fingerprint(), settings)
         with run_folder(folder / store.TRAINING, key, resume) as checkpoints:
@@ -97,7 +97,7 @@ def _require_no_updates_lost(folder: Path) -> None:
     updates = 0
     with suppress(GraphrecError):  # there is no model yet, or a damaged one
         updates = store.open_current(folder, partial(Trained.read, mapped=True)).summary.updates
-    if updates and not (folder / store.TRAINING).exists():
+    if updates:
         raise GraphrecError(
             f"{folder} holds a finished model with updates, and no checkpoint; "
             "leave out --resume to replace it"

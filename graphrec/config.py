@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
 
 import yaml
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     ConfigDict,
     Field,
@@ -43,8 +44,19 @@ Names = Annotated[
 Dim = Annotated[int, Field(ge=1, le=MAX_DIM)]
 HistoryLength = Annotated[int, Field(ge=1, le=MAX_HISTORY)]
 TypeWeight = Annotated[
-    NonNegativeFloat | None, BeforeValidator(lambda text: None if text in ("", "null") else text)
+    NonNegativeFloat | Literal["return"] | None,
+    BeforeValidator(lambda text: None if text in ("", "null") else text),
 ]
+
+
+def _text_encoding(name: str) -> str:
+    try:
+        "".encode(name)
+    except LookupError:
+        raise ValueError("Python knows no such encoding; try cp1252 or utf-16") from None
+    return name
+
+
 FILE_GROUPS = {"read", "items", "users"}  # they decide the events, and not what is done with them
 DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
@@ -57,7 +69,7 @@ class LookupSettings(Settings):
     sep: str | None = None
     header: bool | None = None
     quoted: bool | None = None
-    encoding: str = "utf-8"
+    encoding: Annotated[str, AfterValidator(_text_encoding)] = "utf-8"
     features: Names | None = None
     kinds: dict[str, FeatureKind] = Field(default_factory=dict)
 
@@ -69,6 +81,7 @@ class ReadSettings(LookupSettings):
     session_gap: PositiveFloat | None = None
     k_core: PositiveInt | None = None
     item_features: Names = ()
+    padding: Annotated[str, BeforeValidator(str)] | None = None
 
 
 class GraphSettings(Settings):

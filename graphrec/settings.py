@@ -20,7 +20,8 @@ class Settings(BaseModel):
             return cls.model_validate(values)
         except ValidationError as error:
             first = error.errors()[0]
-            key = prefix + ".".join(map(str, first["loc"]))
+            # Among several allowed types, the path ends with the first that was tried.
+            key = prefix + ".".join(map(str, first["loc"])).removesuffix(".constrained-float")
             if first["type"] == "extra_forbidden":
                 raise unknown("setting", key, cls.dotted_keys(prefix)) from None
             if not first["loc"]:
@@ -29,7 +30,8 @@ class Settings(BaseModel):
             if first["type"] == "missing":
                 raise GraphrecError(f"{key} has no default, and must be set") from None
             key = key.removesuffix(f".{first['input']}.[key]")
-            raise GraphrecError(f"{key} cannot be {first['input']!r}: {first['msg']}") from None
+            cause = first["msg"].removeprefix("Value error, ")
+            raise GraphrecError(f"{key} cannot be {first['input']!r}: {cause}") from None
 
     @classmethod
     def dotted_keys(cls, prefix: str = "") -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphrec.config import Config, configure
+from graphrec.config import Config, configure, flat
 from graphrec.data.examples import Examples
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
@@ -52,7 +52,11 @@ def check_ranker(name: str, **settings: Any) -> None:
 
 
 def check_retriever(name: str, **settings: Any) -> None:
-    _check_model(_config(model={"name": name, **settings}, **{"embedding.dim": 16}))
+    config = configure(model={"name": name, **settings})
+    learns = config.model_recipe().learns()
+    _check_model(
+        _config(**flat(config), **{"embedding.dim": 16}) if learns else config.spelled_out()
+    )
 
 
 def check_central_layer(name: str) -> None:
@@ -107,7 +111,7 @@ def _check_end_to_end(config: Config) -> Recommender:
     floor = popularity_auc(parts.train, parts.test) + 0.05
     _require(auc > floor, f"it must learn more than popularity: AUC {auc:.3f} is under {floor:.3f}")
 
-    brief = configure(config, {"training.epochs": 1})
+    brief = configure(config, {"training.epochs": 1 if config.model_recipe().learns() else None})
     model, twin = train(_log(), config=brief), train(_log(), config=brief)
     _require(model.recommend("u1") == twin.recommend("u1"), "one seed must give one model")
     with TemporaryDirectory() as folder:

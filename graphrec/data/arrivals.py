@@ -1,19 +1,19 @@
 """Which rows of a later log a model takes: not those that it holds, nor those of removed ids."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
-from graphrec.config import Config
+from graphrec.config import Config, ReadSettings
 from graphrec.data.dates import LEAST_UNIX_TIME
 from graphrec.data.interactions import Interactions
 from graphrec.data.ledger import Ledger
 from graphrec.data.merging import ENOUGH_TO_TELL, merged
-from graphrec.data.opening import paths_in
+from graphrec.data.paths import paths_in
 from graphrec.data.ragged import Ragged
-from graphrec.data.reading import NoRows, as_log, read_rows
+from graphrec.data.reading import MEANINGS, NoRows, as_log, read_rows
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
 from graphrec.files import checksum
@@ -35,9 +35,10 @@ class Arrival:
 def arrive(rows: Interactions, source: Any, config: Config, was: Ledger, ledger: Ledger) -> Arrival:
     """`was` is the ledger before this update's removals and restorations."""
     arrival, barring = Arrival(rows, ledger), was.shared_with(ledger)
-    for later, is_known in _batches(source, config, ledger):
-        if count := later.origin.rows_without_ids:
-            logger.warning(f"Rows left out for having no user or no item: {count:,}.")
+    are_dates = "time" in rows.fields and np.median(rows.fields["time"][::97]) >= LEAST_UNIX_TIME
+    for later, is_known in _batches(source, config, ledger, are_dates):
+        if "weight" not in {*rows.origin.columns, *filter(config.read.columns.get, ["weight"])}:
+            later = _with_returns_only(later)
         _require_alike(rows, later)
         # Ids that are being removed only now stay for the moment, to show how the logs overlap.
         allowed = taken = barring.applied_to(later)
@@ -57,13 +58,15 @@ def arrive(rows: Interactions, source: Any, config: Config, was: Ledger, ledger:
     return arrival
 
 
-def _batches(source: Any, config: Config, ledger: Ledger) -> list[tuple[Interactions, bool]]:
+def _batches(
+    source: Any, config: Config, ledger: Ledger, are_dates: bool
+) -> list[tuple[Interactions, bool]]:
     """The rows of the files that the ledger knows, and those of the others."""
     if isinstance(source, Interactions):
         if source.origin.settings.get("session_gap"):
             raise GraphrecError("read the new log without session_gap; the update cuts it")
-        plain = config.read.model_copy(update={"session_gap": None, "k_core": None})
-        return [(as_log(source, plain).rows, False)]
+        meanings = config.read.model_dump(include={*MEANINGS} - {"session_gap", "k_core"})
+        return [(as_log(source, ReadSettings(**meanings)).logged_rows, False)]
     groups: dict[bool, Any] = {False: source} if source is not None else {}
     if ledger.batches and (paths := paths_in(source)):
         groups, seen = {}, set(ledger.batches)
@@ -73,25 +76,36 @@ def _batches(source: Any, config: Config, ledger: Ledger) -> list[tuple[Interact
     batches = []
     for is_known, group in sorted(groups.items()):
         try:
-            batches.append((read_rows(group, config.read), is_known))
+            batches.append((read_rows(group, config.read, are_dates), is_known))
         except NoRows as empty:
             logger.warning(empty)
     return batches
 
 
+def _with_returns_only(later: Interactions) -> Interactions:
+    """A model without weights takes no amounts, but a return still cancels its purchase."""
+    if "amount" not in later.fields:
+        return later
+    amounts = np.where(later.fields["amount"] < 0, later.fields["amount"], np.float32("nan"))
+    columns = {role: name for role, name in later.origin.columns.items() if role != "weight"}
+    origin = replace(later.origin, columns=columns)
+    return replace(later, fields=later.fields | {"amount": amounts}, origin=origin)
+
+
 def _require_alike(held: Interactions, later: Interactions) -> None:
-    for role in ("time", "history", "label", "type"):
+    for role in ("time", "history", "label", "type", "weight"):
         if role in held.origin.columns and role not in later.origin.columns:
             raise GraphrecError(
                 f"the model's events have a {role} column, and the new ones have none"
             )
         if role in later.origin.columns and role not in held.origin.columns and role != "label":
             raise GraphrecError(
-                f"the model's events have no {role}; --columns {role}= ignores the new ones'"
+                f"the model's events have no {role}; train anew to use it, "
+                f"or ignore the new ones' with --columns {role}="
             )
     if "label" in later.fields and "label" not in held.fields:
         raise GraphrecError("the new rows have negatives, and the model's have none; train anew")
-    if "time" in held.fields:
+    if "time" in held.fields and len(later):
         early, late = sorted(each.fields["time"].max() for each in (held, later))
         if early < LEAST_UNIX_TIME and late > 3 * LEAST_UNIX_TIME:
             raise GraphrecError(
@@ -115,8 +129,9 @@ def _require_few_repeats(held: Interactions, joined: Interactions) -> None:
     """Without times, events that were sent again can only be told by their number."""
     known = Ragged(joined.sequences.values, joined.sequences.offsets[: len(held.users) + 1])
     of_known_users = known.offsets[-1] - len(held)
-    repeats = of_known_users - (known.count_distinct() - held.sequences.count_distinct())
-    if repeats >= ENOUGH_TO_TELL and repeats > (0.3 + 2 * held.repeat_rate) * of_known_users:
+    before, now = (each.count_distinct().sum() for each in (held.sequences, known))
+    repeats, usual = of_known_users - (now - before), 1 - before / len(held)
+    if repeats >= ENOUGH_TO_TELL and repeats > (0.3 + 2 * usual) * of_known_users:
         raise GraphrecError(
             f"{repeats:,} of the new events repeat ones that the model holds, and without times an "
             "overlap cannot be told; give only new events, or --set update.allow_repeats=true"

@@ -1,6 +1,7 @@
 """Files that describe items and users."""
 
 import logging
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 
 from graphrec.config import Config, LookupSettings
-from graphrec.data.columns import ITEMS, USERS, Schema
+from graphrec.data.columns import ITEMS, USERS, Schema, listing
 from graphrec.data.interactions import Features, Interactions
+from graphrec.data.leaks import columns_that_track_events
 from graphrec.data.lookups import read_lookup
+from graphrec.data.paths import paths_in
 from graphrec.data.reading import as_log
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, picked
 from graphrec.errors import GraphrecError
@@ -35,9 +38,11 @@ def with_features(
         settings = getattr(config, name)
         table, titles, kinds = _read(given, name, schema, settings, known)
         if table.num_columns == 1 and titles is None:
-            logger.warning(f"the {name} have no column besides their ids")
+            raise GraphrecError(f"the {name} have no column to use besides their ids")
+        table = _without_leaks(table, log, name) if settings.features is None else table
         features = replace(
             features,
+            files=features.files + _files_of(given),
             titles=features.titles if titles is None else titles,
             kinds=features.kinds | {f"{name}.{column}": kind for column, kind in kinds.items()},
         )
@@ -56,10 +61,13 @@ def amended(
     for name, given, schema in (("items", items, ITEMS), ("users", users, USERS)):
         if given is None:
             continue
-        table, named, _ = read_lookup(given, schema, getattr(config, name))
+        table, named, _ = _read_lookup(given, name, schema, getattr(config, name))
+        features = replace(features, files=features.files + _files_of(given))
         titles = titles if named is None else _overlaid(titles, named)
         if (held := getattr(features, name)) is None:
-            if table.num_columns > 1 + (named is not None):
+            if named is None:
+                raise GraphrecError(f"the model has no features of {name}; only training adds them")
+            if table.num_columns > 2:
                 logger.warning(f"the model has no features of {name}; only training adds them")
             continue
         if absent := [each for each in held.column_names if each not in table.column_names]:
@@ -81,7 +89,9 @@ def read_titles(source: Any, settings: LookupSettings, items: Vocabulary) -> pa.
     """Each item's title or null. None without such a column."""
     titles = _read(source, "items", ITEMS, settings.model_copy(update={"features": ()}), items)[1]
     if titles is None:
-        logger.warning("the items have no title column; --set items.columns.title=NAME names one")
+        raise GraphrecError(
+            "the items have no title column; --set items.columns.title=NAME names one"
+        )
     return titles_of(titles, items)
 
 
@@ -94,16 +104,7 @@ def titles_of(titles: pa.Table | None, items: Vocabulary) -> pa.Array | None:
 def _read(
     source: Any, name: str, schema: Schema, settings: LookupSettings, known: Vocabulary
 ) -> tuple[pa.Table, pa.Table | None, dict[str, Any]]:
-    try:
-        table, titles, kinds = read_lookup(source, schema, settings)
-    except GraphrecError as error:
-        if "--format" in (said := str(error)):
-            raise GraphrecError(
-                said.partition("; or")[0].replace("--format ", f"--set {name}.format=")
-            ) from None
-        advice = f"For this file, give such options as --set {name}.sep=:: or "
-        advice += f"--set {name}.columns.{schema.ids[0]}=0."
-        raise GraphrecError(f"{error}. {advice}" if "--" in str(error) else error) from None
+    table, titles, kinds = _read_lookup(source, name, schema, settings)
     if not len(table):
         raise GraphrecError(f"the file of {name} has no rows")
     found = Vocabulary(table["id"]).encode(known.ids) != UNKNOWN
@@ -115,3 +116,32 @@ def _read(
     if table.num_columns > 1 and not found.all():
         logger.warning(f"{np.sum(~found):,} of the log's {len(found):,} {name} have no features")
     return table, titles, kinds
+
+
+def _read_lookup(
+    source: Any, name: str, schema: Schema, settings: LookupSettings
+) -> tuple[pa.Table, pa.Table | None, dict[str, Any]]:
+    """The reader's flags are for the log, so its advice is given as this file's settings."""
+    try:
+        return read_lookup(source, schema, settings)
+    except GraphrecError as error:
+        said = str(error).replace("--no-header", "--header false")
+        said = re.sub(r"\bread\.(?=quoted|sep|header|encoding|format)", f"{name}.", said)
+        said = re.sub(r"--header(?! false)", "--header true", said)
+        said = re.sub(r"--columns (?=\w+=)", f"--set {name}.columns.", said)
+        said = re.sub(r"--(sep|header|encoding|format) (?!reads|and)", rf"--set {name}.\1=", said)
+        raise GraphrecError(re.sub(r"--(sep|columns)\b", rf"--set {name}.\1=…", said)) from None
+
+
+def _without_leaks(table: pa.Table, log: Interactions, name: str) -> pa.Table:
+    if leaking := columns_that_track_events(table, log, name):
+        names = [each.partition(".")[2] for each in leaking]
+        logger.warning(
+            f"left out, since they follow the {name}' events in the log: {listing(names)}; "
+            f"--set {name}.features=... names the columns to use"
+        )
+    return table.drop_columns(leaking)
+
+
+def _files_of(source: Any) -> list[str]:
+    return list(map(str, paths_in(source) or ()))

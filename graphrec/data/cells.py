@@ -5,16 +5,19 @@ import re
 import duckdb
 
 from graphrec.config import Role
-from graphrec.data.columns import Schema, plain
+from graphrec.data.columns import EVENTS, Schema
 from graphrec.data.dates import SECONDS, SPREADSHEET, SPREADSHEET_DAYS, parsed
 from graphrec.data.joined import LISTED
 from graphrec.data.sources import Source
 from graphrec.data.sql import identifier, literal, sql_list
-from graphrec.data.vocabulary import MISSING
+from graphrec.data.vocabulary import LOST_DIGITS, MISSING, ROUNDED
 from graphrec.errors import GraphrecError
 from graphrec.limits import MAX_ID_BYTES
 
 FEATURE = "feature "  # before a feature's name, which could be that of a role
+OTHERS = "others"  # a hash of the columns that have no role, which can tell two rows apart
+_EXACT_BELOW = {"FLOAT": 2**24, "DOUBLE": 2**53}
+_NO_TIME = -1e12  # for a date such as 0000-00-00, which is left out with the other false times
 _DAYS_TO_1970 = 25_569  # as spreadsheets count them
 _NUMBER = '"graphrec time"'  # the time's cell, if that is a number
 
@@ -28,7 +31,7 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
     ids = {role: identifier(f"graphrec {role}") for role in schema.ids}
     shared = [f"{_id(source, role, schema)} AS {name}" for role, name in ids.items()]
     if time := source.columns.get("time"):
-        is_direct = re.search("INT|DOUBLE|VARCHAR", source.types[time]) and not _day(source)
+        is_direct = re.search("INT|DOUBLE|VARCHAR", source.types[time]) and not source.day
         cell = identifier(time) if is_direct else time_text(source)  # a cast skips spaces
         shared.append(f"try_cast({cell} AS DOUBLE) AS {_NUMBER}")
     rows = source.rows.project(", ".join(["*", *shared]))
@@ -50,9 +53,8 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
         if role in ("title", "type", "history"):
             selected[role] = f"nullif({text[role]}, '')"
             continue
-        value, expected = (
-            _time(source, time_format) if role == "time" else _PARSERS[role](text[role])
-        )
+        parse = _amount if (role, schema) == ("weight", EVENTS) else _PARSERS.get(role)
+        value, expected = parse(text[role]) if parse else _time(source, time_format)
         cell = f"'''' || coalesce({text[role]}, '')"
         column = literal(f"' in column {source.columns[role]!r}")
         verdict = literal(f" is not {expected}; --columns {role}= ignores the column")
@@ -61,27 +63,38 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
             THEN coalesce({value}, error({cell} || {column} || {where} || {verdict})) END"""
     features = {FEATURE + name: _feature(source, name) for name in source.features}
     named = [*selected.items(), *features.items()]
+    if source.quantity:
+        named.append(("quantity", _number(_text(source, source.quantity))))
+    if time and (others := [*source.unused, *filter(None, [source.columns.get("history")])]):
+        named.append((OTHERS, f"(hash({', '.join(map(identifier, others))}) >> 32)::UINTEGER"))
     return rows.project(", ".join(f"{value} AS {identifier(name)}" for name, value in named))
 
 
 def _id(source: Source, role: Role, schema: Schema) -> str:
-    text = _text(source, source.columns[role])
-    are_floats = rf"bool_and({text} SIMILAR TO '(-?\d+(\.0)?)?') AND bool_or({text} LIKE '%.0')"
-    first = source.first_rows.aggregate(are_floats)
-    if not schema.verbatim and first.fetchall() == [(True,)]:  # as pandas saves a column with gaps
-        text = rf"regexp_replace({text}, '^(-?\d+)\.0$', '\1')"
     name = source.columns[role]
-    column, type = identifier(name), source.types[name]
+    column, type, text = identifier(name), source.types[name], _text(source, name)
     nested = f"column {name!r} holds lists or objects; give each event a row, or a JSON record"
     if type.endswith("]") or type.startswith(("STRUCT", "MAP")):
         raise GraphrecError(nested)
-    if type not in ("VARCHAR", "JSON"):
+    rounded = f"error('the id ' || {text} || {literal(f' in column {name!r} {LOST_DIGITS}')})"
+    if type in _EXACT_BELOW:
+        is_rounded = f"isfinite({column}) AND abs({column}) >= {_EXACT_BELOW[type]}"
+        return f"CASE WHEN {is_rounded} THEN {rounded} ELSE {text} END"
+    if type not in ("VARCHAR", "JSON") and not type.startswith("ENUM"):
         return f"nullif({text}, '')"
+    raw = f"{column}::VARCHAR"
+    are_whole = source.first_rows.aggregate(rf"bool_and({text} SIMILAR TO '(-?\d+(\.0+)?)?')")
+    whole = text
+    if not schema.verbatim and are_whole.fetchall() == [(True,)]:
+        # pandas saves 17 as 17.0 in a column with gaps, and warehouses as 17.000000000.
+        without_zeros = rf"regexp_replace({text}, '^(-?\d+)\.0+$', '\1')"
+        whole = f"if(contains({raw}, '.'), {without_zeros}, {text})"
     complaint = literal(f"an id in column {name!r} is over {MAX_ID_BYTES:,} bytes: ")
     is_nested = f"prefix({column}, '[') OR prefix({column}, '{{')" if type == "JSON" else "false"
     return f"""CASE WHEN {is_nested} THEN error({literal(nested)})
-        WHEN strlen({column}) > {MAX_ID_BYTES} THEN error({complaint} || left({column}, 40))
-        ELSE nullif({text}, '') END"""
+        WHEN strlen({raw}) > {MAX_ID_BYTES} THEN error({complaint} || left({raw}, 40))
+        WHEN contains({raw}, '+') AND {text} SIMILAR TO '{ROUNDED}' THEN {rounded}
+        ELSE nullif({whole}, '') END"""
 
 
 def _feature(source: Source, name: str) -> str:
@@ -95,6 +108,8 @@ def _text(source: Source, name: str) -> str:
         # pandas turns whole numbers into floats as soon as one is missing.
         whole = rf"regexp_replace({column}::VARCHAR, '\.0$', '')"
         return f"CASE WHEN NOT isnan({column}) THEN {whole} END"
+    if type.startswith("DECIMAL") and not type.endswith((",0)", "]")):
+        return rf"regexp_replace({column}::VARCHAR, '\.?0+$', '')"
     if type == "JSON":
         return f"trim({column} ->> '$')"
     return f"trim({column}::VARCHAR)"
@@ -103,27 +118,24 @@ def _text(source: Source, name: str) -> str:
 def time_text(source: Source) -> str:
     """SQL for the time's cell. A time of day is joined to a column of dates."""
     text = _text(source, source.columns["time"])
-    if not (day := _day(source)):
+    if not source.day:
         return text
-    date = _text(source, day)
+    date = _text(source, source.day)
     return rf"""CASE WHEN regexp_matches({text}, '^\d\d?:\d\d') THEN {date} || ' ' || {text}
         WHEN {date} SIMILAR TO '\d{{5}}' AND {text} SIMILAR TO '0([.,]\d+)?'
         THEN {date} || {text}[2:]
         ELSE {text} END"""
 
 
-def _day(source: Source) -> str | None:
-    others = (name for name in source.types if name != source.columns["time"])
-    return next((name for name in others if plain(name) == "date"), None)
-
-
 def _time(source: Source, time_format: str | None) -> Parsed:
     name, text = source.columns["time"], time_text(source)
     if source.types[name].startswith(("TIMESTAMP", "DATE")):
-        return f"epoch({identifier(name)})", "a time"
+        cell = identifier(name)
+        return f"if(isinf({cell}), {_NO_TIME}, epoch({cell}))", "a time"
     # Without the check on the year, DuckDB reads 01/02/24 as a day in the year 1.
     is_iso = rf"regexp_matches({text}, '^\d{{4}}\D')"
     iso = f"coalesce(epoch(try_cast({text} AS TIMESTAMPTZ)), epoch({parsed(text, '%Y-%m-%d')}))"
+    iso = f"coalesce({iso}, if(prefix({text}, '0000-00-00'), {_NO_TIME}, NULL))"
     if time_format and time_format not in (SECONDS, SPREADSHEET):
         otherwise = "NULL" if time_format.lower().startswith("%y") else f"if({is_iso}, {iso}, NULL)"
         return (
@@ -159,8 +171,23 @@ def _label(text: str) -> Parsed:
     return f"coalesce({number}, try_cast({text} AS BOOLEAN))", "0 or 1"
 
 
+def _number(text: str) -> str:
+    """With separators as in 1,250.5 or 1.250,5. Accounts write a negative as (3) or 3-."""
+    signed = rf"regexp_replace(replace({text}, '−', '-'), '^\((.*)\)$|^(.*)-$', '-\1\2')"
+    commas_group = rf"{signed} SIMILAR TO '-?[1-9]\d{{0,2}}(,\d{{3}})+(\.\d+)?'"
+    spelled = f"""if({commas_group}, replace({signed}, ',', ''),
+        if(contains({text}, ','), replace(replace({signed}, '.', ''), ',', '.'), {signed}))"""
+    return f"coalesce(try_cast({text} AS FLOAT), try_cast({spelled} AS FLOAT))"
+
+
+def _amount(text: str) -> Parsed:
+    """An event's weight, which may be missing, or negative for a return."""
+    absent = f"CASE WHEN coalesce({text}, '') IN {sql_list(MISSING)} THEN 'NaN'::FLOAT END"
+    return f"coalesce({absent}, nullif({_number(text)}, 'inf'))", "a number"
+
+
 def _weight(text: str) -> Parsed:
-    number = f"if({text} = '{{}}', 1, try_cast({text} AS FLOAT))"  # networkx writes {} for none
+    number = _number(text)
     return f"CASE WHEN isfinite({number}) AND {number} >= 0 THEN {number} END", "a number from 0 up"
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any
 
 from graphrec.config import Role
-from graphrec.data.layouts import advice_for
 from graphrec.errors import GraphrecError
 
 Given = Mapping[Role, str | int | None]
@@ -14,15 +13,15 @@ Given = Mapping[Role, str | int | None]
 # Most trusted first. Case, punctuation and a RecBole type such as ":token" are ignored.
 USUAL_NAMES: dict[Role, str] = {
     "user": "userid user uid customerid customer reviewerid visitorid memberid "
-    "sessionid session visitid",
+    "userpseudoid sessionid session visitid",
     "item": "itemid item iid productid product movieid parentasin asin articleid sku "
-    "stockcode isbn adgroupid trackid songid videoid bookid newsid",
+    "stockcode isbn adgroupid trackid songid videoid bookid newsid itemsitemid",
     "time": "timestamp time ts datetime eventtime eventtimestamp unixreviewtime unixtime "
     "createdat invoicedate eventdate date",
     "rating": "rating overall stars bookrating",
     "label": "label click clicked clk isclick isclicked wasclicked",
     "type": "eventtype event behaviortype behaviourtype behavior behaviour actiontype action btag "
-    "interactiontype",
+    "interactiontype eventname",
     "history": "history clickhistory userhistory clicksequence hist histitemid histitem histitems "
     "itemidlist",
     "source": "source sourceid src from fromnodeid node1 id1",
@@ -45,7 +44,7 @@ class Schema:
     described: bool = False  # its other columns are features, unless some are named
 
 
-EVENTS = Schema(("user", "item"), ("time", "rating", "label", "type", "history"))
+EVENTS = Schema(("user", "item"), ("time", "rating", "label", "type", "weight", "history"))
 OCCASIONS = Schema(("user", "item"), ("history",), verbatim=True)
 EDGES = Schema(("source", "target"), ("weight",), positional=True)
 ITEMS = Schema(("item",), ("title",), lookup=True, described=True)
@@ -53,29 +52,39 @@ USERS = Schema(("user",), lookup=True, described=True)
 GROUPS = Schema(("item", "group"), positional=True, lookup=True)
 
 
-def match_columns(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, str]:
-    """The column for each role that has one. `given` wins; there, None or "" means no column."""
+class NoColumn(GraphrecError):
+    """No column could be found for an id."""
+
+
+def match_columns(
+    names: Sequence[str], given: Given, schema: Schema, partitions: Sequence[str] = ()
+) -> dict[Role, str]:
+    """The column for each role that has one. `given` wins; there, None or "" means no column.
+
+    A key of the file's `partitions` is taken only if it is given, or for an id that the file lacks.
+    """
     roles = schema.ids + schema.extras
+    if stray := next((role for role in given if role not in roles), None):
+        raise GraphrecError(f"this file has no role {stray!r}; choose from {', '.join(roles)}")
     if schema.positional and not (
         given.keys() & schema.ids or names_its_columns(names, {}, schema)
     ):
         given = {**_in_order(names, given, schema), **given}
     chosen = {
-        role: _named(names, given[role]) for role in roles if given.get(role) not in (None, "")
+        role: _named([*names, *partitions], given[role])
+        for role in roles
+        if given.get(role) not in (None, "")
     }
-    for role in roles:
+    for role in (role for role in roles if role not in given):
         free = [name for name in names if name not in chosen.values()]
-        if role not in given and (usual := _usual(free, role)):
+        if role == "weight" and schema is EVENTS:  # a log's `count` could be of anything
+            free = [name for name in free if plain(name) == "weight"]
+        if usual := usual_column(free, role) or (
+            role in schema.ids and usual_column(partitions, role)
+        ):
             chosen[role] = usual
-        elif role in schema.ids and role not in chosen:
-            example = ",".join(f"{each}={place}" for place, each in enumerate(schema.ids))
-            advice = f"name the columns or their positions, as in --columns {example}"
-            advice += ", or the separator with --sep" * (len(names) == 1)
-            if known := advice_for(names, schema.ids):
-                advice = known if len(names) == 1 or "::" in names[0] else f"{known}; or {advice}"
-            elif schema is EVENTS and (other := [r for r in schema.ids if _usual(names, r)]):
-                advice += f"; a file that describes {other[0]}s goes in --{other[0]}s"
-            raise GraphrecError(f"no {role} column among {_listing(names)}; {advice}")
+    if absent := next((role for role in schema.ids if role not in chosen), None):
+        raise NoColumn(f"no {absent} column among {listing(names)}")
     first, second = schema.ids[0], schema.ids[-1]
     if first != second and chosen[first] == chosen[second]:
         raise GraphrecError(f"column {chosen[first]!r} cannot be both the {first} and the {second}")
@@ -103,19 +112,24 @@ def match_features(
     return rest if schema.described else []
 
 
-def kinds_by_column(names: Sequence[str], kinds: Mapping[str, Any]) -> dict[str, Any]:
-    return {_named(names, name): kind for name, kind in kinds.items()}
+def kinds_by_column(
+    names: Sequence[str], features: Sequence[str], kinds: Mapping[str, Any]
+) -> dict[str, Any]:
+    found = {_named(names, name): kind for name, kind in kinds.items()}
+    if stray := next((name for name in found if name not in features), None):
+        raise GraphrecError(f"{stray!r} is given a kind, but is not among the features")
+    return found
 
 
 def is_usual(name: str, role: Role) -> bool:
-    return _usual([name], role) is not None
+    return usual_column([name], role) is not None
 
 
 def names_its_columns(names: Sequence[str], given: Given, schema: Schema) -> bool:
     """Whether this row is surely the header: it names the ids."""
     words = {plain(name) for name in names if not name.isdecimal()}
     return all(
-        _usual(names, role) or (role in given and plain(str(given[role])) in words)
+        usual_column(names, role) or (role in given and plain(str(given[role])) in words)
         for role in schema.ids
     )
 
@@ -127,7 +141,7 @@ def plain(name: str) -> str:
 def _in_order(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, str]:
     """Roles by position, or none where a column left over would make that a guess."""
     taken = {_named(names, name) for name in given.values() if name not in (None, "")}
-    taken |= {name for role in schema.extras if (name := _usual(names, role))}
+    taken |= {name for role in schema.extras if (name := usual_column(names, role))}
     free = [name for name in names if name not in taken]
     if not all(re.fullmatch(r"(column)?\d+", name) for name in names):  # it has a header
         sure = len(free) == len(schema.ids)
@@ -136,7 +150,7 @@ def _in_order(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, 
     return dict(zip(schema.ids + schema.extras, free, strict=False)) if sure else {}
 
 
-def _usual(names: Sequence[str], role: Role) -> str | None:
+def usual_column(names: Sequence[str], role: Role) -> str | None:
     matches = (
         name for usual in USUAL_NAMES[role].split() for name in names if plain(name) == usual
     )
@@ -150,9 +164,9 @@ def _named(names: Sequence[str], wanted: str | int | None) -> str:
         return names[int(str(wanted))]
     alike = [name for name in names if plain(name) == plain(str(wanted))]
     if len(alike) != 1:
-        raise GraphrecError(f"no column {wanted!r} among {_listing(names)}")
+        raise GraphrecError(f"no column {wanted!r} among {listing(names)}")
     return alike[0]
 
 
-def _listing(names: Sequence[str]) -> str:
+def listing(names: Sequence[str]) -> str:
     return ", ".join(repr(name[:40]) for name in names[:20]) + (", …" if len(names) > 20 else "")

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 import duckdb
 
 from graphrec.data.dialect import QUOTE_ADVICE
-from graphrec.data.tidying import Untidy
 from graphrec.errors import GraphrecError
 from graphrec.limits import memory
 
@@ -36,10 +35,7 @@ def blaming(name: str) -> Iterator[None]:
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
     except duckdb.Error as error:
-        is_untidy = re.search(
-            r"state machine|when sniffing|Original Line: \s*[ \t]\s*\n", str(error)
-        )
-        raise (Untidy if is_untidy else GraphrecError)(f"{name}: {_cause(str(error))}") from None
+        raise GraphrecError(f"{name}: {_cause(str(error))}") from None
 
 
 def _cause(message: str) -> str:
@@ -48,7 +44,7 @@ def _cause(message: str) -> str:
     facts = re.sub(r"^[\w ]*Error: |Original Line: .*", "", facts)
     facts = re.sub(r"CSV Error on Line: (\d+)", r"line \1:", facts)
     if re.search("when sniffing|state machine", facts):
-        return "not a table with one separator; see --sep and --encoding"
-    hint = " Pass --encoding, such as latin-1 or utf-16." if "encoded" in facts else ""
-    hint += f" {QUOTE_ADVICE}." if "unterminated quote" in facts else ""
+        return "not a table with one separator; see --sep"
+    facts = re.sub(r' in file "[^"]*/text"', "", facts)  # the decoded copy
+    hint = f" {QUOTE_ADVICE}." if "unterminated quote" in facts else ""
     return " ".join(facts.split())[:300] + hint

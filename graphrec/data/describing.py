@@ -7,8 +7,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphrec.data.fields import MOSTLY, Fields, as_numbers
+from graphrec.data.fields import MOSTLY, Fields
 from graphrec.data.interactions import Described, Interactions
+from graphrec.data.numerals import numbers_in
 from graphrec.data.profiles import Profiles
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, picked
 
@@ -69,7 +70,7 @@ def item_columns(log: Interactions) -> list[str]:
 def _codes(column: pa.ChunkedArray) -> np.ndarray:
     """Equal for equal cells, or among many numbers for those in the same tenth."""
     coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
-    codes, numbers = coded.indices.to_numpy(), as_numbers(coded.dictionary)
+    codes, numbers = coded.indices.to_numpy(), numbers_in(coded.dictionary)
     if len(numbers) <= 10 or np.isnan(numbers).mean() > 1 - MOSTLY:
         return codes
     return np.searchsorted(np.nanquantile(numbers[codes], np.arange(1, 10) / 10), numbers)[codes]

@@ -4,17 +4,17 @@ Left to itself, DuckDB explains a broken row away with another separator or by s
 above it. Sniffing leniently and then reading strictly makes that row an error instead.
 """
 
+import csv
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from pathlib import Path
 from typing import NamedTuple
 
 import duckdb
-import pyarrow as pa
 
 from graphrec.config import ReadSettings
 from graphrec.data.columns import Schema, names_its_columns
+from graphrec.data.decoding import Text
 from graphrec.data.sql import file_literal, identifier, literal, sql_list
 from graphrec.data.vocabulary import MISSING
 from graphrec.errors import GraphrecError
@@ -27,7 +27,6 @@ QUOTE_ADVICE = "--set read.quoted=false reads quotes as text"
 
 class _Layout(NamedTuple):
     sep: str
-    escape: str
     skip: int
     header: bool
     names: list[str]
@@ -36,28 +35,42 @@ class _Layout(NamedTuple):
 
 def read_csv(
     connection: duckdb.DuckDBPyConnection,
-    path: Path,
+    text: Text,
     settings: ReadSettings,
     schema: Schema,
     names: Sequence[str] = (),
 ) -> duckdb.DuckDBPyRelation:
     """Every column as text. `names` are theirs, unless the file has a header."""
-    layout = _find_layout(connection, path, settings, schema)
+    layout = _find_layout(connection, text, settings, schema)
     if names and not names_its_columns(layout.names, {}, schema):
         if len(layout.names) != len(names):
             raise GraphrecError(f"it has {len(layout.names)} columns, and not {', '.join(names)}")
         layout = layout._replace(names=list(names), header=bool(settings.header))
     columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in layout.names)
     quote = "" if settings.quoted is False else '"'
-    escape = layout.escape if quote and layout.escape == "\\" else quote
+    escape = quote and _escape(text, layout)
     return connection.sql(f"""
-        FROM read_csv({file_literal(path)}, auto_detect = false, columns = {{{columns}}},
+        FROM read_csv({file_literal(text.path)}, auto_detect = false, columns = {{{columns}}},
             sep = {literal(layout.sep)}, quote = {literal(quote)}, escape = {literal(escape)},
-            header = {layout.header}, skip = {layout.skip}, encoding = {literal(settings.encoding)},
+            header = {layout.header}, skip = {layout.skip}, hive_partitioning = false,
             nullstr = {sql_list([""] if schema.verbatim else MISSING)}, allow_quoted_nulls = false,
             buffer_size = {_BUFFER_BYTES})
         WHERE {"true" if settings.quoted is not None else _no_rows_swallowed(layout)}
     """)
+
+
+def _escape(text: Text, layout: _Layout) -> str:
+    """What comes before a quote inside a cell: another quote, or as Spark writes, a backslash."""
+
+    def whole_rows(escape: str | None) -> int:
+        count = 0
+        for line in text.backslash_lines:
+            with suppress(csv.Error):
+                cells = csv.reader([line], delimiter=layout.sep[0], escapechar=escape, strict=True)
+                count += len(next(cells)) == len(layout.names)
+        return count
+
+    return "\\" if whole_rows("\\") > whole_rows(None) else '"'
 
 
 def _no_rows_swallowed(layout: _Layout) -> str:
@@ -75,11 +88,11 @@ def _no_rows_swallowed(layout: _Layout) -> str:
 
 
 def _find_layout(
-    connection: duckdb.DuckDBPyConnection, path: Path, settings: ReadSettings, schema: Schema
+    connection: duckdb.DuckDBPyConnection, text: Text, settings: ReadSettings, schema: Schema
 ) -> _Layout:
-    given = {"ignore_errors": "true", "comment": "''", "encoding": literal(settings.encoding)}
-    if settings.sep:
-        given["sep"] = literal(settings.sep.replace("\\t", "\t"))
+    given = {"ignore_errors": "true", "comment": "''", "hive_partitioning": "false"}
+    if sep := settings.sep or ("\t" if settings.format == "tsv" else None):
+        given["sep"] = literal(sep.replace("\\t", "\t"))
     if settings.header is not None:
         given["header"] = str(settings.header)
     if settings.quoted is False:
@@ -87,9 +100,9 @@ def _find_layout(
 
     def sniff(**changes: object) -> _Layout:
         options = ", ".join(f"{name} = {value}" for name, value in (given | changes).items())
-        query = f"""SELECT Delimiter, Escape, SkipRows, HasHeader,
+        query = f"""SELECT Delimiter, SkipRows, HasHeader,
             [each.name FOR each IN Columns], [each.type FOR each IN Columns]
-            FROM sniff_csv({file_literal(path)}, {options})"""
+            FROM sniff_csv({file_literal(text.path)}, {options})"""
         return _Layout(*connection.sql(query).fetchall()[0])
 
     def header_after(rows: int) -> _Layout | None:
@@ -99,15 +112,13 @@ def _find_layout(
         return None
 
     if schema.positional:  # edge lists come with comments on top, and often with spaces
-        if comments := _comment_lines(path):
-            given["skip"] = str(comments)
+        if comments := re.match(r"([#%]+( .*)?\n)+", text.start):
+            given["skip"] = str(comments[0].count("\n"))
         if len(sniff().names) == 1:
             given.setdefault("sep", "' '")
     top = sniff()
     if settings.header is False or names_its_columns(top.names, settings.columns, schema):
         return top
-    if "\0" in "".join(top.names):
-        raise GraphrecError(f"not {settings.encoding} text; pass --encoding, such as utf-16")
     titles = range(top.skip + 1, top.skip + 1 + MAX_TITLE_ROWS)
     for layout in filter(None, map(header_after, titles)):
         # The sniffer passes over blank lines, but the reader would take one for the header.
@@ -125,9 +136,3 @@ def _find_layout(
                 "pass --header or --no-header"
             )
     return top
-
-
-def _comment_lines(path: Path) -> int:
-    with pa.input_stream(path) as file:
-        comments = re.match(rb"([#%]+( .*)?\r?\n)*", file.read(1 << 16))
-    return comments[0].count(b"\n") if comments else 0

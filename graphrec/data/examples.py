@@ -7,13 +7,17 @@ import numpy as np
 
 from graphrec.data.impressions import Impressions
 from graphrec.data.interactions import Interactions
-from graphrec.data.negatives import draw_negatives
+from graphrec.data.negatives import draw_from_histories, draw_negatives
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import UNKNOWN
 
 if TYPE_CHECKING:
     from graphrec.data.fields import Tokens
     from graphrec.data.profiles import Profiles
+
+import os
+
+SEEN_SHARE = float(os.environ.get("SEEN_SHARE", 0.5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +47,7 @@ class Examples:
     clicked: np.ndarray | None = None  # where negatives are real
     weights: np.ndarray | None = None
     sources: np.ndarray | None = None
+    dislikes: "Examples | None" = None  # the same rows, whose histories are what was disliked
 
     @classmethod
     def of_events(cls, sequences: Ragged) -> "Examples":
@@ -64,6 +69,11 @@ class Examples:
             examples = cls.of_events(rows.sequences)
         labels, weights, columns = rows.fields.get("label"), rows.fields.get("weight"), rows.columns
         examples = replace(examples, clicked=labels, weights=weights)
+        if isinstance(rows, Impressions) and (disliked := rows.are_disliked()).any():
+            lists, depths = rows.earlier(disliked)
+            examples = replace(
+                examples, dislikes=cls(lists, examples.users, depths, depths[:, None])
+            )
         if wanted is not None:
             examples, columns = examples[wanted], columns and columns.take(wanted)
         context = profiles and profiles.encode(rows.users.ids, examples.users, columns)
@@ -90,10 +100,26 @@ class Examples:
         return replace(self, **{n: each[rows] for n, each in columns.items() if each is not None})
 
     def with_negatives(
-        self, seen: Ragged, num_items: int, count: int, rng: np.random.Generator
+        self, seen: Ragged, num_items: int, count: int, rng: np.random.Generator, reach: int
     ) -> "Examples":
+        """With `count` more candidates each, from the items that its user has not `seen`.
+
+        An item that repeats one of its history's latest `reach` also meets others from there.
+        """
         negatives = draw_negatives(seen, self.users, num_items, count, rng)
+        are_repeats, others = self.repeats(count, rng, reach)
+        replaced = are_repeats[:, None] & (others != UNKNOWN)
+        replaced &= (rng.random(others.shape) < SEEN_SHARE) | (negatives == UNKNOWN)
+        negatives = np.where(replaced, others, negatives)
         return replace(self, candidates=np.hstack([self.candidates, negatives]))
+
+    def repeats(
+        self, count: int, rng: np.random.Generator, reach: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each item is among its history's latest `reach`; and if so, `count` others there."""
+        starts, lengths = self._spans(reach)
+        targets, chances = self.candidates[:, 0].astype(np.int64), rng.random((len(self), count))
+        return draw_from_histories(self.sequences.values, starts, lengths, targets, chances)
 
     def labels(self) -> np.ndarray:
         """Each row's own label for its first candidate, and 0 for sampled negatives."""
@@ -103,7 +129,14 @@ class Examples:
 
     def histories(self, limit: int) -> Histories:
         """The latest `limit` items before each example, oldest first."""
-        lengths = np.minimum(self.depths, limit)
-        lists = self.users if self.sources is None else self.sources
-        found = self.sequences.spans(self.sequences.offsets[lists] + self.depths - lengths, lengths)
+        found = self.sequences.spans(*self._spans(limit))
         return Histories(found.values, found.offsets, self.context)
+
+    def disliked(self, limit: int) -> Ragged | None:
+        """The latest `limit` items that each example's user had disliked by then."""
+        return None if self.dislikes is None else self.dislikes.histories(limit)
+
+    def _spans(self, limit: int) -> tuple[np.ndarray, np.ndarray]:
+        lengths = np.minimum(self.depths, limit).astype(np.int64)
+        lists = self.users if self.sources is None else self.sources
+        return self.sequences.offsets[lists] + self.depths - lengths, lengths

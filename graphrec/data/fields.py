@@ -11,6 +11,7 @@ from scipy import sparse
 
 from graphrec.config import FeatureKind
 from graphrec.data.columns import is_usual
+from graphrec.data.numerals import as_numbers, decimal_mark, numbers_in, plain_numerals
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
 
@@ -19,9 +20,10 @@ Tokens: TypeAlias = sparse.csr_array  # [rows, tokens] of float32 weights
 KNOTS = 16
 MIN_ROWS = 2  # a value seen once is only another id
 MOSTLY = 0.9
+_LONG_TEXT, _DISTINCT_SHARE = 6, 0.25
 
-_NUMBER = r"^[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
-_THOUSANDS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
+_LONG_CODE = r"^\d{15,}$"  # a float would drop its last digits
+_WORD = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}]{1,4}|\pL{2,}"
 _SEPARATORS = {"category": r"[|^;,]", "words": r"\s+", "text": r"[^\pL\pM\pN]+"}
 
 
@@ -36,22 +38,20 @@ class Field:
     kind: FeatureKind
     known: np.ndarray
     knots: np.ndarray
+    decimal_mark: str = ""
 
     @classmethod
     def fit(cls, name: str, column: pa.Array, kind: FeatureKind | None = None) -> "Field":
         cells, places = _distinct(column)
-        rows, numbers = np.bincount(places, minlength=len(cells) + 1)[:-1], as_numbers(cells)
-        is_number = ~np.isnan(numbers)
-        if kind is None:
-            kind = "words" if name.endswith(":token_seq") else "category"
-            kind = "number" if rows[is_number].sum() > MOSTLY * rows.sum() else kind
-            kind = "text" if is_usual(name.rpartition(".")[2], "title") else kind
-        knots = np.empty(0)
-        if kind == "number" and is_number.any():
-            every = numbers[is_number].repeat(rows[is_number])
-            knots = np.unique(np.quantile(every, np.linspace(0, 1, KNOTS), method="nearest"))
+        rows = np.bincount(places, minlength=len(cells) + 1)[:-1]
+        kind, knots, mark = kind or _kind_of(name, cells, rows), np.empty(0), ""
+        if kind == "number":
+            cells = plain_numerals(cells, mark := decimal_mark(cells))
+            if (is_number := ~np.isnan(numbers := as_numbers(cells))).any():
+                every = numbers[is_number].repeat(rows[is_number])
+                knots = np.unique(np.quantile(every, np.linspace(0, 1, KNOTS), method="nearest"))
         parts, hashes = _parts(cells, kind)
-        return cls(name, kind, hashes[rows @ parts >= MIN_ROWS], knots)
+        return cls(name, kind, hashes[rows @ parts >= MIN_ROWS], knots, mark)
 
     def __len__(self) -> int:
         return 1 + len(self.known) + len(self.knots)
@@ -59,6 +59,7 @@ class Field:
     def encode(self, column: pa.Array) -> Tokens:
         """A cell's n tokens weigh 1/√n each. A number is also shared between two knots."""
         cells, places = _distinct(column)
+        cells = plain_numerals(cells, self.decimal_mark) if self.decimal_mark else cells
         parts, hashes = _parts(cells, self.kind)
         _, theirs, ours = np.intersect1d(hashes, self.known, return_indices=True)
         tokens = parts @ _matrix(theirs, ours, 1, (len(hashes), len(self.known)))
@@ -102,25 +103,35 @@ class Fields:
         return sparse.hstack([each.encode(columns[each.name]) for each in self.each], format="csr")
 
     def to_lists(self) -> list[Any]:
-        return [[f.name, f.kind, f.known.tolist(), f.knots.tolist()] for f in self.each]
+        return [
+            [f.name, f.kind, f.known.tolist(), f.knots.tolist(), f.decimal_mark] for f in self.each
+        ]
 
     @classmethod
     def from_lists(cls, lists: list[Any]) -> "Fields":
         return cls(
             tuple(
-                Field(name, kind, np.array(known, np.uint64), np.array(knots))
-                for name, kind, known, knots in lists
+                Field(name, kind, np.array(known, np.uint64), np.array(knots), *mark)
+                for name, kind, known, knots, *mark in lists
             )
         )
 
 
-def as_numbers(cells: pa.Array) -> np.ndarray:
-    """NaN where a cell is no number."""
-    grouped = pc.match_substring_regex(cells, _THOUSANDS)
-    cells = pc.if_else(grouped, pc.replace_substring(cells, ",", ""), cells)
-    numeric = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
-    numbers = pc.replace_substring(numeric, ",", ".").cast(pa.float64())
-    return numbers.to_numpy(zero_copy_only=False)
+def _kind_of(name: str, cells: pa.Array, rows: np.ndarray) -> FeatureKind:
+    """From a column's distinct cells, and how many rows have each."""
+    if is_usual(name.rpartition(".")[2], "title"):
+        return "text"
+    if rows[~np.isnan(numbers_in(cells))].sum() > MOSTLY * rows.sum():
+        is_code = pc.any(pc.match_substring_regex(cells, _LONG_CODE)).as_py()
+        return "category" if is_code else "number"
+    if name.endswith(":token_seq"):
+        return "words"
+    # A category's values are short and shared. Text has several words, and seldom repeats.
+    lists = pc.split_pattern_regex(cells, _SEPARATORS["category"])
+    parts, shares = pc.utf8_trim(lists.flatten(), " []'\""), rows[lists.value_parent_indices()]
+    words = pc.count_substring_regex(parts, _WORD).to_numpy() @ shares / max(shares.sum(), 1)
+    seldom_repeat = len(pc.unique(parts)) > _DISTINCT_SHARE * shares.sum()
+    return "text" if words >= _LONG_TEXT or (words >= 2 and seldom_repeat) else "category"
 
 
 def _distinct(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from graphrec.data.interactions import Interactions
+from graphrec.data.interactions import FRESH, Interactions
 from graphrec.data.ragged import Ragged, running_total
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, picked
 
@@ -47,9 +47,14 @@ class Impressions(Interactions):
             last = self.sequences.offsets[owners + 1] - 1
             is_own = (following >= self.sequences.offsets[owners]) & (following <= last)
             fields["time"] = self.fields["time"][np.where(is_own, following, last)]
-        for name, unknown in (("rating", np.nan), ("weight", 1)):
+        for name, unknown in (("rating", np.nan), ("weight", 1), ("type", UNKNOWN)):
             if name in fields:
                 fields[name][rows == UNKNOWN] = unknown
+        if FRESH in fields and self.histories is not None:  # a history is new if its user is
+            is_known = (
+                np.bincount(self.sequences.owners(), ~self.fields[FRESH], len(self.users)) > 0
+            )
+            fields[FRESH] = np.where(rows == UNKNOWN, ~is_known[owners], fields[FRESH])
         sequences = Ragged.from_lengths(items, np.bincount(owners, minlength=len(self.users)))
         columns = None if self.columns is None else picked(self.columns, rows)
         shared = (dict(sorted(fields.items())), self.origin, columns, self.features)
@@ -104,9 +109,14 @@ class Impressions(Interactions):
         if self.histories is not None:
             which = self.fields["history"]
             return self.histories, which, self.histories.lengths[which]
-        counted, owners = self.labels & (self.sequences.values != UNKNOWN), self.sequences.owners()
-        pasts = self.sequences.where(counted)
-        return pasts, owners, running_total(counted)[self.moments()] - pasts.offsets[owners]
+        pasts, depths = self.earlier(self.labels)
+        return pasts, self.sequences.owners(), depths
+
+    def earlier(self, marked: np.ndarray) -> tuple[Ragged, np.ndarray]:
+        """Each user's known items on the marked rows, and how many of those precede each row."""
+        lists = self.sequences.where(counted := marked & (self.sequences.values != UNKNOWN))
+        before = running_total(counted)[self.moments()]
+        return lists, before - lists.offsets[self.sequences.owners()]
 
     def _arrays(self) -> list[np.ndarray]:
         own = () if self.histories is None else (self.histories.values, self.histories.offsets)

@@ -8,34 +8,49 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from graphrec.data.cells import FEATURE
+from graphrec.data.cells import FEATURE, OTHERS
+from graphrec.data.event_types import RETURN, positive_weights
 from graphrec.data.impressions import Impressions
 from graphrec.data.interactions import Interactions, Origin
-from graphrec.data.joined import split_histories
 from graphrec.data.labels import weight_sql
 from graphrec.data.ragged import Ragged, grouped
-from graphrec.data.sql import identifier
+from graphrec.data.sql import identifier, sql_list
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.jit import kernel
 
+PLACE = "place"  # of a row among those of all files
 _ROWS_PER_BATCH = 1 << 20
 
 
 def indexed(
-    connection: duckdb.DuckDBPyConnection, origin: Origin, label: str, features: list[str]
+    connection: duckdb.DuckDBPyConnection,
+    origin: Origin,
+    label: str,
+    amount: str | None,
+    features: list[str],
 ) -> Interactions:
-    """Ids are numbered in text order, which no event's place in the file can change."""
-    is_joined = "history" in origin.columns
-    if is_joined:
-        split_histories(connection)
+    """Ids are numbered in text order, which no event's place in the file can change.
+
+    `label` and `amount` are SQL. The fields `OTHERS` and `PLACE` are for finding duplicates.
+    """
+    is_joined, types = "history" in origin.columns, origin.type_weights
     users = _numbered(connection, "user")
     items = _numbered(connection, "item", "UNION SELECT unnest(ids) FROM histories" * is_joined)
 
     numbers: dict[str, str] = {role: role for role in ("time", "rating") if role in origin.columns}
     if connection.sql(f"FROM events WHERE NOT {label} LIMIT 1").fetchall():
         numbers["label"] = label
-    if len({*origin.type_weights.values()} - {0, None}) > 1:
-        numbers["weight"] = f"if({label}, {weight_sql(origin.type_weights)}, 1)"
+    if types:
+        numbers["type"] = f"(list_position({sql_list(types)}, type) - 1)::TINYINT"
+    if len(positive_weights(types)) > 1:
+        numbers["weight"] = f"if({label}, abs({weight_sql(types)}), 1)"
+    if RETURN in types.values():
+        returned = f"-coalesce(abs(nullif(nullif({amount or 'NULL'}, 'NaN'), 0)), 'inf'::FLOAT)"
+        amount = f"if({weight_sql(types)} = {RETURN}, {returned}, {amount or 'NULL'})"
+    if amount:
+        numbers["amount"] = f"coalesce({amount}, 'NaN')::FLOAT"
+    if OTHERS in connection.table("events").columns:
+        numbers[OTHERS] = f"coalesce({OTHERS}, 0)"
     numbers |= {"history": "histories.code"} if is_joined else {}
     # Where times do not tell, a longer pre-joined history is a later one; then the file decides.
     clocks = {
@@ -63,6 +78,8 @@ def indexed(
         _sort_each(order, offsets, columns[key])
     sequences = Ragged(columns.pop("item")[order], offsets)
     fields = {name: columns.pop(name)[order] for name in numbers}
+    if len(origin.files) > 1:
+        fields[PLACE] = order
     texts = None if texts is None else texts.take((np.cumsum(present) - 1)[order])
     parts = (users, items, sequences, fields, origin, texts)
     if lists is not False:

@@ -1,12 +1,15 @@
 """The layouts of well-known data sets, whose files do not say what their columns are."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatch
 from typing import TYPE_CHECKING, Any
 
 from graphrec.config import ReadSettings, Role
-from graphrec.data.sql import identifier
+from graphrec.data.dates import holds_dates
+from graphrec.data.sql import sample_of
+from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
@@ -21,12 +24,11 @@ class Layout:
     files: str
     columns: str = ""
     sep: str | None = None
-    encoding: str = "utf-8"
+    may_be_latin: bool = False  # some releases of the file are Latin-1, and others UTF-8
 
     def over(self, given: ReadSettings) -> ReadSettings:
         """What the user has said wins."""
-        own: dict[str, Any] = {"sep": self.sep, "encoding": self.encoding}
-        own |= {"quoted": False} if self.sep else {}
+        own: dict[str, Any] = {"sep": self.sep, "quoted": False} if self.sep else {}
         return given.model_copy(
             update=own | given.model_dump(include={*own}, exclude_defaults=True)
         )
@@ -40,18 +42,14 @@ _GENRES = (
 LAYOUTS = (
     Layout("movielens", "user item", "ratings.dat", _RATINGS, "::"),
     Layout("movielens", "user item", "u.data u?.base u?.test", _RATINGS),
-    Layout("movielens", "item", "movies.dat", "item title genres", "::", "latin-1"),
-    Layout(
-        "movielens", "item", "u.item", f"item title released video url {_GENRES}", "|", "latin-1"
-    ),
+    Layout("movielens", "item", "movies.dat", "item title genres", "::", True),
+    Layout("movielens", "item", "u.item", f"item title released video url {_GENRES}", "|", True),
     Layout("movielens", "user", "users.dat", "user gender age occupation zip", "::"),
     Layout("movielens", "user", "u.user", "user age gender occupation zip", "|"),
     Layout("amazon", "user item", "", _RATINGS),
     Layout("amazon-2018", "user item", "", "item user rating timestamp"),
     Layout("taobao", "user item", "userbehavior.csv", "user item category behavior timestamp"),
-    Layout(
-        "book-crossing", "user item", "bx-book-ratings.csv", "user isbn rating", None, "latin-1"
-    ),
+    Layout("book-crossing", "user item", "bx-book-ratings.csv", "user isbn rating", None, True),
     Layout("recbole", "user item", "*.inter", sep="\t"),
     Layout("recbole", "item", "*.item", sep="\t"),
     Layout("recbole", "user", "*.user", sep="\t"),
@@ -64,10 +62,7 @@ LAYOUTS = (
     ),
 )
 
-_BY_WIDTH = {
-    4: "--format amazon reads user, item, rating, time, and amazon-2018 has the item first",
-    5: "--format taobao reads user, item, category, type, time; --format mind reads impressions",
-}
+_ASIN, _REVIEWER = r"B[0-9A-Z]{9}|\d{9}[\dX]", r"A[0-9A-Z]{8,}"
 
 # An impression lists what was shown, as in "N1-0 N2-1". A file of tests has no labels.
 MIND = r"""
@@ -76,9 +71,9 @@ MIND = r"""
     FROM (
         SELECT *, unnest(string_split(trim(coalesce(impressions, '')), ' ')) AS shown
         FROM read_csv({file}, auto_detect = false, sep = '\t', header = false,
-            encoding = {encoding}, columns = {{
+            hive_partitioning = false, columns = {
                 id: 'TEXT', "user": 'TEXT', time: 'TEXT', history: 'TEXT', impressions: 'TEXT'
-            }})
+            })
         WHERE lower(time) IS DISTINCT FROM 'time'
     )
 """
@@ -88,23 +83,26 @@ SEQUENCES = r"""
     FROM (
         SELECT regexp_extract_all(line, '[^\s,;]+') AS ids
         FROM read_csv({file}, auto_detect = false, sep = e'\x1f', quote = '', header = false,
-            encoding = {encoding}, columns = {{line: 'TEXT'}},
+            hive_partitioning = false, columns = {line: 'TEXT'},
             max_line_size = 100000000, buffer_size = 100000000)
     )
     WHERE len(ids) > 0 AND NOT regexp_matches(ids[1] || ' ' || coalesce(ids[2], ''),
         '(?i)^(user|session)(_?id)? (item|seq|hist)')
 """
-
-
-def as_diginetica(rows: "DuckDBPyRelation") -> tuple["DuckDBPyRelation", dict[Role, Any]]:
-    """Its users are mostly missing, and its times are a day and milliseconds into a session."""
-    names = {name.lower().replace("_", ""): name for name in rows.columns}
-    if not names.keys() >= {"sessionid", "itemid", "timeframe", "eventdate"}:
-        return rows, {}
-    day, offset = names["eventdate"], names["timeframe"]
-    time = f"epoch({identifier(day)}::DATE) + {identifier(offset)}::DOUBLE / 1000"
-    rows = rows.project(f"*, {time} AS {identifier(clock := f'{day} + {offset}')}")
-    return rows, {"user": names["sessionid"], "time": clock}
+# networkx writes an edge's attributes as a Python dict.
+NETWORKX_LINE = r"([^\s,;]+)[\s,;]([^\s,;]+)[\s,;](\{.*\})\s*"
+NETWORKX = rf"""
+    SELECT edge.source, edge.target, coalesce(nullif(regexp_extract(edge.attributes,
+        '.weight.: (?:np\.\w+\()?([^,)}}]+)', 1), ''), '1') AS weight
+    FROM (
+        SELECT if(line SIMILAR TO '{NETWORKX_LINE}',
+            regexp_extract(line, '{NETWORKX_LINE}', ['source', 'target', 'attributes']),
+            error('not two nodes and their attributes: ' || line[:60])) AS edge
+        FROM read_csv({{file}}, auto_detect = false, sep = e'\x1f', quote = '', header = false,
+            hive_partitioning = false, columns = {{line: 'TEXT'}})
+        WHERE line[1] NOT IN ('#', '%')
+    )
+"""
 
 
 def layouts_of(format: str, ids: Sequence[Role]) -> list[Layout]:
@@ -118,13 +116,47 @@ def layout_named(name: str, ids: Sequence[Role]) -> Layout | None:
     return None
 
 
-def advice_for(names: Sequence[str], ids: Sequence[Role]) -> str | None:
-    """For a file whose columns were not found: the one flag that would read it, if there is one."""
-    if "::" in names[0]:
-        return "--format movielens reads its layout; or give --sep :: and --columns"
-    if len(ids) == 2 and len(names) == 1 and " " in names[0]:
-        edges = "; an edge list goes in embed --edges" * (len(names[0].split()) == 2)
-        return f"--format sequences reads a user and then their items on each line{edges}"
-    if len(ids) == 2 and names[0] == "column0":
-        return _BY_WIDTH.get(len(names))
+def require_fit(layout: Layout, rows: "DuckDBPyRelation") -> None:
+    """Refuse a file without a header whose cells are not what the layout calls them."""
+    if layout.ids == "user item" and rows.columns == layout.columns.split():
+        cells = sample_of(rows, rows.columns)
+        if cause := _misfit(cells):
+            advice = advice_for(list(cells.values()))
+            raise GraphrecError(f"it is not laid out as {layout.format}: {cause}; {advice}")
+
+
+def advice_for(columns: Sequence[list[str]]) -> str:
+    """For a log without a header: the flags that fit its cells."""
+    formats = dict.fromkeys(
+        f"--format {each.format} reads {each.columns.replace(' ', ', ')}"
+        for each in LAYOUTS
+        if each.format.startswith(("amazon", "taobao"))
+        and len(names := each.columns.split()) == len(columns)
+        and not _misfit(dict(zip(names, columns, strict=True)))
+    )
+    if len(columns) == 5 and all(re.search(r"-[01]$", cell) for cell in columns[4]):
+        return "--format mind reads impressions"
+    times = [place for place, cells in enumerate(columns) if holds_dates(cells)]
+    others = [place for place in range(len(columns)) if place not in times]
+    roles = [*zip(("user", "item"), others, strict=False), *(("time", n) for n in times[:1])]
+    example = ",".join(f"{role}={place}" for role, place in roles)
+    return "; or ".join([*formats, f"name the columns by position, as in --columns {example}"])
+
+
+def _misfit(cells: Mapping[str, list[str]]) -> str | None:
+    def most(name: str, pattern: str) -> bool:
+        return 2 * sum(bool(re.fullmatch(pattern, cell)) for cell in cells[name]) > len(cells[name])
+
+    for name in cells.keys() - {"timestamp"}:
+        if holds_dates(cells[name]):
+            return f"its {name} column holds dates"
+    if cells.get("rating") and not most("rating", r"(\d|10)([.,]\d+)?"):
+        return "its ratings are not from 0 to 10"
+    if cells.get("behavior") and not most("behavior", r"\D+"):
+        return "its event types are numbers"
+    if times := cells.get("timestamp"):
+        if not (most("timestamp", r"-?[\d.]+") or holds_dates(times)):
+            return "its last column holds no times"
+        if most("user", _ASIN) and most("item", _REVIEWER):
+            return "its users and items are the other way round"
     return None

@@ -51,6 +51,11 @@ class Ledger:
         """The ids that both bar."""
         return Ledger([], [*{*self.users} & {*other.users}], [*{*self.items} & {*other.items}])
 
+    def joined_with(self, other: "Ledger") -> "Ledger":
+        """Also barring the ids that the other bars."""
+        users, items = {*self.users, *other.users}, {*self.items, *other.items}
+        return replace(self, users=sorted(users), items=sorted(items))
+
     def bars(self, kind: str, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
         barred = np.array(getattr(self, kind), np.uint64)
         return (
@@ -74,4 +79,7 @@ class Ledger:
 
 
 def _digest(log: Interactions) -> str:
-    return replace(log.rows, features=Features()).fingerprint()
+    """Of the fields that every release has read, so that a saved digest keeps its meaning."""
+    rows = log.logged_rows
+    fields = {name: values for name, values in rows.fields.items() if name != "type"}
+    return replace(rows, fields=fields, features=Features()).fingerprint()

@@ -13,9 +13,10 @@ from graphrec.data.cells import cleaned, time_text
 from graphrec.data.columns import Schema
 from graphrec.data.database import blaming
 from graphrec.data.dates import SPREADSHEET, possible_dates
+from graphrec.data.opening import format_of
+from graphrec.data.paths import paths_in
 from graphrec.data.sources import Source, open_sources
-from graphrec.data.sql import identifier
-from graphrec.data.tidying import Untidy
+from graphrec.data.sql import file_literal, identifier
 from graphrec.errors import GraphrecError
 from graphrec.limits import MAX_EVENTS, require_memory
 
@@ -30,57 +31,55 @@ def load(
     schema: Schema,
 ) -> list[Source]:
     """Fill the table `events`, with a column named for each role found."""
-    try:
-        return _fill(connection, source, settings, schema, tidy=False)
-    except Untidy:
-        connection.execute("DROP TABLE IF EXISTS events")
-        return _fill(connection, source, settings, schema, tidy=True)
-
-
-def _fill(
-    connection: duckdb.DuckDBPyConnection,
-    source: Any,
-    settings: ReadSettings,
-    schema: Schema,
-    tidy: bool,
-) -> list[Source]:
-    sources = list(open_sources(connection, source, settings, schema, tidy))
     expected = 0
-    for each in sources:
-        with blaming(each.name):
-            _require_within_limits(expected := expected + _least_rows(each))
+    for path in paths_in(source) or ():
+        with blaming(str(path)):
+            _require_within_limits(expected := expected + _least_rows(connection, path, settings))
+    sources = list(open_sources(connection, source, settings, schema))
     if not settings.time_format:
         sources = _with_date_formats(sources)
-    first = sources[0]
-    for each in sources:
+    first, loaded = sources[0], 0
+    for number, each in enumerate(sources):
         with blaming(each.name):
             rows = cleaned(each, schema, settings.time_format or each.date_format)
             if each is first:
                 rows.create("events")
             elif (found := _contents(each)) == _contents(first):
-                rows.insert_into("events")
+                _append(connection, rows)
             else:
                 raise GraphrecError(f"has {found}, but {first.name} has {_contents(first)}")
-            _require_within_limits(connection.table("events").count("*").fetchall()[0][0])
+            ((total,),) = connection.table("events").count("*").fetchall()
+            _require_within_limits(total)
             _require_whole_last_row(each)
+            sources[number], loaded = replace(each, size=total - loaded), total
     return sources
+
+
+def _append(connection: duckdb.DuckDBPyConnection, rows: duckdb.DuckDBPyRelation) -> None:
+    """Files may differ in their columns that have no role."""
+    held = connection.table("events").columns
+    for name, type in zip(rows.columns, rows.types, strict=True):
+        if name not in held:
+            connection.execute(f"ALTER TABLE events ADD COLUMN {identifier(name)} {type}")
+            held.append(name)
+    listed = (identifier(name) if name in rows.columns else "NULL" for name in held)
+    rows.project(", ".join(listed)).insert_into("events")
 
 
 def _contents(source: Source) -> str:
     return ", ".join([*source.columns, *source.features])
 
 
-def _least_rows(source: Source) -> int:
+def _least_rows(connection: duckdb.DuckDBPyConnection, path: Path, settings: ReadSettings) -> int:
     """Without reading them. Of a long text, half of the lines that its beginning suggests."""
-    if source.format == "parquet":
-        return source.rows.count("*").fetchall()[0][0]
-    if (
-        source.format == "dataframe"
-        or (size := Path(source.name).stat().st_size) < _LONG_FILE_BYTES
-    ):
+    if format_of(path, settings) == "parquet" and path.stat().st_size:
+        return (
+            connection.sql(f"FROM read_parquet({file_literal(path)})").count("*").fetchall()[0][0]
+        )
+    if (size := path.stat().st_size) < _LONG_FILE_BYTES:
         return 0
-    with Path(source.name).open("rb") as file:
-        packing = {".gz": "gzip", ".zst": "zstd"}.get(Path(source.name).suffix)
+    with path.open("rb") as file:
+        packing = {".gz": "gzip", ".zst": "zstd"}.get(path.suffix)
         with pa.input_stream(file, packing) as text:
             return text.read(_SAMPLED_BYTES).count(b"\n") * size // file.tell() // 2
 
@@ -97,7 +96,9 @@ def _with_date_formats(sources: list[Source]) -> list[Source]:
     for each in sources:
         with blaming(each.name):
             is_timed = "time" in each.columns
-            possible.append(possible_dates(each, time_text(each)) if is_timed else [])
+            possible.append(
+                possible_dates(each.rows, each.first_rows, time_text(each)) if is_timed else []
+            )
     sure = {dates[0] for dates in possible if len(dates) == 1}
     for number, (each, dates) in enumerate(zip(sources, possible, strict=True)):
         if len(dates) > 1 and len(fitting := sure & {*dates}) != 1:

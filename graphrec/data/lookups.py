@@ -13,19 +13,20 @@ from graphrec.data.database import blaming, database
 from graphrec.data.joined import split_histories
 from graphrec.data.loading import load
 from graphrec.data.sql import identifier
+from graphrec.errors import GraphrecError
 
 logger = logging.getLogger("graphrec")
 
 # An id's several quantities are averaged, and any other values are listed.
-_MERGED = """if(count(DISTINCT {0}) > 1 AND count(try_cast({0} AS DOUBLE)) = count({0})
-        AND bool_or(try_cast({0} AS DOUBLE) % 1 != 0),
-    round(avg(try_cast({0} AS DOUBLE)), 9)::VARCHAR, string_agg(DISTINCT {0}, '|' ORDER BY {0}))"""
+_MERGED = """if(len({0}) > 1 AND list_count({1}) = len({0})
+        AND list_bool_or([n % 1 != 0 FOR n IN {1}]),
+    round(list_avg({1}), 9)::VARCHAR, nullif(array_to_string(list_sort({0}), '|'), ''))"""
 
 
 def read_table(source: Any, schema: Schema, **options: Any) -> pa.Table:
     """Every row in the source's order, with a column named for each role found."""
     with database() as connection:
-        load(connection, source, ReadSettings.parse(options), schema)
+        load(connection, source, _of_a_table(ReadSettings.parse(options)), schema)
         return connection.table("events").to_arrow_table()
 
 
@@ -39,18 +40,23 @@ def read_lookup(
     with database() as connection:
         first = load(connection, source, ReadSettings(**dict(settings)), schema)[0]
         with blaming(first.name):
-            kinds = kinds_by_column([*first.types], settings.kinds)
+            kinds = kinds_by_column([*first.types], first.features, settings.kinds)
         if settings.features is None and (unused := first.unused):
             advice = f"--set {schema.ids[0]}s.features=... names the columns to use"
             logger.warning(f"{first.name}: {', '.join(map(repr, unused))} left out; {advice}")
         columns = [identifier(FEATURE + name) for name in first.features]
-        merged = [_MERGED.format(each) for each in columns]
+        values = [f"list_distinct(list({each}))" for each in columns]
+        merged = [_MERGED.format(each, f"try_cast({each} AS DOUBLE[])") for each in values]
         titled = ["arg_min(title, rowid)"] * ("title" in first.columns)
         key = identifier(schema.ids[0])
-        table = connection.sql(f"""
-            SELECT {", ".join([key, *merged, *titled])} FROM events
-            WHERE {key} IS NOT NULL GROUP BY {key} ORDER BY {key}
-        """).to_arrow_table()
+        query = f"""SELECT {", ".join([key, *merged, *titled])} FROM events
+            WHERE {key} IS NOT NULL GROUP BY {key} ORDER BY {key}"""
+        if not connection.sql(
+            f"SELECT 1 FROM events GROUP BY {key} HAVING count(*) > 1 AND {key} NOTNULL"
+        ).fetchone():
+            query = f"""SELECT {", ".join([key, *columns, *["title"] * len(titled)])} FROM events
+                WHERE {key} IS NOT NULL ORDER BY {key}"""
+        table = connection.sql(query).to_arrow_table()
     ids, *texts = (each.cast(pa.large_string()) for each in table.columns)
     titles = None
     if titled and (title := texts.pop()).null_count < len(title):
@@ -68,7 +74,9 @@ def read_occasions(
 ) -> tuple[pa.Table, pa.ChunkedArray | None, dict[str, pa.ChunkedArray]]:
     """Pairs to score in the source's order, with any histories and such features as it has."""
     with database() as connection:
-        first = load(connection, source, settings, replace(OCCASIONS, described=bool(features)))[0]
+        first = load(
+            connection, source, _of_a_table(settings), replace(OCCASIONS, described=bool(features))
+        )[0]
         rows = "FROM events"
         if "history" in first.columns:
             split_histories(connection)
@@ -80,3 +88,10 @@ def read_occasions(
     given = {name: found[key] for name, key in keys.items() if key in found}
     histories = table["history"] if "history" in first.columns else None
     return table.select(["user", "item"]), histories, given
+
+
+def _of_a_table(settings: ReadSettings) -> ReadSettings:
+    layout = {"columns", "format", "sep", "header", "quoted", "encoding"}
+    if stray := min(settings.model_dump(exclude_defaults=True).keys() - layout, default=None):
+        raise GraphrecError(f"read.{stray} is for a log of events, and has no effect on this file")
+    return settings

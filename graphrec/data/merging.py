@@ -5,12 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
+from graphrec.data.duplicates import already_held
+from graphrec.data.event_types import positive_weights
 from graphrec.data.impressions import Impressions
-from graphrec.data.interactions import Interactions
+from graphrec.data.interactions import FRESH, Interactions
 from graphrec.data.ragged import Ragged, interleaving, ranges
 from graphrec.data.vocabulary import Vocabulary
 
-FRESH = "fresh"  # the field that marks the rows which a merge has added
 ENOUGH_TO_TELL = 20  # events; fewer could repeat a history by chance
 
 
@@ -20,41 +21,45 @@ def merged(held: Interactions, later: Interactions) -> Interactions:
     held = _among(replace(held, items=items), users)
     later = _among(later.renumbered(items, items.encode(later.items.ids)), users)
 
-    order = interleaving([held.sequences, later.sequences])
-    values = np.concatenate([held.sequences.values, later.sequences.values])
-    fields = _joined_fields(held, later)
-    active = np.flatnonzero(later.sequences.lengths)
-    places = ranges(order.offsets[active], order.lengths[active])
-    keep = np.ones(len(values), bool)
+    types = held.origin.type_weights | later.origin.type_weights
+    if "type" in later.fields:
+        codes = np.array([[*types].index(name) for name in later.origin.type_weights], np.int8)
+        later = replace(later, fields=later.fields | {"type": codes[later.fields["type"]]})
+
+    order, fields = interleaving([held.sequences, later.sequences]), _joined_fields(held, later)
     if "time" in fields:
+        active = np.flatnonzero(later.sequences.lengths)
+        places = ranges(order.offsets[active], order.lengths[active])
         rows, owners = order.values[places], np.repeat(active, order.lengths[active])
         order.values[places] = rows[np.lexsort((fields["time"][rows], owners))]
-        what = [fields[name][rows] for name in ("time", "label", "weight") if name in fields]
-        keep[rows] = ~_are_resent([owners, values[rows], *what], rows >= len(held))
-    else:
-        keep[len(held) :] = ~_repeat_whole_histories(held.sequences, later.sequences)
-    order = order.where(keep[order.values])
-
     columns = held.columns
     if columns is not None and later.columns is not None:
         both = [columns, later.columns.rename_columns(columns.column_names)]
         columns = pa.concat_tables(both).take(order.values)
+    values = np.concatenate([held.sequences.values, later.sequences.values])
     fresh = np.r_[held.fields.get(FRESH, np.zeros(len(held), bool)), np.ones(len(later), bool)]
-    fields = {name: each[order.values] for name, each in (fields | {FRESH: fresh}).items()}
     joined = replace(
         held,
         sequences=Ragged(values[order.values], order.offsets),
-        fields=fields,
+        fields={name: each[order.values] for name, each in (fields | {FRESH: fresh}).items()},
         columns=columns,
         origin=replace(
-            held.origin, type_weights=held.origin.type_weights | later.origin.type_weights
+            held.origin, type_weights=types, files=held.origin.files + later.origin.files
         ),
         described=None,
     )
     if isinstance(joined, Impressions) and joined.histories is not None:
         assert isinstance(later, Impressions) and later.histories is not None
-        return replace(joined, histories=Ragged.stacked(joined.histories, later.histories))
-    return joined
+        joined = replace(joined, histories=Ragged.stacked(joined.histories, later.histories))
+
+    is_later = order.values >= len(held)
+    if "time" in fields:
+        compared = fields.keys() - ({"rating"} - later.fields.keys())
+        is_held = already_held(joined, is_later, [*compared])
+    else:
+        is_held = np.zeros(len(joined), bool)
+        is_held[is_later] = _repeat_whole_histories(held.sequences, later.sequences)
+    return joined.keeping(~is_held) if is_held.any() else joined
 
 
 def _among(log: Interactions, users: Vocabulary) -> Interactions:
@@ -77,7 +82,7 @@ def _among(log: Interactions, users: Vocabulary) -> Interactions:
 
 def _joined_fields(held: Interactions, later: Interactions) -> dict[str, np.ndarray]:
     """A log has no field for what is the same in all of its rows."""
-    names = {*held.fields, *later.fields} - {FRESH}
+    names = {*held.fields, *later.fields.keys() & {"label", "weight", "amount"}} - {FRESH}
     if _sole_weight(held) != _sole_weight(later):
         names.add("weight")
 
@@ -97,19 +102,7 @@ def _joined_fields(held: Interactions, later: Interactions) -> dict[str, np.ndar
 
 
 def _sole_weight(log: Interactions) -> float:
-    return max(filter(None, log.origin.type_weights.values()), default=1)
-
-
-def _are_resent(keys: list[np.ndarray], is_later: np.ndarray) -> np.ndarray:
-    """Of rows with equal keys, as many later ones as there are held ones. Any more did happen."""
-    order = np.lexsort((is_later, *keys))
-    is_first = np.r_[True, np.any([np.diff(key[order]) != 0 for key in keys], axis=0)]
-    groups = np.cumsum(is_first) - 1
-    held = np.bincount(groups, ~is_later[order])[groups]
-    ranks = np.arange(len(order)) - np.flatnonzero(is_first)[groups]
-    resent = np.empty(len(order), bool)
-    resent[order] = (held <= ranks) & (ranks < 2 * held)
-    return resent
+    return max(positive_weights(log.origin.type_weights), default=1)
 
 
 def _repeat_whole_histories(held: Ragged, later: Ragged) -> np.ndarray:

@@ -39,6 +39,30 @@ def _nth_unseen(
     return items
 
 
+@kernel
+def draw_from_histories(
+    items: np.ndarray,
+    starts: np.ndarray,
+    lengths: np.ndarray,
+    targets: np.ndarray,
+    chances: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Whether each target is in its span of `items`, and for each of its `chances`, another there.
+
+    The others are `UNKNOWN` if the target is not in the span, or is all that it holds.
+    """
+    are_repeats, drawn = np.zeros(len(targets), np.bool_), np.full(chances.shape, UNKNOWN, np.int64)
+    for row, target in enumerate(targets):
+        history = items[starts[row] : starts[row] + lengths[row]]
+        for item in history:
+            are_repeats[row] |= item == target
+        if are_repeats[row]:
+            others = history[history != target]
+            for column in range(chances.shape[1] if len(others) else 0):
+                drawn[row, column] = others[int(chances[row, column] * len(others))]
+    return are_repeats, drawn
+
+
 class SharedNegatives:
     """Draws one set of negatives for a whole batch, popular items more often."""
 

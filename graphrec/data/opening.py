@@ -1,7 +1,5 @@
-"""Finding files, and opening each in its format."""
+"""Opening a file in its format, or a dataframe, as a DuckDB table."""
 
-import glob
-import os
 import re
 from contextlib import suppress
 from pathlib import Path
@@ -9,53 +7,124 @@ from typing import Any
 
 import duckdb
 
-from graphrec.config import ReadSettings
+from graphrec.config import LookupSettings, ReadSettings
 from graphrec.data.columns import Schema
+from graphrec.data.decoding import Text, WrongEncoding, decode
 from graphrec.data.dialect import read_csv
-from graphrec.data.layouts import MIND, SEQUENCES, layout_named, layouts_of
+from graphrec.data.layouts import (
+    MIND,
+    NETWORKX,
+    NETWORKX_LINE,
+    SEQUENCES,
+    layout_named,
+    layouts_of,
+    require_fit,
+)
 from graphrec.data.sql import file_literal, literal
+from graphrec.data.vocabulary import as_text
 from graphrec.errors import GraphrecError
 
 _FORMATS = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet"}
 _FORMATS |= {".pq": "parquet", ".tsv": "tsv"}
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"}
 _ARCHIVES = {".zip", ".bz2", ".xz", ".7z", ".rar", ".tar", ".tgz"}
+_OF_CSV = ("sep", "header", "quoted")
+_UNUSED_SETTINGS = {
+    "dataframe": (*_OF_CSV, "encoding", "format"),
+    "parquet": (*_OF_CSV, "encoding"),
+    **dict.fromkeys(("json", "mind", "sequences"), _OF_CSV),
+}
 
 
-def paths_in(source: Any) -> list[Path] | None:
-    """The files of a path, a glob or a list of those. None for anything else."""
-    patterns = source if isinstance(source, list | tuple) else [source]
-    if not (patterns and all(isinstance(each, str | os.PathLike) for each in patterns)):
-        return None
-    return [path for each in patterns for path in _files_of(os.fspath(each))]
+def format_of(path: Path, settings: LookupSettings) -> str:
+    suffix = Path(_plain_name(path)).suffix
+    if (settings.format or "").startswith("amazon") and _FORMATS.get(suffix) == "json":
+        return "json"
+    return settings.format or _FORMATS.get(suffix, "csv")
 
 
-def _files_of(pattern: str) -> list[Path]:
-    path = Path(pattern).expanduser()
-    if path.is_dir():
-        raise GraphrecError(f"{pattern} is a folder; name its files, as in '{path / '*.csv'}'")
-    if path.is_file():
-        return [path]
-    if path.exists():
-        raise GraphrecError(f"{pattern} is a pipe or device; save it to a file first")
-    matches = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    files = sorted(filter(Path.is_file, matches), key=_natural_order)
-    if not files:
-        raise GraphrecError(f"{pattern}: no such file")
-    return files
-
-
-def _natural_order(path: Path) -> list[Any]:
-    """Puts day2 before day10, which matters when file order is the order of events."""
-    parts = re.split(r"([0-9]+)", str(path))
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+def unused_settings(format: str, settings: LookupSettings) -> list[str]:
+    """Those that were given, but describe a kind of file other than this one."""
+    given = settings.model_dump(exclude_defaults=True)
+    return [key for key in _UNUSED_SETTINGS.get(format, ()) if key in given]
 
 
 def open_file(
     connection: duckdb.DuckDBPyConnection, path: Path, settings: ReadSettings, schema: Schema
 ) -> tuple[str, duckdb.DuckDBPyRelation]:
-    name = re.sub(r"\.(gz|zst)$", "", path.name.lower())
-    if (suffix := Path(name).suffix) in _WORKBOOKS:
+    """The file's format, and its rows."""
+    _require_table(path)
+    name, format = _plain_name(path), format_of(path, settings)
+    if format == "parquet":
+        query = f"FROM read_parquet({file_literal(path)}, hive_partitioning = false)"
+        return format, connection.sql(query)
+    layouts = layouts_of(format, schema.ids)
+    if not (settings.format or settings.columns) and (named := layout_named(name, schema.ids)):
+        layouts = [named]
+    try:
+        text = decode(connection, path, settings.encoding)
+    except WrongEncoding:
+        if settings.encoding != "utf-8" or not any(each.may_be_latin for each in layouts):
+            raise
+        text = decode(connection, path, "latin-1")
+    if format == "json":
+        return format, _read_json(connection, file_literal(text.path))
+    if name == "behaviors.tsv" and not settings.format:  # it may be any other log of that name
+        with suppress(GraphrecError, duckdb.Error):
+            is_mind = len(read_csv(connection, text, settings, schema).columns) == 5
+            format = "mind" if is_mind else format
+    if query := _query_for(format, text, schema):
+        return format, connection.sql(query.replace("{file}", file_literal(text.path)))
+    for layout in layouts:
+        try:
+            rows = read_csv(connection, text, layout.over(settings), schema, layout.columns.split())
+            require_fit(layout, rows)
+            return layout.format, rows
+        except (GraphrecError, duckdb.Error):
+            if settings.format and layout is layouts[-1]:
+                raise
+    if format not in ("csv", "tsv"):
+        raise GraphrecError(f"the format {format!r} has no file of {' and '.join(schema.ids)}")
+    return format, read_csv(connection, text, settings, schema)
+
+
+def open_frame(connection: duckdb.DuckDBPyConnection, frame: Any) -> duckdb.DuckDBPyRelation:
+    """A pandas, polars or Arrow table."""
+    if not hasattr(frame, "columns") and not hasattr(frame, "schema"):
+        raise GraphrecError(f"expected a path or a dataframe, not {type(frame).__name__}")
+    connection.register("frame", _typed(frame) if hasattr(frame, "reset_index") else frame)
+    return connection.table("frame")
+
+
+def _typed(frame: Any) -> Any:
+    """A pandas table with its index among its columns, and with one type in each column."""
+    import pandas as pd
+
+    frame, index = frame.copy(deep=False), frame.index
+    for level, name in enumerate(index.names):
+        values = index.get_level_values(level)
+        name = name or ("index" if isinstance(values, pd.DatetimeIndex | pd.PeriodIndex) else None)
+        if name is not None and name not in frame.columns:
+            frame[name] = values
+    for place, dtype in enumerate(frame.dtypes):
+        column = frame.iloc[:, place]
+        if isinstance(dtype, pd.PeriodDtype):
+            frame.isetitem(place, column.dt.start_time)
+        elif dtype in (object, "category"):
+            # DuckDB would take a column's type from a sample of its cells.
+            values = column if dtype == "object" else dtype.categories
+            is_mixed = pd.api.types.infer_dtype(values).startswith(("mixed", "decimal"))
+            if is_mixed and not any(map(pd.api.types.is_list_like, values)):
+                frame.isetitem(place, column.astype(object).map(as_text, na_action="ignore"))
+    return frame
+
+
+def _plain_name(path: Path) -> str:
+    return re.sub(r"\.(gz|zst)$", "", path.name.lower())
+
+
+def _require_table(path: Path) -> None:
+    if (suffix := Path(_plain_name(path)).suffix) in _WORKBOOKS:
         raise GraphrecError("a workbook is not read; in the spreadsheet, Save As CSV UTF-8")
     if suffix in _ARCHIVES:
         raise GraphrecError(f"{suffix} files are not read; unpack it, or pack it with gzip")
@@ -64,39 +133,23 @@ def open_file(
             raise GraphrecError("the file is empty")
     if start == b"PK\x03\x04":
         raise GraphrecError("it is a workbook or a zip file; Save As CSV UTF-8, or unpack it")
-    format, file = settings.format or _FORMATS.get(suffix, "csv"), file_literal(path)
-    if name == "behaviors.tsv" and not settings.format:
-        format = "mind"
-        with suppress(GraphrecError, duckdb.Error):  # it may be any other log of that name
-            format = (
-                format if len(read_csv(connection, path, settings, schema).columns) == 5 else "tsv"
-            )
-    if format == "parquet":
-        return format, connection.sql(f"FROM read_parquet({file})")
-    if format == "json" or (format.startswith("amazon") and _FORMATS.get(suffix) == "json"):
-        return "json", _read_json(connection, file)
-    if format in ("mind", "sequences") and not schema.lookup:
-        query = MIND if format == "mind" else SEQUENCES
-        return format, connection.sql(query.format(file=file, encoding=literal(settings.encoding)))
-    layouts = layouts_of(format, schema.ids)
-    if not (settings.format or settings.columns) and (named := layout_named(name, schema.ids)):
-        layouts = [named]
-    for layout in layouts:
-        try:
-            return layout.format, read_csv(
-                connection, path, layout.over(settings), schema, layout.columns.split()
-            )
-        except (GraphrecError, duckdb.Error):
-            if settings.format and layout is layouts[-1]:
-                raise
-    return format, read_csv(connection, path, settings, schema)
+
+
+def _query_for(format: str, text: Text, schema: Schema) -> str | None:
+    """SQL for a file whose lines are not the rows of a table."""
+    if "source" in schema.ids:
+        first = next((line for line in text.start.split("\n", 50) if line[:1] not in "#%"), "")
+        return NETWORKX if re.fullmatch(NETWORKX_LINE, first) else None
+    return None if schema.lookup else {"mind": MIND, "sequences": SEQUENCES}.get(format)
 
 
 def _read_json(connection: duckdb.DuckDBPyConnection, file: str) -> duckdb.DuckDBPyRelation:
     """Any row may bring a new key. Unless they are then named, each query looks for them again."""
-    keys = f"DESCRIBE FROM read_json({file}, maximum_depth = 1, sample_size = -1)"
+    source = f"{file}, hive_partitioning = false"
+    keys = f"DESCRIBE FROM read_json({source}, maximum_depth = 1, sample_size = -1)"
+    # Text stays as it was written, even where it looks like a UUID or a date.
     columns = (
-        f"{literal(name)}: {literal(type)}"
+        f"{literal(name)}: {literal(re.sub('^(UUID|DATE|TIME.*)$', 'VARCHAR', type))}"
         for name, type, *_ in connection.execute(keys).fetchall()
     )
-    return connection.sql(f"FROM read_json({file}, columns = {{{', '.join(columns)}}})")
+    return connection.sql(f"FROM read_json({source}, columns = {{{', '.join(columns)}}})")

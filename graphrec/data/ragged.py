@@ -87,9 +87,15 @@ class Ragged:
         """For each value, how many follow it in its list."""
         return np.repeat(self.offsets[1:] - 1, self.lengths) - np.arange(len(self.values))
 
-    def count_distinct(self) -> int:
-        """The total size of `as_sets`, without making them. Values are from 0 up."""
+    def count_distinct(self) -> np.ndarray:
+        """The lengths of `as_sets`, without making them. Values are from 0 up."""
         return _count_distinct(self.values, self.offsets, int(self.values.max(initial=0)) + 1)
+
+    def previous_equal(self) -> np.ndarray:
+        """For each value, the place of the latest equal one before it in its list, or −1."""
+        places = np.empty(len(self.values), np.int32)
+        _previous_equal(self.values, self.offsets, int(self.values.max(initial=0)) + 1, places)
+        return places
 
     def as_sets(self) -> "Ragged":
         """Each list sorted, without repeats."""
@@ -172,10 +178,20 @@ def _sorted_distinct(values: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarra
 
 
 @kernel
-def _count_distinct(values: np.ndarray, offsets: np.ndarray, size: int) -> int:
-    last_in, count = np.full(size, -1, np.int32), 0
+def _count_distinct(values: np.ndarray, offsets: np.ndarray, size: int) -> np.ndarray:
+    last_in, counts = np.full(size, -1, np.int32), np.zeros(len(offsets) - 1, np.int64)
     for row in range(len(offsets) - 1):
         for value in values[offsets[row] : offsets[row + 1]]:
-            count += last_in[value] != row
+            counts[row] += last_in[value] != row
             last_in[value] = row
-    return count
+    return counts
+
+
+@kernel
+def _previous_equal(values: np.ndarray, offsets: np.ndarray, size: int, out: np.ndarray) -> None:
+    latest = np.full(size + 1, -1, np.int32)  # the last is for the value −1
+    for row in range(len(offsets) - 1):
+        for place in range(offsets[row], offsets[row + 1]):
+            prefetch(latest, values[min(place + LOOKAHEAD, len(values) - 1)])
+            out[place] = latest[values[place]] if latest[values[place]] >= offsets[row] else -1
+            latest[values[place]] = place

@@ -1,19 +1,31 @@
 """From files and dataframes to `Interactions`."""
 
+import logging
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import duckdb
+import numpy as np
 
 from graphrec.config import ReadSettings
-from graphrec.data.columns import EVENTS, kinds_by_column, match_features
+from graphrec.data.cells import OTHERS
+from graphrec.data.columns import EVENTS, is_usual, kinds_by_column, match_features
 from graphrec.data.database import blaming, database
-from graphrec.data.indexing import indexed
+from graphrec.data.duplicates import duplicates
+from graphrec.data.false_times import false_times
+from graphrec.data.indexing import PLACE, indexed
 from graphrec.data.interactions import Features, Interactions, Origin
+from graphrec.data.joined import remove_padding, split_histories
 from graphrec.data.labels import check_for_hidden_labels, check_for_twins_of_the_label, label_events
 from graphrec.data.loading import load
+from graphrec.data.outcomes import resolved
+from graphrec.data.paths import export_of
 from graphrec.data.sessions import cut_into_sessions, k_core
+from graphrec.data.sources import Source
 from graphrec.errors import GraphrecError
+
+logger = logging.getLogger("graphrec")
 
 # Settings that decide what the events are, and not how a file is laid out.
 MEANINGS = ("rating_above", "types", "features", "item_features", "kinds", "session_gap", "k_core")
@@ -24,7 +36,7 @@ class NoRows(GraphrecError):
 
 
 def read(source: Any, **options: Any) -> Interactions:
-    """Read a log from a path, a glob, a list of those, or a pandas, polars or Arrow table.
+    """Read a log from a path, a folder, a glob, a list of those, or a pandas, polars or Arrow table.
 
     Options are `columns`, `format`, `sep`, `header`, `encoding`, `time_format`, `rating_above`,
     `types`, `features`, `session_gap` and `k_core`. Events are ordered by time; where times are
@@ -35,23 +47,34 @@ def read(source: Any, **options: Any) -> Interactions:
     if settings.k_core:
         core = k_core(rows, settings.k_core)
         rows = replace(core, origin=replace(core.origin, rows_outside_core=len(rows) - len(core)))
+    name, rule = rows.origin.files[0], rows.origin.positive_when
+    if not len(rows := resolved(rows)):
+        raise GraphrecError(f"{name}: no events: every row was returned, or has a weight of 0")
     if "label" in rows.fields and not rows.fields["label"].any():
-        name, rule = rows.origin.files[0], rows.origin.positive_when
         raise GraphrecError(f"{name}: no events: no row has a user and an item, where {rule}")
+    for revision in rows.origin.revisions():
+        logger.warning(revision)
     return rows.positives()
 
 
 def as_log(source: Any, settings: ReadSettings) -> Interactions:
+    """Read a source. A log that was read already must have been read with these settings."""
     if not isinstance(source, Interactions):
         return read(source, **settings.model_dump())
+    used = source.origin.settings
     for key, value in settings.model_dump(mode="json", exclude_defaults=True).items():
-        if key in MEANINGS and source.origin.settings.get(key) != value:
+        if key == "columns":
+            known = {**used.get(key, {}), **source.origin.columns}
+            is_same = all(n in (known.get(r), used.get(key, {}).get(r)) for r, n in value.items())
+        else:
+            is_same = used.get(key) == value
+        if not is_same:
             raise GraphrecError(f"this log was read without read.{key}={value}; pass it to `read`")
     return source
 
 
-def read_rows(source: Any, settings: ReadSettings) -> Interactions:
-    """Every row that has a user, an item and a label, even if none is a positive."""
+def read_rows(source: Any, settings: ReadSettings, times_are_dates: bool = False) -> Interactions:
+    """Every row that has a user, an item and a label, as it was logged, and once only."""
     with database() as connection:
         sources = load(connection, source, settings, EVENTS)
         first = sources[0]
@@ -59,6 +82,7 @@ def read_rows(source: Any, settings: ReadSettings) -> Interactions:
         if not connection.sql("FROM events LIMIT 1").fetchall():
             raise NoRows(f"{name}: no events: it has no rows")
         with blaming(name):
+            _require_columns_for(settings, first)
             check_for_hidden_labels(first, settings)
             without_ids = _drop(connection, '"user" IS NULL OR item IS NULL')
             label, rule, weights = label_events(connection, first, settings)
@@ -67,9 +91,11 @@ def read_rows(source: Any, settings: ReadSettings) -> Interactions:
                 cause = f", where {rule}" if rule else " of a type that counts" * bool(weights)
                 raise GraphrecError(f"no events: no row has a user and an item{cause}")
             check_for_twins_of_the_label(connection, first, label)
-            # A later day's file may not tell the day from the month.
-            if first.date_format and not first.date_format.startswith("%Y"):
-                settings = settings.model_copy(update={"time_format": first.date_format})
+            amount, first = _amounts(connection, sources)
+            if "history" in first.columns:
+                split_histories(connection)
+                padding = remove_padding(connection, settings.padding) or settings.padding
+                settings = settings.model_copy(update={"padding": padding})
             origin = Origin(
                 [each.name for each in sources],
                 first.format,
@@ -78,13 +104,72 @@ def read_rows(source: Any, settings: ReadSettings) -> Interactions:
                 *dropped,
                 rule,
                 weights,
-                settings.model_dump(mode="json", exclude_defaults=True),
+                _for_later_files(settings, first),
             )
             names = [*first.types]
-            kinds = kinds_by_column(names, settings.kinds)
+            kinds = kinds_by_column(names, first.features, settings.kinds)
             of_items = match_features(names, first.columns, settings.item_features, EVENTS)
-            rows = indexed(connection, origin, label, first.features)
+            rows = indexed(connection, origin, label, amount, first.features)
+    rows = _without_false_rows(rows, sources, times_are_dates)
+    for omission in rows.origin.omissions():
+        logger.warning(omission)
     return replace(rows, features=Features(kinds=kinds, of_items=of_items))
+
+
+def _require_columns_for(settings: ReadSettings, source: Source) -> None:
+    if settings.time_format and "time" not in source.columns:
+        raise GraphrecError("--time-format needs a time column; name it with --columns time=NAME")
+    if settings.padding and "history" not in source.columns:
+        raise GraphrecError("read.padding needs a history column")
+
+
+def _amounts(
+    connection: duckdb.DuckDBPyConnection, sources: list[Source]
+) -> tuple[str | None, Source]:
+    """SQL for each row's amount, and the first source, whose quantity may have become its weight."""
+    first, quantity = sources[0], next((each.quantity for each in sources if each.quantity), None)
+    has_returns = quantity and connection.sql("FROM events WHERE quantity < 0 LIMIT 1").fetchall()
+    if "weight" in first.columns:
+        negative = "-coalesce(nullif(nullif(abs(weight), 0), 'NaN'), 'inf')"
+        return f"if(quantity < 0, {negative}, weight)" if has_returns else "weight", first
+    if quantity and has_returns:
+        return "quantity", replace(first, columns=first.columns | {"weight": quantity})
+    return None, first
+
+
+def _for_later_files(settings: ReadSettings, first: Source) -> dict[str, Any]:
+    """The settings, with what this file's cells have shown and a later one's might not."""
+    inferred = {
+        role: name
+        for role, name in first.columns.items()
+        if role in ("time", "type", "weight")
+        and name not in first.partitions
+        and not is_usual(name, role)
+    }
+    changes: dict[str, Any] = {"columns": inferred | settings.columns}
+    if first.date_format and not first.date_format.startswith("%Y"):
+        changes["time_format"] = first.date_format
+    return settings.model_copy(update=changes).model_dump(mode="json", exclude_defaults=True)
+
+
+def _without_false_rows(rows: Interactions, sources: list[Source], are_dates: bool) -> Interactions:
+    """Without the duplicates, and the rows whose time cannot be true."""
+    others, places = (rows.fields.pop(name, None) for name in (OTHERS, PLACE))
+    if "time" not in rows.fields:
+        return rows
+    files = None
+    if places is not None:
+        exports = [str(export_of(Path(each.name))) for each in sources]
+        firsts = {name: number for number, name in reversed(list(enumerate(exports)))}
+        numbers = np.array([firsts[name] for name in exports], np.int32)
+        files = numbers.repeat([each.size for each in sources])[places]
+    is_false = false_times(rows.fields["time"], are_dates)
+    is_double = duplicates(rows, others, files) & ~is_false
+    origin = replace(
+        rows.origin, rows_with_false_times=int(is_false.sum()), duplicate_rows=int(is_double.sum())
+    )
+    keep = ~(is_false | is_double)
+    return replace(rows if keep.all() else rows.where(keep), origin=origin)
 
 
 def _drop(connection: duckdb.DuckDBPyConnection, condition: str) -> int:

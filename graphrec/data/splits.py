@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -10,9 +11,12 @@ from graphrec.data.describing import described
 from graphrec.data.examples import Examples
 from graphrec.data.impressions import Impressions
 from graphrec.data.interactions import Interactions
+from graphrec.data.negatives import draw_negatives
+from graphrec.data.outcomes import resolved
 from graphrec.data.ragged import Ragged, ranges
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
+from graphrec.limits import MAX_HISTORY
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 SHARES = (0.8, 0.9)  # where validation and test begin
@@ -24,24 +28,29 @@ MAX_EXAMPLES = {VALIDATION: 100_000, TEST: 1_000_000}
 class HeldOut:
     """Held-out rows in the training log's item indices.
 
-    Unless negatives are real, each has one drawn; `UNKNOWN` if its user has had every item.
+    Unless negatives are real, each has one drawn, unless there was none to draw.
     """
 
     examples: Examples
     cold_users: np.ndarray
     cold_items: np.ndarray
+    has_negative: np.ndarray
 
     def __len__(self) -> int:
         return len(self.examples)
 
     def __getitem__(self, rows: np.ndarray) -> "HeldOut":
-        return HeldOut(self.examples[rows], self.cold_users[rows], self.cold_items[rows])
+        return HeldOut(*(each[rows] for each in self._columns))
+
+    @property
+    def _columns(self) -> tuple[Any, ...]:
+        return self.examples, self.cold_users, self.cold_items, self.has_negative
 
     @cached_property
     def pairs(self) -> "HeldOut":
         """What a ranker is judged on; nothing, unless there are both positives and negatives."""
         if (clicked := self.examples.clicked) is None:
-            return self[self.examples.candidates[:, 1] != UNKNOWN]
+            return self[self.has_negative]
         return self[np.full(len(self), clicked.any() and not clicked.all())]
 
     @cached_property
@@ -76,9 +85,12 @@ def split(log: Interactions, kind: SplitKind = "auto") -> Split:
         timed = "time" in rows.fields and np.unique(_by_time(rows)).size == 3
         # In unknown order, one pre-joined row's history may hold another's item.
         kind = "time" if timed else "user" if "history" in rows.fields else "last"
+    # By time, the rows are cut as they were logged: a later return must not reach training.
+    rows, as_logged = (log.logged_rows, True) if kind == "time" else (_as_events(rows), False)
     parts = {"last": _by_last_events, "time": _by_time, "user": _by_user}[kind](rows)
-    train = _training(rows, parts)
-    return Split(kind, train, *(_hold_out(rows, train, parts, part) for part in (VALIDATION, TEST)))
+    train = _training(rows, parts, as_logged)
+    held_out = (_hold_out(rows, train, parts, part, as_logged) for part in (VALIDATION, TEST))
+    return Split(kind, train, *held_out)
 
 
 def hold_out_latest(log: Interactions, wanted: int) -> tuple[Interactions, HeldOut]:
@@ -102,18 +114,22 @@ def with_fewer_users(train: Interactions, share: float) -> Interactions:
         return train
     rows, order = train.rows, np.random.default_rng(0).permutation(len(train.users))
     kept = rows.keeping((order < max(1, share * len(order)))[rows.sequences.owners()])
-    return replace(kept.positives(), items=train.items, described=train.described)
+    return replace(kept.positives().collapsed(), items=train.items, described=train.described)
 
 
-def _training(rows: Interactions, parts: np.ndarray) -> Interactions:
-    if not rows.fields.get("label", np.ones(len(rows), bool))[parts == TRAIN].any():
+def _as_events(rows: Interactions) -> Interactions:
+    """A labelled row's history is strictly earlier, so only other logs need collapsing."""
+    return rows if isinstance(rows, Impressions) else rows.collapsed()
+
+
+def _training(rows: Interactions, parts: np.ndarray, as_logged: bool = False) -> Interactions:
+    own = rows.where(parts == TRAIN)
+    if not len(train := (resolved(own) if as_logged else own).positives()):
         raise GraphrecError("the split leaves no positive to train on")
     later = [rows.keeping(parts == part) for part in (VALIDATION, TEST) if rows.columns]
     return described(
-        rows.where(parts == TRAIN).positives(),
-        later,
-        rows.described.item_columns if rows.described else None,
-    )
+        train, later, rows.described.item_columns if rows.described else None
+    ).collapsed()
 
 
 def _by_last_events(log: Interactions) -> np.ndarray:
@@ -145,17 +161,40 @@ def _by_user(log: Interactions) -> np.ndarray:
     return np.repeat(parts.astype(np.int8), log.sequences.lengths)
 
 
-def _hold_out(log: Interactions, train: Interactions, parts: np.ndarray, part: int) -> HeldOut:
+def _hold_out(
+    log: Interactions, train: Interactions, parts: np.ndarray, part: int, as_logged: bool = False
+) -> HeldOut:
     # Later parts are cut off first, so they cannot even steer which negatives are drawn.
-    so_far, rng, known = parts <= part, np.random.default_rng(part), train.trained_items
-    rows, indices = log.keeping(so_far), train.items.encode(log.items.ids)
-    wanted = np.flatnonzero(parts[so_far] == part)
-    if len(wanted) > MAX_EXAMPLES[part]:
+    rows, rng = log.keeping(parts <= part), np.random.default_rng(part)
+    is_wanted = parts[parts <= part] == part
+    if as_logged:
+        start = rows.fields["time"][is_wanted].min(initial=np.inf)
+        rows = _as_events(resolved(rows, compact=False))
+        is_wanted = rows.fields["time"] >= start
+    if len(wanted := np.flatnonzero(is_wanted)) > MAX_EXAMPLES[part]:
         wanted = wanted[np.sort(rng.choice(len(wanted), MAX_EXAMPLES[part], replace=False))]
+    indices = train.items.encode(log.items.ids)
     examples = Examples.of_rows(rows.renumbered(train.items, indices), train.profiles, wanted)
+    is_new = (indices == UNKNOWN) | (indices >= train.trained_items)
+    cold_users = (train.users.encode(log.users.ids) == UNKNOWN)[examples.users]
+    cold_items, has_negative = is_new[rows.sequences.values[wanted]], np.ones(len(wanted), bool)
     if examples.clicked is None:
-        seen = rows.positives().renumbered(train.items, indices).sequences
-        seen = seen.where((seen.values != UNKNOWN) & (seen.values < known)).as_sets()
-        examples = examples.with_negatives(seen, known, 1, rng)
-    items, cold = examples.candidates[:, 0], train.users.encode(log.users.ids) == UNKNOWN
-    return HeldOut(examples, cold[examples.users], (items == UNKNOWN) | (items >= known))
+        # A negative is of its positive's kind, so that the kind alone never tells them apart.
+        negatives, had = np.full(len(wanted), UNKNOWN), rows.positives().sequences
+        for pool, own in ((~is_new, ~cold_items), (is_new & (rows.mentions() > 0), cold_items)):
+            drawn = _unseen_among(pool, had, examples.users[own], rng)
+            negatives[own], has_negative[own] = indices[drawn], drawn != UNKNOWN
+        are_repeats, others = examples.repeats(1, rng, MAX_HISTORY)
+        negatives = np.where(are_repeats, others[:, 0], negatives)
+        has_negative = np.where(are_repeats, negatives != UNKNOWN, has_negative)
+        examples = replace(examples, candidates=np.column_stack([examples.candidates, negatives]))
+    return HeldOut(examples, cold_users, cold_items, has_negative)
+
+
+def _unseen_among(
+    pool: np.ndarray, had: Ragged, users: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """For each user, one of the items that `pool` marks and that they have not had, or `UNKNOWN`."""
+    members, places = np.flatnonzero(pool), np.cumsum(pool, dtype=np.int32) - 1
+    seen = Ragged(places[had.values], had.offsets).where(pool[had.values]).as_sets()
+    return np.append(members, UNKNOWN)[draw_negatives(seen, users, len(members), 1, rng)[:, 0]]

@@ -14,17 +14,14 @@ from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.files import read_arrays, write_arrays
 
+_LOGGED = "logged-"  # before the files of the rows as they were logged
+
 
 def write_log(log: Interactions, folder: Path) -> None:
-    rows, features, about = log.rows, log.features, log.described
-    arrays = {"values": rows.sequences.values, "offsets": rows.sequences.offsets, **rows.fields}
-    if isinstance(rows, Impressions) and rows.histories is not None:
-        arrays |= {"joined": rows.histories.values, "joined_offsets": rows.histories.offsets}
-    write_arrays(arrays, folder / "histories.safetensors")
-    tables = {
-        "users": pa.table({"id": log.users.ids}),
-        "items": pa.table({"id": log.items.ids}),
-        "columns": rows.columns,
+    features, about, logged = log.features, log.described, log.rows.logged
+    tables = _written_rows(replace(log.rows, items=log.items), folder, "")
+    tables |= {} if logged is None else _written_rows(logged, folder, _LOGGED)
+    tables |= {
         "item-features": features.items,
         "user-features": features.users,
         "more-titles": features.titles
@@ -34,8 +31,10 @@ def write_log(log: Interactions, folder: Path) -> None:
     tables = {name: table for name, table in tables.items() if table is not None}
     for name, table in tables.items():
         parquet.write_table(table, folder / f"{name}.parquet")
+    sources = map(Path, [*log.origin.files, *features.files])
     facts = {
         "tables": list(tables),
+        "files": sorted({str(each.resolve()) for each in sources if each.is_file()}),
         "columns": log.origin.columns,
         "type_weights": log.origin.type_weights,
         "kinds": features.kinds,
@@ -45,30 +44,56 @@ def write_log(log: Interactions, folder: Path) -> None:
     (folder / "log.json").write_text(json.dumps(facts) + "\n")
 
 
-def read_log(folder: Path, mapped: bool) -> Interactions:
+def read_log(folder: Path, settings: dict[str, Any], mapped: bool) -> Interactions:
+    """`settings` are those that the log was read with."""
     facts = json.loads((folder / "log.json").read_bytes())
-    arrays = read_arrays(folder / "histories.safetensors", mapped)
     tables = {
         name: parquet.ParquetFile(folder / f"{name}.parquet").read() for name in facts["tables"]
     }
-    users, items = Vocabulary(tables["users"]["id"]), Vocabulary(tables["items"]["id"])
     about = facts["described"] and _described(facts["described"], tables.get("profiles"))
-    sequences, histories = Ragged(arrays.pop("values"), arrays.pop("offsets")), None
-    if "joined" in arrays:
-        histories = Ragged(arrays.pop("joined"), arrays.pop("joined_offsets"))
     lookups = (tables.get("item-features"), tables.get("user-features"), tables.get("more-titles"))
-    rows = Interactions(
-        users,
-        Vocabulary(items.ids[: len(items) - (about.new_items if about else 0)]),
-        sequences,
-        dict(sorted(arrays.items())),
-        Origin(columns=facts["columns"], type_weights=facts["type_weights"]),
-        tables.get("columns"),
-        Features(*lookups, facts["kinds"], facts["of_items"]),
+    origin = Origin(
+        facts.get("files", []),
+        columns=facts["columns"],
+        type_weights=facts["type_weights"],
+        settings=settings,
     )
-    if arrays.keys() & {"label", "history"}:
-        rows = Impressions(**vars(rows), histories=histories)
-    return replace(rows.positives(), items=items, described=about)
+
+    def rows_under(prefix: str) -> Interactions:
+        arrays = read_arrays(folder / f"{prefix}histories.safetensors", mapped)
+        sequences, histories = Ragged(arrays.pop("values"), arrays.pop("offsets")), None
+        if "joined" in arrays:
+            histories = Ragged(arrays.pop("joined"), arrays.pop("joined_offsets"))
+        rows = Interactions(
+            Vocabulary(tables[f"{prefix}users"]["id"]),
+            Vocabulary(tables[f"{prefix}items"]["id"]),
+            sequences,
+            dict(sorted(arrays.items())),
+            origin,
+            tables.get(f"{prefix}columns"),
+            Features(*lookups, facts["kinds"], facts["of_items"]),
+        )
+        is_labelled = arrays.keys() & {"label", "history"}
+        return Impressions(**vars(rows), histories=histories) if is_labelled else rows
+
+    rows = rows_under("")
+    with_rows = Vocabulary(rows.items.ids[: len(rows.items) - (about.new_items if about else 0)])
+    logged = rows_under(_LOGGED) if f"{_LOGGED}users" in tables else None
+    log = replace(rows, items=with_rows, logged=logged).positives()
+    return replace(log, items=rows.items, described=about)
+
+
+def _written_rows(rows: Interactions, folder: Path, prefix: str) -> dict[str, pa.Table | None]:
+    """Write their numbers, and return the tables that are still to write."""
+    arrays = {"values": rows.sequences.values, "offsets": rows.sequences.offsets, **rows.fields}
+    if isinstance(rows, Impressions) and rows.histories is not None:
+        arrays |= {"joined": rows.histories.values, "joined_offsets": rows.histories.offsets}
+    write_arrays(arrays, folder / f"{prefix}histories.safetensors")
+    return {
+        f"{prefix}users": pa.table({"id": rows.users.ids}),
+        f"{prefix}items": pa.table({"id": rows.items.ids}),
+        f"{prefix}columns": rows.columns,
+    }
 
 
 def _facts_of(about: Described) -> dict[str, Any]:

@@ -1,6 +1,8 @@
 """A vector for each id, and the files that hold them: word2vec text and Parquet."""
 
+import json
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -11,20 +13,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
+from graphrec.data.provenance import SeenEvents
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_texts
 from graphrec.errors import GraphrecError
-from graphrec.files import check_target, replacing
+from graphrec.files import check_target, checksum, replacing
 
 _TEXT_SUFFIXES = (".txt", ".vec", ".emb", ".txt.gz", ".vec.gz")
 _ROWS_PER_WRITE = 4096
+_SEEN = "graphrec.seen"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Vectors:
-    """`values[n]` is the vector of the id at index n."""
+    """`values[n]` is the vector of the id at index n. `seen` is what they were learned from."""
 
     ids: Vocabulary
     values: np.ndarray
+    seen: SeenEvents | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -45,13 +50,18 @@ class Vectors:
         return self.values[row]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """As word2vec text, or as Parquet with the columns `id` and `vector`."""
+        """As word2vec text, or as Parquet with the columns `id` and `vector`.
+
+        What they have `seen` goes in Parquet's metadata, or beside the text in `NAME.seen.json`.
+        """
         check_writable(Path(path), self.ids)
         flat = pa.array(self.values.ravel())
         lists = pa.FixedSizeListArray.from_arrays(flat, self.values.shape[1])
         with replacing(Path(path)) as partial:
             if _is_parquet(Path(path)):
-                parquet.write_table(pa.table({"id": self.ids.ids, "vector": lists}), partial)
+                noted = self.seen and {_SEEN: self.seen.to_json()}
+                table = pa.table({"id": self.ids.ids, "vector": lists}, metadata=noted)
+                parquet.write_table(table, partial)
                 return
             with pa.output_stream(partial) as sink:
                 sink.write("{} {}\n".format(*self.values.shape).encode())
@@ -60,6 +70,10 @@ class Vectors:
                     numbers = pc.binary_join(lists[rows].cast(pa.list_(pa.string())), " ")
                     lines = zip(self.ids.ids[rows].to_pylist(), numbers.to_pylist(), strict=True)
                     sink.write("".join(f"{id} {vector}\n" for id, vector in lines).encode())
+            if self.seen:
+                with replacing(_note_beside(Path(path))) as note:
+                    facts = {"checksum": checksum(partial), _SEEN: self.seen.to_json()}
+                    note.write_text(json.dumps(facts) + "\n")
 
 
 def check_writable(path: Path, ids: Vocabulary, also: str = "") -> None:
@@ -89,7 +103,21 @@ def read_vectors(path: str | PathLike[str]) -> Vectors:
         raise GraphrecError(f"{path}: not UTF-8 text; use word2vec text or Parquet") from None
     except (GraphrecError, OSError, pa.ArrowException) as error:
         raise GraphrecError(f"{path}: {' '.join(str(error).split())[:300]}") from None
-    return Vectors(Vocabulary(ids), values)
+    return Vectors(Vocabulary(ids), values, events_seen_by(path))
+
+
+def events_seen_by(path: Path) -> SeenEvents | None:
+    """None for vectors from elsewhere."""
+    with suppress(OSError, ValueError, KeyError):
+        if _is_parquet(path):
+            return SeenEvents.from_json((parquet.read_schema(path).metadata or {})[_SEEN.encode()])
+        if (facts := json.loads(_note_beside(path).read_bytes()))["checksum"] == checksum(path):
+            return SeenEvents.from_json(facts[_SEEN])
+    return None
+
+
+def _note_beside(path: Path) -> Path:
+    return path.with_name(f"{path.name}.seen.json")
 
 
 def _is_parquet(path: Path) -> bool:

@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
@@ -17,8 +18,11 @@ from graphrec.jit import kernel
 UNKNOWN = -1
 # How R, pandas and databases write a missing value. As an id in quotes, each is ordinary text.
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N")
+# How spreadsheets and floats write a number whose last digits they have dropped.
+ROUNDED = r"-?\d([.,]\d+)?[eE]\+\d+"
+LOST_DIGITS = "has lost digits to a float or a spreadsheet; export the ids as text"
 _FEW_IDS = 20
-_FLOAT = re.compile(r"-?\d+\.0")
+_FLOAT = re.compile(r"-?\d+\.0+")
 
 
 class Vocabulary:
@@ -59,7 +63,9 @@ class Vocabulary:
         """A caller may write 17850 as pandas does: 17850.0."""
         places = np.flatnonzero((indices := self.encode(ids)) == UNKNOWN)
         strangers = zip(places, map(as_text, _at(ids, places)), strict=True)
-        if floats := {place: text[:-2] for place, text in strangers if _FLOAT.fullmatch(text)}:
+        if floats := {
+            place: text.partition(".")[0] for place, text in strangers if _FLOAT.fullmatch(text)
+        }:
             indices[[*floats]] = self.encode(floats.values())
         return indices
 
@@ -109,6 +115,8 @@ def picked(source: Any, rows: np.ndarray) -> Any:
 def as_text(raw: Any) -> str:
     raw = raw.as_py() if isinstance(raw, pa.Scalar) else raw
     raw = raw.item() if hasattr(raw, "item") else raw  # a numpy or torch scalar
+    if isinstance(raw, Decimal):
+        return re.sub(r"(\.\d*[1-9])0+$|\.0+$", r"\1", f"{raw:f}")
     return str(raw).removesuffix(".0") if isinstance(raw, float) else str(raw).strip(" ")
 
 

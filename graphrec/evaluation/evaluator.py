@@ -29,5 +29,5 @@ def evaluate(held_out: HeldOut, logits: np.ndarray) -> dict[str, float]:
 
 
 def popularity_auc(train: Interactions, held_out: HeldOut) -> float:
-    counts = Popular(train.item_counts).predict(held_out.examples)
+    counts = Popular(train.popularity()).predict(held_out.examples)
     return auc(held_out.examples.labels().ravel(), counts.ravel())

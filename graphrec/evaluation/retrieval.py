@@ -35,7 +35,7 @@ class Placings:
 
 def place(model: Retriever, train: Interactions, events: Examples, depth: int) -> Placings:
     """Each event's own item comes after all that tie with it."""
-    popular, ranks = Popular(train.item_counts), []
+    popular, ranks = Popular(train.popularity()), []
     best_places = np.full(len(train.items), np.inf, np.float32)
     for histories, eligible, targets in requests(events, train.repeats_are_common):
         found = popular.standing_in(model, histories, depth + 1, eligible)
@@ -50,7 +50,8 @@ def requests(events: Examples, include_seen: bool) -> Iterator[tuple[Ragged, Eli
     for first in range(0, len(events), HISTORIES_PER_BATCH):
         batch = events[first : first + HISTORIES_PER_BATCH]
         histories = batch.histories(MAX_SEEN)
-        yield histories, Eligible.after(histories, include_seen), batch.candidates[:, 0]
+        eligible = Eligible.after(histories, include_seen).without(batch.disliked(MAX_SEEN))
+        yield histories, eligible, batch.candidates[:, 0]
 
 
 def ranks_in(found: Scored, targets: np.ndarray) -> np.ndarray:

@@ -63,6 +63,11 @@ class TrainingData:
         settings, seed = self.config.graph.model_dump(), self.config.seed
         return self.once("graph", lambda: InterestGraph.from_log(self.log, **settings, seed=seed))
 
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """Each item's events, by their weights and with `graph.half_life`."""
+        return self.log.popularity(self.config.graph.half_life)
+
     def once(self, name: str, build: Callable[[], Built]) -> Built:
         """Trials with the same events, seed and graph share what they build under one name."""
         if self.shelf is None:

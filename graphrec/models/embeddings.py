@@ -10,7 +10,7 @@ from pydantic import Field, PositiveFloat
 
 from graphrec.config import Dim
 from graphrec.data.interactions import Interactions
-from graphrec.data.vectors import Vectors, read_vectors
+from graphrec.data.vectors import Vectors, events_seen_by, read_vectors
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.errors import GraphrecError
 from graphrec.graph.domains import RESOLUTION, find_domains, graph_of_domains
@@ -32,12 +32,18 @@ logger = logging.getLogger("graphrec")
 class Plain(EmbeddingRecipe):
     dim: Dim = DEFAULT_DIM
 
+    def reads_graph(self) -> bool:
+        return False
+
     def build(self, data: TrainingData) -> ItemEmbedding:
         return PlainEmbedding(len(data.log.items), self.dim, sparse=True)
 
 
 class PlainL2(Penalised):
     dim: Dim = DEFAULT_DIM
+
+    def reads_graph(self) -> bool:
+        return False
 
     def build(self, data: TrainingData) -> ItemEmbedding:
         return PlainEmbedding(len(data.log.items), self.dim, **self.options(data))
@@ -143,11 +149,18 @@ class FromFile(Pretrained):
 
         return FromThisFile
 
+    def reads_graph(self) -> bool:
+        return False
+
     def files(self) -> list[Path]:
         return [self.path]
 
     def check(self, log: Interactions) -> None:
         self._matched(log.items)
+
+    def has_seen(self, log: Interactions, train: Interactions) -> bool:
+        seen = events_seen_by(self.path)
+        return seen is not None and seen.include_held_out(log, train)
 
     def _matched(self, items: Vocabulary) -> tuple[Vectors, np.ndarray]:
         if not self.path.is_file():

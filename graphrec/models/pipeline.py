@@ -74,6 +74,9 @@ class PipelineRecipe(RetrieverRecipe):
             for name in self.retrievers
         }
 
+    def learns(self) -> bool:
+        return any(each.learns() for each in self.recipes().values())
+
     def least_bytes(self, log: Interactions) -> int:
         return sum(each.least_bytes(log) for each in self.recipes().values())
 

@@ -16,7 +16,7 @@ from graphrec.recall.scored import Scored
 
 class PopularRecipe(RetrieverRecipe):
     def count(self, data: TrainingData) -> Arrays:
-        return {"counts": data.log.item_counts}
+        return {"counts": data.popularity}
 
     def open(self, arrays: Arrays, device: str) -> Retriever:
         return Popular(arrays["counts"])
@@ -24,7 +24,7 @@ class PopularRecipe(RetrieverRecipe):
 
 @dataclass(eq=False)
 class Popular(Retriever, Scores):
-    """An item's score is its number of events, whatever the history."""
+    """An item's score is its number of events, by their weights, whatever the history."""
 
     counts: np.ndarray
     max_history = 0

@@ -47,6 +47,10 @@ class ModelRecipe(Recipe):
     embedding_settings: ClassVar[Mapping[str, Any]] = {}
     training: ClassVar[Mapping[str, Any]] = {}
 
+    def learns(self) -> bool:
+        """Whether any part of it is trained, rather than counted."""
+        return self.takes_embedding
+
     def least_bytes(self, log: Interactions) -> int:
         """Of what it counts from the log, besides any embedding."""
         return 0
@@ -74,6 +78,14 @@ class EmbeddingRecipe(Recipe):
 
     def check(self, log: Interactions) -> None:
         """Refuse now what would fail in `build`, before other runs have taken their time."""
+
+    def reads_graph(self) -> bool:
+        """Whether `graph.window` and `graph.k` can matter to it."""
+        return True
+
+    def has_seen(self, log: Interactions, train: Interactions) -> bool:
+        """Whether it starts from vectors that know events of the `log` which `train` lacks."""
+        return False
 
     def files(self) -> list[Path]:
         """The files that it reads. When one changes, `compare` repeats its runs."""

@@ -41,7 +41,7 @@ class SpreadingRecipe(RetrieverRecipe):
 
     def count(self, data: TrainingData) -> Arrays:
         edges = self.edges(data)
-        return {**pack_edges(edges.items, edges.scores), "counts": data.log.item_counts}
+        return {**pack_edges(edges.items, edges.scores), "counts": data.popularity}
 
     def open(self, arrays: Arrays, device: str) -> Retriever:
         return Spreading(self, unpack_edges(arrays), Popular(arrays["counts"]))

@@ -22,6 +22,7 @@ class Wide(nn.Module):
     With `buckets`, each pair of the candidate and one of the others has a weight too, by a hash.
     """
 
+    per_item = ("of_candidates", "of_history")
     item_codes: Tensor
     token_codes: Tensor
 

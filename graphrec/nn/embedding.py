@@ -165,6 +165,8 @@ class ItemEmbedding(nn.Module):
 class PlainEmbedding(ItemEmbedding):
     """One free vector for each item."""
 
+    per_item = ("free",)
+
     def __init__(self, num_embeddings: int, embedding_dim: int, **options: Any) -> None:
         super().__init__(num_embeddings, embedding_dim, **options)
         self.free = self.new_table(num_embeddings)
@@ -176,6 +178,7 @@ class PlainEmbedding(ItemEmbedding):
 class FineTunedEmbedding(ItemEmbedding):
     """Pretrained vectors plus a trained shift, which is what the penalty shrinks."""
 
+    per_item = ("start",)
     start: Tensor
 
     def __init__(self, table: Tensor, **options: Any) -> None:
@@ -196,6 +199,8 @@ class FineTunedEmbedding(ItemEmbedding):
 
 class FrozenEmbedding(ItemEmbedding):
     """Vectors computed beforehand, which is all that a trained model needs to answer."""
+
+    per_item = ("fixed",)
 
     def __init__(self, table: Tensor) -> None:
         super().__init__(*table.shape)

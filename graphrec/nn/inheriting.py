@@ -7,25 +7,31 @@ import torch
 from torch import nn
 
 from graphrec.errors import GraphrecError
+from graphrec.graph.lineage import Lineage
 from graphrec.graph.training_data import Earlier
 
 Weights = dict[str, np.ndarray]
 
 
 def inherit(module: nn.Module, former: Weights, earlier: Earlier) -> None:
-    """A tensor with a row for each item, or each trained one, follows its items.
+    """Fill a module's tensors, and those of its children, from the former weights.
 
-    A module whose tensors need other care returns them from `inherited(former, lineage)`, and may
-    have the last word in `settle(former, lineage)`.
+    A module names the tensors that have a row for each item in `per_item`, and those follow their
+    items. It returns any that need other care from `inherited(former, lineage)`, and may have the
+    last word in `settle(former, lineage)`.
     """
-    lineage, trained = earlier.lineage, earlier.trained
+    lineage = earlier.lineage
     special: dict[str, Any] = getattr(module, "inherited", lambda *_: {})(former, lineage)
     for name, tensor in module.state_dict(keep_vars=True).items():
         if "." in name or (name in special and special[name] is None):
             continue
         values = special[name] if name in special else former[name]
-        for each in () if name in special else (trained, lineage):
-            if (values.shape[:1], tensor.shape[:1]) == ((each.former_size,), (len(each.sources),)):
+        for each in (earlier.trained, lineage) if name not in special else ():
+            fits = (values.shape[:1], tensor.shape[:1]) == (
+                (each.former_size,),
+                (len(each.sources),),
+            )
+            if fits and _is_per_item(module, name, each):
                 values = each.filled(values, tensor.numpy(force=True))
                 break
         if values.shape != tensor.shape:
@@ -38,3 +44,12 @@ def inherit(module: nn.Module, former: Weights, earlier: Earlier) -> None:
         inherit(child, own, earlier)
     if not earlier.renews:
         getattr(module, "settle", lambda *_: None)(former, lineage)
+
+
+def _is_per_item(module: nn.Module, name: str, lineage: Lineage) -> bool:
+    """For a tensor that has as many rows as there are items, as a layer may by chance."""
+    if name in getattr(module, "per_item", ()) or lineage.former_size != len(lineage.sources):
+        return True
+    # A plugin need not declare its own tables.
+    is_library = type(module).__module__.startswith(("torch.", "torch_geometric.", "graphrec."))
+    return isinstance(module, nn.Embedding) or not (is_library or "per_item" in vars(type(module)))

@@ -24,6 +24,12 @@ class Eligible:
     ) -> "Eligible":
         return cls(histories.latest(0) if include_seen else histories.as_sets(), allowed)
 
+    def without(self, items: Ragged | None) -> "Eligible":
+        """With these items of each row left out as well."""
+        if items is None or not len(items.values):
+            return self
+        return Eligible(Ragged.joined(self.seen, items).as_sets(), self.allowed)
+
     def rows(self, rows: np.ndarray) -> "Eligible":
         return Eligible(self.seen.rows(rows), self.allowed)
 

@@ -60,9 +60,10 @@ def _results(
     if first.allow is not None:
         allowed = np.zeros(len(model.items), bool)
         allowed[asked.allowed[rows[0]]] = True
-    found = model.best(histories, first.k, first.include_seen, allowed, asked.blocked.rows(rows))
+    users, blocked = asked.users[rows], asked.blocked.rows(rows)
+    found = model.best(histories, first.k, first.include_seen, allowed, users, blocked)
     are_counts = np.repeat(histories.lengths == 0, found.items.lengths)
-    results = named(model, found, np.where(are_counts, found.scores, model.shown(found.scores)))
+    results = named(model, found, found.scores)
     for result, is_count, score in zip(results, are_counts, found.scores.tolist(), strict=True):
         if is_count or model.retriever.is_filler(score):
             result.popular = True

@@ -30,7 +30,8 @@ def _table(
     model: Opened, shard: range, k: int, include_seen: bool | None, allowed: np.ndarray | None
 ) -> pa.Table:
     def best(places: np.ndarray) -> Scored:
-        return model.best(model.histories_of(shard.start + places), k, include_seen, allowed)
+        users = shard.start + places
+        return model.best(model.histories_of(users), k, include_seen, allowed, users)
 
     batches = blocks(len(shard), HISTORIES_PER_BATCH)
     found = Scored.stacked(*in_threads(best, batches, model.retriever.threads))
@@ -39,6 +40,6 @@ def _table(
         "user": model.users.decode(shard.start + items.owners()),
         "item": model.items.decode(items.values),
         "rank": items.ranks() + 1,
-        "score": model.shown(found.scores),
+        "score": found.scores,
     }
     return pa.table(columns | ({} if titles is None else {"title": titles.take(items.values)}))

@@ -12,7 +12,7 @@ from graphrec.data.examples import Histories
 from graphrec.data.interactions import is_common
 from graphrec.data.ragged import Ragged
 from graphrec.data.sessions import Sessions
-from graphrec.data.vocabulary import as_cells
+from graphrec.data.vocabulary import UNKNOWN, as_cells
 from graphrec.errors import GraphrecError, unknown
 from graphrec.models.popular import Popular
 from graphrec.recall.eligible import Eligible
@@ -84,15 +84,24 @@ class Opened:
         k: int,
         include_seen: bool | None,
         allowed: np.ndarray | None,
+        users: np.ndarray,
         blocked: Ragged | None = None,
     ) -> Scored:
+        """Each history's best items, with the scores to show. `users` are their owners, or `UNKNOWN`."""
         seen_too = self.recommends_seen if include_seen is None else include_seen
         eligible, k = Eligible.after(histories, seen_too, allowed), min(k, len(self.items))
-        if blocked is not None and len(blocked.values):
-            eligible = Eligible(Ragged.joined(eligible.seen, blocked).as_sets(), allowed)
+        eligible = eligible.without(blocked)
+        if self._disliked is not None and not include_seen:
+            lengths = self._disliked.lengths[users] * (users != UNKNOWN)
+            eligible = eligible.without(
+                self._disliked.spans(self._disliked.offsets[users], lengths)
+            )
         if histories.lengths.all():  # which spares counting the whole log
-            return self.retriever.scores(histories).best(k, eligible)
-        return self._popular.standing_in(self.retriever, histories, k, eligible)
+            found = self.retriever.scores(histories).best(k, eligible)
+        else:
+            found = self._popular.standing_in(self.retriever, histories, k, eligible)
+        are_counts = np.repeat(histories.lengths == 0, found.items.lengths)
+        return Scored(found.items, np.where(are_counts, found.scores, self.shown(found.scores)))
 
     def shown(self, scores: np.ndarray) -> np.ndarray:
         """In double precision, so that confident scores stay distinct."""
@@ -105,4 +114,9 @@ class Opened:
 
     @cached_property
     def _popular(self) -> Popular:
-        return Popular(self.log.item_counts)
+        return Popular(self.trained.popularity)
+
+    @cached_property
+    def _disliked(self) -> Ragged | None:
+        rows = self.log.rows
+        return rows.sequences.where(rows.are_disliked()) if self.log.has_real_negatives else None

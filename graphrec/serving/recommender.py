@@ -113,8 +113,13 @@ class Recommender(Opened):
         self.trained = self.trained if titles is None else replace(self.trained, titles=titles)
 
     def save(self, folder: str | PathLike[str]) -> None:
-        """Write a new folder, or replace the model in one. Any other folder is refused."""
-        store.publish(Path(folder), self.trained.write)
+        """Write a new folder, or replace the model in one. Any other folder is refused.
+
+        Users and items that were removed from that folder's model are left out of the saved copy.
+        """
+        from graphrec.training.successors import save
+
+        save(self.trained, Path(folder).expanduser())
 
     def encode_context(self, users: Ids, context: Context = None) -> dict[str, np.ndarray]:
         """The inputs `tokens` and `weights` of the exported network, if it has them."""

@@ -2,8 +2,10 @@
 
 import json
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
 
@@ -15,6 +17,8 @@ from graphrec.data.storing import read_log, write_log
 from graphrec.files import read_arrays, write_arrays
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.recall.arrays import Arrays, pack_edges, unpack_edges
+
+POPULARITY = "popularity"  # the name of that array
 
 
 @dataclass(frozen=True)
@@ -54,6 +58,11 @@ class Trained:
         )
         return own.drop_null() if others is None else pa.concat_tables([own.drop_null(), others])
 
+    @cached_property
+    def popularity(self) -> np.ndarray:
+        """The scores of the items for an empty history. Format 1 took plain counts."""
+        return self.arrays[POPULARITY] if POPULARITY in self.arrays else self.log.item_counts
+
     def write(self, folder: Path) -> None:
         about = {
             "graphrec": __version__,
@@ -74,13 +83,14 @@ class Trained:
     @classmethod
     def read(cls, folder: Path, mapped: bool = False) -> "Trained":
         about = json.loads((folder / "model.json").read_bytes())
-        log = read_log(folder, mapped)
+        config = Config.parse(about["config"])
+        log = read_log(folder, config.read.model_dump(mode="json", exclude_defaults=True), mapped)
         edges = unpack_edges(read_arrays(folder / "graph.safetensors", mapped))
         titles = None
         if about["has_titles"]:
             titles = parquet.ParquetFile(folder / "titles.parquet").read()["title"].combine_chunks()
         return cls(
-            Config.parse(about["config"]),
+            config,
             Summary(**about["summary"]),
             log,
             InterestGraph(edges.items, edges.scores, len(log.items)),

@@ -23,8 +23,9 @@ from graphrec.report.evidence import BASELINE, Evidence
 from graphrec.report.page import check_report, write_report
 from graphrec.settings import Settings
 from graphrec.spread import Spread, in_turn
-from graphrec.training.fitting import require_room
+from graphrec.training.fitting import require_room, require_unseen
 from graphrec.training.runs import Run, RunCache, Task, run
+from graphrec.training.unused import refuse_unused, unused_in_comparing
 
 logger = logging.getLogger("graphrec")
 
@@ -127,10 +128,12 @@ class Bench:
             check_report(page)
         catalogue = catalogue or not all(cell.is_ranker for cell in grid.values())
         log = with_features(log, base, items, users)
+        refuse_unused(base, (unused_in_comparing(cell, log) for cell in grid.values()))
         parts = split(log, base.split)
         for with_negatives in {cell.is_ranker for cell in grid.values()} | {not catalogue}:
             parts.require_held_out(with_negatives)
         for cell in grid.values():
+            require_unseen(log, parts.train, cell)
             if spread is in_turn:
                 require_room(parts.train, cell)
         for recipe in {
@@ -197,6 +200,8 @@ def names_in(given: Sequence[str] | None) -> list[str]:
 
 
 def grid_of(base: Config, models: list[str], embeddings: list[str]) -> Grid:
+    if embeddings and not any(registry.model_recipe(name).takes_embedding for name in models):
+        raise GraphrecError(f"{models[0]} takes no embedding; leave it out")
     shared = base.model_dump(exclude_unset=True, exclude={"model", "embedding"})
     grid = {}
     for model in _choices(base.model, models, registry.model_recipe):
@@ -260,7 +265,7 @@ def _gain(ours: list[Run], base: list[Run], parts: Split) -> Gain:
 
 def _popularity(parts: Split, catalogue: bool) -> dict[str, float]:
     """The floor for any model: each item scored by its number of training events."""
-    train, test, popular = parts.train, parts.test.events, Popular(parts.train.item_counts)
+    train, test, popular = parts.train, parts.test.events, Popular(parts.train.popularity())
     metrics = {AUC: popularity_auc(train, parts.test.pairs)}
     if catalogue:
         metrics |= evaluate_placings(

@@ -29,8 +29,7 @@ class LossCurves:
                 for each in (fitter.examples, parts.test.pairs.examples)
             )
             if fitter.negatives:
-                log = parts.train
-                training = training.with_negatives(log.item_sets, log.trained_items, 1, rng)
+                training = fitter.with_negatives(training, 1, rng)
             self.samples = training, test
 
     def __call__(self, trainer: object, check: Check) -> None:

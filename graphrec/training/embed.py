@@ -1,17 +1,22 @@
 """Vectors on their own, with no model on top."""
 
+import logging
 from typing import Any
 
 import numpy as np
 
 from graphrec import registry
 from graphrec.config import Config, ConfigSource, configure
+from graphrec.data.provenance import SeenEvents
 from graphrec.data.reading import as_log
 from graphrec.data.vectors import Vectors
 from graphrec.errors import GraphrecError
 from graphrec.graph.network import as_network
 from graphrec.jit import CORES
 from graphrec.models.recipes import Pretrained, TrainingData
+from graphrec.training.unused import refuse_unused, unused_in_embedding
+
+logger = logging.getLogger("graphrec")
 
 DEFAULT_METHOD = "node2vec"
 
@@ -26,14 +31,21 @@ def embed(
     """
     settings = configure({"embedding": DEFAULT_METHOD}, config, embedding=method, seed=seed)
     recipe = method_of(settings)
-    if (network := as_network(source)) is not None:
+    network, seen = as_network(source), None
+    refuse_unused(
+        settings, [unused_in_embedding(settings, network is not None, recipe.reads_graph())]
+    )
+    if network is not None:
         ids, values = network.nodes, recipe.node_vectors(network, settings.seed)
     else:
         log = as_log(source, settings.read)
-        ids, values = log.items, recipe.item_vectors(TrainingData(log, settings))
+        ids, values = log.items, recipe.item_vectors(TrainingData(log.collapsed(), settings))
+        seen = SeenEvents.of(log)
     values = recipe.checked(values, len(ids))
     known = ~np.isnan(values).any(1)
-    return Vectors(ids.subset(known)[0], values[known])
+    if not known.all():
+        logger.warning(f"Left out for having met no other, and so no vector: {np.sum(~known):,}.")
+    return Vectors(ids.subset(known)[0], values[known], seen)
 
 
 def method_of(config: Config) -> Pretrained:

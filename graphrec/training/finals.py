@@ -4,11 +4,13 @@ from typing import Any
 
 from graphrec.config import Config
 from graphrec.data.interactions import Interactions
+from graphrec.data.ledger import Ledger
 from graphrec.data.splits import Split
+from graphrec.graph.training_data import TrainingData
 from graphrec.serving.trained import Trained
 from graphrec.spread import Spread
 from graphrec.training.runs import run
-from graphrec.training.train import train
+from graphrec.training.train import fit_model, with_reading
 
 
 def finals(
@@ -25,4 +27,4 @@ def _do(shared: tuple[Interactions, Split, Config], job: str) -> Any:
     log, parts, config = shared
     if job == "test":
         return run(parts, config, catalogue=not config.is_ranker).metrics(parts)
-    return train(log, config=config).trained
+    return fit_model(TrainingData(log, with_reading(config, log)), Ledger().noting(log))

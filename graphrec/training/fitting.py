@@ -7,12 +7,17 @@ from typing import Any, Protocol
 from graphrec.config import Config
 from graphrec.data.interactions import Interactions
 from graphrec.data.splits import HeldOut
+from graphrec.errors import GraphrecError
 from graphrec.evaluation.retrieval import NDCG, validation_ndcg
 from graphrec.limits import require_memory
 from graphrec.models.recipes import RetrieverRecipe, TrainingData
 from graphrec.recall.arrays import Arrays
 
-EPOCHS_WITHOUT_VALIDATION = 3.0
+_EPOCHS_WITHOUT_VALIDATION = 3.0
+VECTORS_KNOW_THE_LOG = (
+    "the vectors were learned from this log, so no event can validate the model; "
+    "training.epochs sets how long it trains"
+)
 _BYTES_PER_EVENT = 24
 
 
@@ -41,6 +46,10 @@ class Fitter(Protocol):
         """Once it is fitted: all that the model's recipe needs to open it."""
 
 
+def epochs_without_validation(config: Config) -> float:
+    return config.training.epochs or min(_EPOCHS_WITHOUT_VALIDATION, config.training.max_epochs)
+
+
 def require_room(log: Interactions, config: Config) -> None:
     """Refuse now a model that memory cannot hold."""
     needed = len(log.rows) * _BYTES_PER_EVENT + config.model_recipe().least_bytes(log)
@@ -57,6 +66,15 @@ def require_room(log: Interactions, config: Config) -> None:
         needed += 4 * len(log.items) * getattr(recipe, "dim", 0) * (1 + copies * recipe.tables)
     advice = "lower embedding.dim or model.neighbours, or drop rare items with --k-core"
     require_memory(needed, f"{config.title} on {len(log.items):,} items", advice)
+
+
+def require_unseen(log: Interactions, train: Interactions, config: Config) -> None:
+    """Refuse to measure vectors on events that they were learned from."""
+    if config.takes_embedding and config.embedding_recipe().has_seen(log, train):
+        raise GraphrecError(
+            f"{config.embedding.name} was learned from events that are held out here, so its figures "
+            "would be too high; name the method instead, as in --embedding item2vec"
+        )
 
 
 def fitter_for(data: TrainingData) -> Fitter:

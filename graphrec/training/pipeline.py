@@ -6,15 +6,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphrec.config import ModelChoice, configure
-from graphrec.data.interactions import Interactions
+from graphrec.config import EmbeddingChoice, ModelChoice, configure
 from graphrec.data.splits import HeldOut, hold_out_latest
 from graphrec.evaluation.retrieval import NDCG, validation_ndcg
 from graphrec.models.pipeline import PipelineRecipe
 from graphrec.models.recipes import TrainingData
 from graphrec.nn.weights import weights_of
 from graphrec.recall.arrays import Arrays, prefixed, under
-from graphrec.training.fitting import EPOCHS_WITHOUT_VALIDATION, Check, Fitter, Hook
+from graphrec.training.fitting import (
+    VECTORS_KNOW_THE_LOG,
+    Check,
+    Fitter,
+    Hook,
+    epochs_without_validation,
+)
 from graphrec.training.reranker import CandidateLists, RerankerTrainer
 
 logger = logging.getLogger("graphrec")
@@ -43,18 +48,24 @@ class PipelineFitter:
 
     def fit(self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()) -> Check:
         if before := self.data.earlier:  # the re-ranker's features mean what they meant
-            parts, epochs = self._parts(self.log, dict.fromkeys(self.recipe.parts), None)
+            parts, epochs = self._parts(self.data, dict.fromkeys(self.recipe.parts), None)
             self.fitted = parts | prefixed("reranker", under("reranker", before.arrays))
             return Check(max(each or 0 for each in epochs.values()), 0, None)
         earlier, latest = hold_out_latest(self.log, HELD_OUT_EVENTS)
-        given = self.config.training.epochs or (None if latest else EPOCHS_WITHOUT_VALIDATION)
+        given = self.config.training.epochs if latest else epochs_without_validation(self.config)
+        config, is_leaky = self.config, self.config.embedding_recipe().has_seen(self.log, earlier)
+        if is_leaky:  # the re-ranker would learn to trust vectors that know its answers
+            logger.warning(VECTORS_KNOW_THE_LOG)
+            config = config.model_copy(update={"embedding": EmbeddingChoice(name="plain")})
+            config, given = config.spelled_out(), epochs_without_validation(config)
+        first = replace(self.data, log=earlier, config=config)
         rehearsed, epochs = self._parts(
-            earlier, dict.fromkeys(self.recipe.parts, given), latest, hooks
+            first, dict.fromkeys(self.recipe.parts, given), latest, hooks
         )
         reranker, peak = self._reranker(rehearsed, latest)
         del rehearsed
-        self.fitted = self._parts(self.log, epochs, None)[0] | prefixed("reranker", reranker)
-        score = peak.validation
+        self.fitted = self._parts(self.data, epochs, None)[0] | prefixed("reranker", reranker)
+        score = None if is_leaky else peak.validation
         if validation is not None:
             model = self.recipe.open(self.fitted, self.config.device)
             score = validation_ndcg(model, self.log, validation)
@@ -65,18 +76,18 @@ class PipelineFitter:
 
     def _parts(
         self,
-        log: Interactions,
+        data: TrainingData,
         epochs: Mapping[str, float | None],
         validation: HeldOut | None,
         hooks: Sequence[Hook] = (),
     ) -> tuple[Arrays, dict[str, float | None]]:
-        arrays, peaks = {"counts": log.item_counts}, {}
+        arrays, peaks = {"counts": data.popularity}, {}
         for name, settings in self.recipe.parts.items():
-            config = self.config.model_copy(update={"model": ModelChoice(name=name, **settings)})
+            config = data.config.model_copy(update={"model": ModelChoice(name=name, **settings)})
             config = configure(config, {"training.epochs": epochs[name]})
-            earlier = self.data.earlier
+            earlier = data.earlier
             earlier = earlier and replace(earlier, arrays=under(f"parts.{name}", earlier.arrays))
-            fitter = self.fitter_for(replace(self.data, log=log, config=config, earlier=earlier))
+            fitter = self.fitter_for(replace(data, config=config, earlier=earlier))
             stops_early = validation and not epochs[name] and config.takes_embedding
             peak = fitter.fit(validation, hooks) if stops_early else fitter.fit()
             peaks[name] = peak.epoch or None

@@ -26,16 +26,18 @@ _ROWS_PER_CALL = 8192
 
 @dataclass(frozen=True, eq=False)
 class CandidateLists:
-    """Of the `events` whose item was a candidate: all candidates' features, and its place."""
+    """Of the `events` whose item was a candidate: all candidates' features, its place and weight."""
 
     features: Ragged
     targets: np.ndarray
     events: int
+    weights: np.ndarray | None = None
 
     @classmethod
     def of(cls, stage: FirstStage, events: Examples, include_seen: bool) -> "CandidateLists":
         none = Ragged.from_lists([])
         rows, lengths, targets = [stage.read(none).features(none)], [none.lengths], [none.values]
+        were_found = [np.zeros(0, bool)]
         for histories, eligible, wanted in requests(events, include_seen):
             evidence = stage.read(histories)
             candidates = evidence.candidates(10, eligible)
@@ -45,8 +47,10 @@ class CandidateLists:
             rows.append(evidence.features(candidates.where(found[owners])))
             lengths.append(candidates.lengths[found])
             targets.append(candidates.ranks()[is_target])
+            were_found.append(found)
         features = Ragged.from_lengths(np.concatenate(rows), np.concatenate(lengths))
-        return cls(features, np.concatenate(targets), len(events))
+        weights = None if events.weights is None else events.weights[np.concatenate(were_found)]
+        return cls(features, np.concatenate(targets), len(events), weights)
 
 
 class RerankerTrainer(Trainer[Reranker]):
@@ -83,7 +87,8 @@ class RerankerTrainer(Trainer[Reranker]):
         logits = self.network(torch.from_numpy(lists.values))
         totals = group_logsumexp(logits, torch.from_numpy(lists.owners()).long(), len(batch))
         own = logits[lists.offsets[:-1] + self.lists.targets[batch]]
-        return (totals - own + _NORMALISING * totals.square()).mean()
+        losses, weights = totals - own + _NORMALISING * totals.square(), self.lists.weights
+        return (losses if weights is None else losses * self.shares(weights[batch])).mean()
 
     @torch.no_grad()
     def validate(self, held_out: CandidateLists) -> float:

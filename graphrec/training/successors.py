@@ -1,4 +1,4 @@
-"""A model trained anew takes over its folder's list of removed users and items."""
+"""Whatever model is saved in a folder takes over the folder's list of removed users and items."""
 
 import logging
 from dataclasses import replace
@@ -6,6 +6,7 @@ from pathlib import Path
 
 from graphrec.data.interactions import Interactions
 from graphrec.data.ledger import Ledger
+from graphrec.data.outcomes import resolved
 from graphrec.data.sessions import cut_into_sessions, joined_sessions
 from graphrec.errors import GraphrecError
 from graphrec.serving import store
@@ -16,6 +17,8 @@ logger = logging.getLogger("graphrec")
 
 
 class Successor:
+    """A model that is about to be trained into a folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder, self.removed = folder, _removed_from(folder)
 
@@ -23,29 +26,34 @@ class Successor:
         """What it may be trained on."""
         if not self.removed.bars_any:
             return log
-        return self._without(
-            self.removed, log.rows, log.origin.settings.get("session_gap")
-        ).positives()
+        return resolved(_without(self.removed, log.logged_rows, self.folder)).positives()
 
     def save(self, trained: Trained) -> Trained:
-        """Ids that were removed while it trained go now, as they would in an update."""
-        with store.lock(self.folder):
-            if (removed := _removed_from(self.folder)) != self.removed:
-                rows, config = trained.log.rows, trained.config
-                rows = replace(rows, features=replace(rows.features, titles=trained.titled))
-                rows = self._without(removed, rows, config.read.session_gap)
-                trained = refitted(trained, rows, config, fine_tune=False)[0]
-            trained = replace(trained, ledger=replace(removed, batches=trained.ledger.batches))
-            store.publish(self.folder, trained.write)
-        return trained
+        return save(replace(trained, ledger=trained.ledger.joined_with(self.removed)), self.folder)
 
-    def _without(self, removed: Ledger, rows: Interactions, gap: float | None) -> Interactions:
-        kept = removed.applied_to(joined_sessions(rows, gap))
-        if not len(kept):
-            raise GraphrecError(f"every event is of a user or item removed from {self.folder}")
-        count = len(rows) - len(kept)
-        logger.warning(f"Rows left out for users or items removed from {self.folder}: {count:,}.")
-        return cut_into_sessions(kept, gap)
+
+def save(trained: Trained, folder: Path) -> Trained:
+    """Ids that were removed from the folder, and that the model does not know of, go now."""
+    store.check_destination(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    with store.lock(folder):
+        if (ledger := trained.ledger.joined_with(_removed_from(folder))) != trained.ledger:
+            rows = trained.log.logged_rows
+            rows = replace(rows, features=replace(rows.features, titles=trained.titled))
+            rows = _without(ledger, rows, folder)
+            trained = replace(refitted(trained, rows, trained.config, False)[0], ledger=ledger)
+        store.publish(folder, trained.write)
+    return trained
+
+
+def _without(removed: Ledger, rows: Interactions, folder: Path) -> Interactions:
+    gap = rows.origin.settings.get("session_gap")
+    kept = removed.applied_to(joined_sessions(rows, gap))
+    if not len(kept):
+        raise GraphrecError(f"every event is of a user or item removed from {folder}")
+    count = len(rows) - len(kept)
+    logger.warning(f"Rows left out for users or items removed from {folder}: {count:,}.")
+    return cut_into_sessions(kept, gap)
 
 
 def _removed_from(folder: Path) -> Ledger:

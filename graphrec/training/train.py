@@ -22,10 +22,16 @@ from graphrec.errors import GraphrecError
 from graphrec.models.recipes import TrainingData
 from graphrec.serving import store
 from graphrec.serving.recommender import Recommender
-from graphrec.serving.trained import Summary, Trained
+from graphrec.serving.trained import POPULARITY, Summary, Trained
 from graphrec.training.checkpoints import key_of, run_folder
-from graphrec.training.fitting import EPOCHS_WITHOUT_VALIDATION, fitter_for, require_room
+from graphrec.training.fitting import (
+    VECTORS_KNOW_THE_LOG,
+    epochs_without_validation,
+    fitter_for,
+    require_room,
+)
 from graphrec.training.successors import Successor
+from graphrec.training.unused import refuse_unused, unused_in_training
 
 logger = logging.getLogger("graphrec")
 
@@ -54,8 +60,8 @@ def train(
     goes on after an interruption, and saves the model there. `workers`, such as
     `graphrec_ray.Workers`, share each step.
     """
-    settings = configure(config, model=model, embedding=embedding, seed=seed, device=device)
-    settings = settings.spelled_out()
+    given = configure(config, model=model, embedding=embedding, seed=seed, device=device)
+    settings = given.spelled_out()
     if output is not None:
         store.check_destination(Path(output))
     elif resume:
@@ -64,21 +70,20 @@ def train(
         from graphrec.nn.devices import pick_device  # the other models need no torch
 
         pick_device(settings.device)
-    elif not settings.takes_embedding and settings.embedding.name != Config().embedding.name:
-        logger.warning(f"{settings.model.name} takes no embedding")
     log = with_features(log, settings, items, users)
+    refuse_unused(given, [unused_in_training(settings, log)])
+    _require_use_of_inputs(settings, log, workers is not None)
     settings.embedding_recipe().check(log)
-    settings = configure(settings, {"read": log.origin.settings})
-    if not settings.takes_embedding and (log.features.users or log.rows.columns):
-        logger.warning(f"{settings.model.name} uses no features")
-
+    settings = with_reading(settings, log)
     log.strengths(settings.graph.half_life)  # to refuse now what cannot decay
+    if "time" not in log.fields:
+        logger.info("The log has no time column, so each user's events are in the file's order.")
 
     ledger = Ledger().noting(log)
 
     def fitted(log: Interactions, checkpoints: Path | None) -> Trained:
         data = TrainingData(log, settings, checkpoints=checkpoints, in_team=workers is not None)
-        work = partial(_fitted, data, ledger)
+        work = partial(fit_model, data, ledger)
         return workers(work) if workers else work()
 
     if output is None:
@@ -93,6 +98,24 @@ def train(
     return Recommender(trained, "cpu" if workers else settings.device)
 
 
+def with_reading(config: Config, log: Interactions) -> Config:
+    """With the settings that the log was read with, which an update reads later logs with."""
+    return configure(config, {"read": log.origin.settings})
+
+
+def _require_use_of_inputs(config: Config, log: Interactions, has_workers: bool) -> None:
+    if config.model_recipe().learns():
+        return
+    name, features = config.model.name, log.features
+    if has_workers:
+        raise GraphrecError(f"{name} is counted and not trained, so it takes no workers")
+    if features.users or (features.items and features.titles is None):
+        kind = "users" if features.users else "items, which have no titles"
+        raise GraphrecError(f"{name} uses no features; leave out the file of {kind}")
+    if log.rows.columns:  # a log that was read with them may also serve other models
+        logger.warning(f"{name} uses no features")
+
+
 def _require_no_updates_lost(folder: Path) -> None:
     updates = 0
     with suppress(GraphrecError):  # there is no model yet, or a damaged one
@@ -104,26 +127,29 @@ def _require_no_updates_lost(folder: Path) -> None:
         )
 
 
-def _fitted(data: TrainingData, ledger: Ledger) -> Trained:
+def fit_model(data: TrainingData, ledger: Ledger) -> Trained:
+    """All of training, once the log and the settings have been checked."""
     log, settings, kind, validation = data.log, data.config, None, None
     require_room(log, settings)
     # A model that holds events out by itself needs no split, unless one is asked for.
     by_itself = settings.model_recipe().validates_itself or not settings.takes_embedding
-    if settings.split != "auto" if by_itself else settings.training.epochs is None:
+    if settings.split != "auto" or not (by_itself or settings.training.epochs):
         kind, epochs, validation = _rehearse(data)
-        settings = configure(settings, {"training.epochs": epochs or None})
+        if settings.takes_embedding and not settings.training.epochs:
+            settings = configure(settings, {"training.epochs": epochs or None})
 
     log = described(log) if settings.takes_embedding else log
-    data = replace(data, log=log, config=settings)
+    data = replace(data, log=log.collapsed(), config=settings)
     fitter = fitter_for(data)
     final = fitter.fit()
     if validation is None and final.validation is not None:
         kind, validation = "latest", final.validation
     epochs = final.epoch and (settings.training.epochs or final.epoch)
-    calibrated = settings.is_ranker and log.has_real_negatives and "weight" not in log.fields
+    calibrated = settings.is_ranker and log.has_real_negatives and "weight" not in log.rows.fields
     summary = Summary(epochs, kind, fitter.metric, validation, log.repeat_rate, calibrated)
     titles = titles_of(log.features.titles, log.items)
-    return Trained(settings, summary, log, data.graph, fitter.arrays(), titles, ledger)
+    arrays = fitter.arrays() | {POPULARITY: data.popularity}
+    return Trained(settings, summary, log, data.graph, arrays, titles, ledger)
 
 
 def _rehearse(data: TrainingData) -> tuple[str | None, float, float | None]:
@@ -133,7 +159,10 @@ def _rehearse(data: TrainingData) -> tuple[str | None, float, float | None]:
     events = parts.validation.pairs if config.is_ranker else parts.validation.events
     if not events or (len(parts.train.rows) == len(parts.train.users) and not log.impressions):
         logger.warning("too few events to validate on; set training.epochs to choose their number")
-        return None, config.training.epochs or EPOCHS_WITHOUT_VALIDATION, None
+        return None, epochs_without_validation(config), None
+    if config.takes_embedding and config.embedding_recipe().has_seen(log, parts.train):
+        logger.warning(VECTORS_KNOW_THE_LOG)
+        return None, epochs_without_validation(config), None
     if (cold := np.mean(events.examples.candidates[:, 0] == UNKNOWN)) > MANY_NEW_ITEMS:
         logger.warning(
             f"{cold:.0%} of validation events are on items newer than the training events, "

@@ -15,17 +15,20 @@ from graphrec.config import FILE_GROUPS, Config, ConfigSource, configure, flat
 from graphrec.data.arrivals import arrive
 from graphrec.data.catalogue import amended, titles_of
 from graphrec.data.describing import described
-from graphrec.data.interactions import Interactions
-from graphrec.data.merging import FRESH
+from graphrec.data.interactions import FRESH, Interactions
+from graphrec.data.opening import format_of, unused_settings
+from graphrec.data.outcomes import resolved
+from graphrec.data.paths import paths_in
 from graphrec.data.reading import MEANINGS
 from graphrec.data.sessions import cut_into_sessions, joined_sessions
-from graphrec.data.vocabulary import UNKNOWN, as_texts, listed, picked
+from graphrec.data.vocabulary import UNKNOWN, as_texts, listed, picked, report_unknown
 from graphrec.errors import GraphrecError
 from graphrec.graph.training_data import Earlier, TrainingData
 from graphrec.graph.updating import updated_graph
 from graphrec.serving import store
-from graphrec.serving.trained import Trained
+from graphrec.serving.trained import POPULARITY, Trained
 from graphrec.training.fitting import fitter_for
+from graphrec.training.unused import refuse_unused, unused_in_updating
 
 RENEWING_SHARE = 0.05
 
@@ -88,11 +91,20 @@ def update(
     store.require_model(folder)
     with store.lock(folder):
         before = store.open_current(folder, Trained.read)
-        settings, gap = _settings(before, config), before.config.read.session_gap
-        held, ledger = joined_sessions(before.log.rows, gap), before.ledger
+        sources = {"read": log, "items": items, "users": users}
+        settings, gap = _settings(before, config, sources), before.config.read.session_gap
+        held_settings = flat(before.config).items()
+        changed = {key: v for key, v in flat(settings).items() if (key, v) not in held_settings}
+        asked_for = {key: changed[key] for key in flat(config).keys() & changed.keys()}
+        refuse_unused(asked_for, [unused_in_updating(settings, before.log, fine_tune, sources)])
+        held, ledger = joined_sessions(before.log.logged_rows, gap), before.ledger
         for kind, (removed, restored) in asked.items():
-            gone = _as_held(removed, kind, held, before.log)
-            ledger = ledger.barring(kind, gone, as_texts(listed(restored)))
+            gone, back = _as_held(removed, kind, held, before.log), as_texts(listed(restored))
+            if both := {*gone.to_pylist()} & {*back.to_pylist()}:
+                raise GraphrecError(f"{min(both)!r} is both removed and restored")
+            if len(strangers := back.filter(~ledger.bars(kind, back))):
+                report_unknown(f"removed {kind} to restore", strangers.to_pylist(), len(back))
+            ledger = ledger.barring(kind, gone, back)
         arrival = arrive(held, log, settings, before.ledger, ledger)
         kept = settings.model_copy(update={name: getattr(before.config, name) for name in _PASSING})
         is_same = (arrival.ledger, kept) == (before.ledger, before.config)
@@ -119,7 +131,7 @@ def _as_held(ids: Ids, kind: str, held: Interactions, sessions: Interactions) ->
     return pc.coalesce(picked(known.ids, found), texts)
 
 
-def _settings(before: Trained, given: ConfigSource) -> Config:
+def _settings(before: Trained, given: ConfigSource, sources: dict[str, Any]) -> Config:
     saved, asked = before.config, flat(given)
     # A position meant the column of that name, wherever the next file has it.
     named = {
@@ -127,7 +139,12 @@ def _settings(before: Trained, given: ConfigSource) -> Config:
         for role, name in before.log.origin.columns.items()
         if role in saved.read.columns and not re.fullmatch(r"column\d+", name)
     }
-    settings = configure(saved.model_dump(), named, asked)
+    values = saved.model_dump()
+    for group, source in sources.items():  # the separator of a CSV says nothing of a dataframe
+        paths, own = paths_in(source), getattr(saved, group)
+        for key in unused_settings(format_of(paths[0], own) if paths else "dataframe", own):
+            del values[group][key]
+    settings = configure(values, named, asked)
     held, now = (flat(each.model_dump(mode="json")) for each in (saved, settings))
     for key in asked:
         is_fixed = not key.startswith(_ADJUSTABLE) or key.removeprefix("read.") in MEANINGS
@@ -140,27 +157,31 @@ def refitted(
     before: Trained, rows: Interactions, config: Config, fine_tune: bool
 ) -> tuple[Trained, int, bool]:
     """The model for these rows, how many rows of its graph were counted, and whether it learned."""
+    rows = resolved(logged := rows)
     if not len(log := rows.positives()):
         raise GraphrecError("the update would leave the model with no events")
-    fresh_rows, fresh_events = (
-        each.fields.get(FRESH, np.zeros(len(each), bool)) & fine_tune for each in (rows, log)
-    )
-    for each in (rows, log):
-        each.fields.pop(FRESH, None)
     if before.log.described:
         log = described(log, like=before.log.described)
-    lineage, counted = updated_graph(before.graph, before.log, before.config, log, config)
+    # Whether seen items are recommended was settled in training, and the weights depend on it.
+    events = replace(log.collapsed(), trained_repeat_rate=before.summary.repeat_rate)
+    fresh_rows, fresh_events = (
+        each.fields.get(FRESH, np.zeros(len(each), bool)) & fine_tune
+        for each in (events.rows, events)
+    )
+    for each in (logged, rows, log, events):
+        each.fields.pop(FRESH, None)
+    former = before.log.collapsed()
+    lineage, counted = updated_graph(before.graph, former, before.config, events, config)
     trained = lineage.within(before.log.trained_items, log.trained_items)
     drift = before.summary.drift + max(int(fresh_events.sum()), abs(len(log) - len(before.log)))
     renews = fresh_rows.any() and drift >= RENEWING_SHARE * len(log)
     earlier = Earlier(before.arrays, lineage, trained, fresh_rows, fresh_events, bool(renews))
-    fitter = fitter_for(TrainingData(log, config, earlier=earlier))
+    fitter = fitter_for(data := TrainingData(events, config, earlier=earlier))
     fine_tuned = fitter.fit().epoch > 0
-    counts = {"updates": before.summary.updates + 1, "drift": 0 if renews else drift}
-    summary = replace(before.summary, repeat_rate=log.repeat_rate, **counts)  # type: ignore[arg-type]
-    titles = titles_of(log.features.titles, log.items)
-    return (
-        Trained(config, summary, log, lineage.graph, fitter.arrays(), titles, before.ledger),
-        counted,
-        fine_tuned,
+    summary = replace(
+        before.summary, updates=before.summary.updates + 1, drift=0 if renews else drift
     )
+    titles = titles_of(log.features.titles, log.items)
+    arrays = fitter.arrays() | {POPULARITY: data.popularity}
+    updated = Trained(config, summary, log, lineage.graph, arrays, titles, before.ledger)
+    return updated, counted, fine_tuned

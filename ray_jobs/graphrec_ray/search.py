@@ -15,7 +15,7 @@ import yaml
 from filelock import FileLock, Timeout
 from ray import tune as ray_tune
 
-from graphrec.config import FILE_GROUPS, Config, ConfigSource, configure
+from graphrec.config import FILE_GROUPS, Config, ConfigSource, configure, flat
 from graphrec.data.catalogue import with_features
 from graphrec.data.interactions import Interactions
 from graphrec.data.splits import Split, split
@@ -25,7 +25,9 @@ from graphrec.evaluation.retrieval import NDCG
 from graphrec.files import replacing
 from graphrec.serving import store
 from graphrec.training.finals import finals
+from graphrec.training.fitting import require_unseen
 from graphrec.training.successors import Successor
+from graphrec.training.unused import reason_for, refuse_unused, unused_in_training
 from graphrec_ray import report
 from graphrec_ray.cluster import connect, environment
 from graphrec_ray.fan_out import RETRIES, OverRay
@@ -83,6 +85,11 @@ def tune(
     log = successor.allowed(with_features(log, base, items, users))
     parts, first = split(log, base.split), options.config(options.defaults)
     parts.require_held_out(with_negatives=first.is_ranker)
+    choices = [options.config(names).spelled_out() for names in options.pairs]
+    searched = dict.fromkeys(options.given, "searched")
+    refuse_unused(options.base | searched, (unused_in_training(each, log) for each in choices))
+    for each in choices:
+        require_unseen(log, parts.train, each)
 
     with connect(address):
         resources = Resources.settle(cpus_per_trial, gpus_per_trial, base.device)
@@ -94,7 +101,7 @@ def tune(
                     parts, proposer, resources, minutes, journal.path.parent / "checkpoints"
                 )
             winner = _winner(journal)
-            settings = _for_training(options.config(winner.settings), winner)
+            settings = _for_training(options.config(winner.settings), winner, log)
             logger.info(f"Trial {winner.number} is fitted on every event.")
             key = settings.model_dump_json(exclude={"device", *FILE_GROUPS})
             is_tested = journal.tested.get("config") == key
@@ -190,11 +197,15 @@ def _winner(journal: Journal) -> Trial:
     raise GraphrecError("no trial gave a score in the time; pass --resume with more --minutes")
 
 
-def _for_training(config: Config, winner: Trial) -> Config:
+def _for_training(config: Config, winner: Trial, log: Interactions) -> Config:
     """So that `train` needs no rehearsal: the epochs are known, or the model finds its own."""
+    unused = unused_in_training(config.spelled_out(), log)  # what other trials' models took
+    config = configure({k: v for k, v in flat(config).items() if not reason_for(k, unused)})
     if config.model_recipe().validates_itself or not config.takes_embedding:
         return configure(config, split="auto").spelled_out()
-    return configure(config, {"training.epochs": winner.peak_epoch or 1}).spelled_out()
+    return configure(
+        config, {"training.epochs": winner.peak_epoch or 1}, split="auto"
+    ).spelled_out()
 
 
 def _write_reports(search: Search, folder: Path) -> None:

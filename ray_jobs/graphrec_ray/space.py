@@ -68,6 +68,11 @@ class Space:
         single = {key: spec[0] for key, spec in self.given.items() if _is_single(spec)}
         return names | _applying(single, names)
 
+    @property
+    def pairs(self) -> list[Values]:
+        """Each model with each embedding."""
+        return [dict(zip(self.names, pair, strict=True)) for pair in product(*self.names.values())]
+
     def config(self, values: Values) -> Config:
         return configure(_applying(self.base, values) | values)
 
@@ -109,7 +114,7 @@ class Space:
 
     def _check(self) -> None:
         """Every choice and every range's ends, before any trial starts."""
-        pairs = [dict(zip(self.names, pair, strict=True)) for pair in product(*self.names.values())]
+        pairs = self.pairs
         if len({configure(names).is_ranker for names in pairs}) > 1:
             raise GraphrecError(
                 "rankers are judged by AUC and retrievers by NDCG; search them apart"

@@ -1,0 +1,87 @@
+"""The files that a path, a folder or a glob stands for."""
+
+import glob
+import os
+import re
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote
+
+from graphrec.errors import GraphrecError
+
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_TABLE_LOGS = ("_delta_log", ".hoodie")
+
+
+def paths_in(source: Any) -> list[Path] | None:
+    """The files of a path, a folder, a glob or a list of those. None for anything else."""
+    patterns = source if isinstance(source, list | tuple) else [source]
+    if not (patterns and all(isinstance(each, str | os.PathLike) for each in patterns)):
+        return None
+    return [path for each in patterns for path in _files_of(os.fspath(each))]
+
+
+def partitions_of(path: Path) -> dict[str, str | None]:
+    """The values that folders such as `date=2024-03-02` give to a file's rows."""
+    pairs = (folder.partition("=") for folder in path.absolute().parent.parts)
+    return {
+        unquote(key): None if value == _NO_PARTITION else unquote(value)
+        for key, equals, value in pairs
+        if key and equals
+    }
+
+
+def export_of(path: Path) -> Path:
+    """Equal for the parts that one job wrote together, which never overlap."""
+    return path.parent if path.name.startswith(("part-", "part.")) else path
+
+
+def _files_of(pattern: str) -> list[Path]:
+    path = Path(pattern).expanduser()
+    if path.is_file():
+        return [path]
+    if path.is_dir():
+        return _files_under(path)
+    if path.exists():
+        raise GraphrecError(f"{pattern} is a pipe or device; save it to a file first")
+    matches = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
+    files = [each for each in matches if each.is_file() and each.name != "_SUCCESS"]
+    if "**" not in pattern:
+        files += [file for each in matches if "=" in each.name for file in _data_files(each)]
+    if not files:
+        raise GraphrecError(f"{pattern}: no such file")
+    return sorted(set(files), key=_natural_order)
+
+
+def _files_under(folder: Path) -> list[Path]:
+    if any((folder / name).exists() for name in _TABLE_LOGS):
+        raise GraphrecError(
+            f"{folder} is a Delta or Hudi table, whose files also hold deleted rows; "
+            "export it as Parquet"
+        )
+    files = sorted(_data_files(folder), key=_natural_order)
+    if not files:
+        raise GraphrecError(f"{folder} is a folder with no files to read")
+    if len(suffixes := sorted({each.suffix.lower() for each in files})) > 1:
+        raise GraphrecError(
+            f"{folder} is a folder of several kinds of file; "
+            f"name those of the log, as in '{folder / '**' / f'*{suffixes[-1]}'}'"
+        )
+    return files
+
+
+def _data_files(folder: Path) -> list[Path]:
+    """Without the markers, checksums and empty parts that Spark leaves beside them."""
+    return [
+        each
+        for each in folder.rglob("*")
+        if not any(part.startswith(("_", ".")) for part in each.relative_to(folder).parts)
+        and each.is_file()
+        and each.stat().st_size
+    ]
+
+
+def _natural_order(path: Path) -> list[Any]:
+    """Puts day2 before day10, which matters when file order is the order of events."""
+    parts = re.split(r"([0-9]+)", str(path))
+    return [int(part) if place % 2 else part for place, part in enumerate(parts)]

@@ -1,0 +1,67 @@
+"""Which events a file of vectors was learned from, so that held-out ones can be recognised."""
+
+import json
+from dataclasses import dataclass
+
+import numpy as np
+
+from graphrec.data.interactions import Interactions
+from graphrec.data.sessions import joined_sessions
+from graphrec.jit import kernel, scramble
+
+_SAMPLED_PAIRS = 8192
+_EVERY_HASH = 2**64 - 1
+
+
+@dataclass(frozen=True, eq=False)
+class SeenEvents:
+    """The smallest hashes of a log's distinct pairs of user and item.
+
+    A pair whose hash is no greater than the last is in the log only if it is in the sample, so two
+    logs can be compared on the same small share of all pairs.
+    """
+
+    hashes: np.ndarray
+    until: float | None  # the time of the log's latest event
+
+    @classmethod
+    def of(cls, log: Interactions) -> "SeenEvents":
+        share = min(1, 4 * _SAMPLED_PAIRS / max(len(log.item_sets.values), 1))
+        hashes = _pair_hashes(log, min(int(share * 2**64), _EVERY_HASH))[:_SAMPLED_PAIRS]
+        return cls(hashes, float(log.fields["time"].max()) if "time" in log.fields else None)
+
+    def to_json(self) -> str:
+        return json.dumps({"until": self.until, "hashes": self.hashes.tolist()})
+
+    @classmethod
+    def from_json(cls, text: str | bytes) -> "SeenEvents":
+        facts = json.loads(text)
+        return cls(np.array(facts["hashes"], np.uint64), facts["until"])
+
+    def include_held_out(self, log: Interactions, train: Interactions) -> bool:
+        """Whether they include pairs of the `log` that its training part lacks."""
+        if self.until is not None and "time" in log.fields:  # a later repeat of a pair is unseen
+            log = log.keeping(log.fields["time"] <= self.until)
+        limit = int(self.hashes.max(initial=0))
+        held_out = np.setdiff1d(_pair_hashes(log, limit), _pair_hashes(train, limit))
+        return bool(np.isin(held_out, self.hashes).any())
+
+
+def _pair_hashes(log: Interactions, limit: int) -> np.ndarray:
+    """Those up to the limit, ascending."""
+    log = joined_sessions(log, log.origin.settings.get("session_gap"))
+    users, items = log.users.hashes(), log.items.hashes()
+    lists = log.sequences
+    return np.unique(_hashed(users, items, lists.values, lists.offsets, np.uint64(limit)))
+
+
+@kernel
+def _hashed(
+    users: np.ndarray, items: np.ndarray, values: np.ndarray, offsets: np.ndarray, limit: np.uint64
+) -> np.ndarray:
+    found = [np.uint64(0)][:0]
+    for user, key in enumerate(users):
+        for item in values[offsets[user] : offsets[user + 1]]:
+            if (pair := scramble(scramble(key) + items[item])) <= limit:
+                found.append(pair)
+    return np.array(found, np.uint64)

@@ -1,0 +1,96 @@
+"""Refusing settings that could have no effect, so that nobody believes that they had one."""
+
+from collections.abc import Iterable, Mapping
+
+from graphrec.config import Config, ConfigSource, without_defaults
+from graphrec.data.interactions import Interactions
+from graphrec.errors import GraphrecError
+
+Reasons = Mapping[str, str]  # why a setting is unused, by its key or by a group such as "index."
+
+_HARMLESS = {("device", "auto"), ("device", "cpu"), ("embedding.name", Config().embedding.name)}
+_FINE_TUNING = ("update.epochs", "update.replay", "update.pace")
+_FEATURES = ("read.features", "read.item_features", "read.kinds.", "users.", "items.kinds.")
+_PENALTY = ("embedding.l2", "embedding.l2_count", "embedding.frequent")
+
+
+def refuse_unused(given: ConfigSource, each_run: Iterable[Reasons]) -> None:
+    """Raise for a setting in `given` that none of the runs can use."""
+    runs = list(each_run)
+    for key, value in without_defaults(given).items():
+        if value is None or value == () or (key, str(value)) in _HARMLESS:
+            continue
+        reasons = [reason_for(key, reasons) for reasons in runs]
+        if reasons and all(reasons):
+            name = key.removesuffix(".name")
+            raise GraphrecError(f"{name} would have no effect, since {reasons[0]}; leave it out")
+
+
+def reason_for(key: str, reasons: Reasons) -> str | None:
+    matches = (
+        why
+        for name, why in reasons.items()
+        if key == name or (name[-1] == "." and key.startswith(name))
+    )
+    return next(matches, None)
+
+
+def unused_in_training(config: Config, log: Interactions) -> dict[str, str]:
+    """For a config that is spelled out."""
+    reasons, features = {}, log.features
+    if features.items is features.titles is None:
+        reasons["items."] = "there is no file of items"
+    if features.users is None:
+        reasons["users."] = "there is no file of users"
+    if not config.model_recipe().learns():
+        name = config.model.name
+        untrained = ("embedding.", "training.", "index.", "device", *_FINE_TUNING)
+        reasons |= dict.fromkeys(untrained, f"{name} is counted, and has no vectors to train")
+        return reasons | dict.fromkeys(_FEATURES, f"{name} uses no features")
+    if config.is_ranker and log.has_real_negatives:
+        reasons["training.negatives"] = "the log has its own negatives"
+    if not (features.items or log.rows.columns):
+        reasons["training.id_dropout"] = "the items have no features"
+    if config.index.kind == "exact":
+        reasons["index.recall"] = "an exact index finds everything"
+    if config.embedding.settings.get("freeze"):
+        reasons |= dict.fromkeys(_PENALTY, "the vectors are frozen")
+    return reasons
+
+
+def unused_in_comparing(config: Config, log: Interactions) -> dict[str, str]:
+    """Only a saved model has updates, and an interest graph whether or not it reads one."""
+    reasons = {"update.": "no model is saved"} | unused_in_training(config, log)
+    if not (config.model_recipe().learns() and config.embedding_recipe().reads_graph()):
+        why = f"{config.title} does not read the interest graph"
+        reasons |= dict.fromkeys(("graph.window", "graph.k"), why)
+    if config.is_ranker:
+        reasons["index."] = "a ranker searches no index"
+    return reasons
+
+
+def unused_in_embedding(config: Config, of_graph: bool, reads_graph: bool) -> dict[str, str]:
+    of_models = ("model.", "training.", "update.", "index.", "items.", "users.", "split", "device")
+    fine_tuning = (*_PENALTY, "embedding.freeze", "embedding.norm")
+    reasons = dict.fromkeys((*of_models, *fine_tuning, *_FEATURES), "embed trains no model")
+    if of_graph:
+        reasons["graph."] = "the graph is given"
+    elif not reads_graph:
+        why = f"{config.embedding.name} does not read the interest graph"
+        reasons |= dict.fromkeys(("graph.window", "graph.k"), why)
+    return reasons
+
+
+def unused_in_updating(
+    config: Config, log: Interactions, fine_tune: bool, sources: Mapping[str, object]
+) -> dict[str, str]:
+    """`sources` are the update's log, items and users, under their groups' names."""
+    reasons = {
+        key: why for key, why in unused_in_training(config, log).items() if key[:-1] not in sources
+    }
+    reasons |= {
+        f"{name}.": "no such file is given" for name, each in sources.items() if each is None
+    }
+    if not fine_tune or sources["read"] is None:
+        reasons |= dict.fromkeys(_FINE_TUNING, "nothing is fine-tuned")
+    return reasons

@@ -2,9 +2,10 @@
 
 import json
 import os
+import re
 import secrets
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from math import prod
 from pathlib import Path
@@ -18,6 +19,9 @@ if TYPE_CHECKING:
     import numpy as np
 
 PARTIAL_PREFIX = ".graphrec-partial-"
+# The parts of a saved model, which only the store may write.
+MODEL_POINTER, MODEL_LOCK = "graphrec.json", ".graphrec.lock"
+MODEL_VERSION = re.compile(r"version-[0-9a-f]{16}")
 _ABANDONED_SECONDS = 3600
 _LEAST_MAPPED_BYTES = 1 << 22
 _NUMPY_TYPES = {"BOOL": "?", "C64": "<c8"} | {
@@ -27,9 +31,21 @@ _NUMPY_TYPES = {"BOOL": "?", "C64": "<c8"} | {
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of `path` if the block succeeds."""
+    """Write an output file with `write_atomically`, after `check_target` has allowed it.
+
+    A file that is replaced keeps its permissions, as it would under a shell's redirection.
+    """
     path = path.expanduser().resolve()
     check_target(path)
+    with write_atomically(path) as partial:
+        yield partial
+        if path.exists():
+            partial.chmod(path.stat().st_mode)
+
+
+@contextmanager
+def write_atomically(path: Path) -> Iterator[Path]:
+    """Yields a temporary path, which takes the place of `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     stem = f"{PARTIAL_PREFIX}{xxhash.xxh32_hexdigest(os.fsencode(path.name))}-"
     for left in path.parent.glob(f"{stem}*"):  # by a writer of this file that was killed
@@ -40,22 +56,35 @@ def replacing(path: Path) -> Iterator[Path]:
     try:
         yield partial
         flush(partial)
-        if path.exists():
-            partial.chmod(path.stat().st_mode)
         partial.replace(path)
         flush(path.parent)
     finally:
         partial.unlink(missing_ok=True)
 
 
-def check_target(path: Path) -> None:
-    """Fail now if no file could be written here, and not after the work that makes it."""
+def check_target(path: Path, inputs: Iterable[str | Path] = ()) -> None:
+    """Fail now if no file may be written here, and not after the work that makes it.
+
+    The target must be neither one of the files in `inputs` nor part of a saved model.
+    """
+    check_outside_model(path)
     path = path.expanduser().resolve()
+    for source in inputs:
+        with suppress(OSError):  # either file may be absent
+            if path.samefile(Path(source).expanduser()):
+                raise GraphrecError(f"{path} is the input; write to another file")
     if path.exists() and not path.is_file():
         raise GraphrecError(f"{path} is a folder or a device; name a file to write")
     nearest = next(folder for folder in path.parents if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise GraphrecError(f"cannot write {path}: {nearest} is not a folder open to writing")
+
+
+def check_outside_model(path: Path) -> None:
+    """Refuse a path that is, or would become, part of a saved model."""
+    real = path.expanduser().resolve()
+    if real.name in (MODEL_POINTER, MODEL_LOCK) or any(map(MODEL_VERSION.fullmatch, real.parts)):
+        raise GraphrecError(f"{path} is part of a saved model; write somewhere else")
 
 
 def flush(path: Path) -> None:
@@ -72,6 +101,8 @@ def write_arrays(arrays: "dict[str, np.ndarray]", path: Path) -> None:
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
+    path.touch()  # shows the mode that the umask gives, which safetensors replaces with 0600
+    mode = path.stat().st_mode
     try:
         save_file(
             {
@@ -82,6 +113,7 @@ def write_arrays(arrays: "dict[str, np.ndarray]", path: Path) -> None:
         )
     except SafetensorError as error:
         raise OSError(f"cannot write {path}: {error}") from None
+    path.chmod(mode)
 
 
 def read_arrays(path: Path, mapped: bool = False) -> "dict[str, np.ndarray]":

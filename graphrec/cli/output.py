@@ -45,9 +45,8 @@ def deliver(tables: Iterable["pa.Table"], output: Path | None, as_json: bool, fe
     """Send rows to a file, or to stdout: as JSON, as a table if they are few, or else as CSV."""
     from graphrec.data.writing import write_csv, write_tables
 
-    escaped = 0
     if output is not None:
-        escaped = write_tables(tables, output)
+        write_tables(tables, output)
         remark(f"Wrote {output}")
         if as_json:
             print_json({"output": str(output)})
@@ -61,9 +60,7 @@ def deliver(tables: Iterable["pa.Table"], output: Path | None, as_json: bool, fe
         ]
         print_table(table.column_names, cells)
     else:
-        escaped = write_csv(tables, sys.stdout.buffer)
-    if escaped:
-        remark(f"{escaped:,} ids that a spreadsheet would run got a leading '; Parquet is exact.")
+        write_csv(tables, sys.stdout.buffer)
 
 
 def _without_nan(value: Any) -> Any:

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import re
 from collections.abc import Callable
 from os import PathLike, fspath
 from pathlib import Path
@@ -10,19 +11,18 @@ import numpy as np
 
 from graphrec.data.vectors import Vectors, check_writable
 from graphrec.data.vocabulary import Vocabulary
-from graphrec.data.writing import write_tables
+from graphrec.data.writing import check_output, write_tables
 from graphrec.errors import GraphrecError, needs_extra, unknown
 from graphrec.exporting import tables
 from graphrec.exporting.graphml import write_graphml
 from graphrec.exporting.together import replacing_together
-from graphrec.files import check_target
-from graphrec.serving import store
 from graphrec.serving.recommender import Recommender, load
 from graphrec.serving.requests import check_count
 
 logger = logging.getLogger("graphrec")
 
 PARTS = ("items", "users", "neighbours", "index", "graph", "onnx", "redis")
+DEFAULT_NEIGHBOURS, DEFAULT_PREFIX = 50, "graphrec"
 
 
 def export(
@@ -30,26 +30,31 @@ def export(
     part: str,
     output: str | PathLike[str],
     *,
-    k: int = 50,
-    prefix: str = "graphrec",
+    k: int | None = None,
+    prefix: str | None = None,
 ) -> list[str]:
     """Write one of `PARTS` of a model, or of the one in a folder. Returns what was written.
 
     The name of `output` says the format, and for "redis" it is a URL. `k` is the length of each
-    item's list of neighbours, and `prefix` begins the keys in Redis.
+    item's list of neighbours, by default 50. `prefix` begins the keys in Redis, and is by default
+    "graphrec". A part that has no use for either refuses it.
     """
     if part not in PARTS:
         raise unknown("part to export", part, PARTS)
     if (part == "redis") != ("://" in fspath(output)):
         raise GraphrecError("redis takes a URL such as redis://localhost:6379, and the rest a file")
-    if part != "redis":
-        _check_outside_a_model(path := Path(output).expanduser())
-    model, k = model if isinstance(model, Recommender) else load(model, "cpu"), check_count(k)
+    if k is not None and part not in ("neighbours", "redis"):
+        raise GraphrecError(f"-k counts neighbours, and the part {part!r} has none; leave it out")
+    if prefix is not None and part != "redis":
+        raise GraphrecError(f"--prefix begins the keys in Redis; leave it out for {part!r}")
+    k = DEFAULT_NEIGHBOURS if k is None else check_count(k)
+    model = model if isinstance(model, Recommender) else load(model, "cpu")
     if part == "redis":
         with needs_extra("export"):
             from graphrec.exporting.to_redis import without_password, write_redis
-        write_redis(model, fspath(output), prefix, k)
+        write_redis(model, fspath(output), DEFAULT_PREFIX if prefix is None else prefix, k)
         return [without_password(fspath(output))]
+    check_output(path := Path(output).expanduser(), model.log.origin.files)
     written = [path]
     if part in ("items", "users"):
         written = _vectors(model, part, path)
@@ -59,17 +64,11 @@ def export(
         written = _index(model, path)
     elif part == "onnx":
         written = _onnx(model, path)
-    elif ".graphml" in path.name.lower():
+    elif re.search(r"\.graphml(\.(gz|bz2|lz4|zst))?$", path.name.lower()):
         write_graphml(model, path)
     else:
         write_tables(tables.edges(model), path)
     return list(map(str, written))
-
-
-def _check_outside_a_model(path: Path) -> None:
-    check_target(path)
-    if store.owns(path):
-        raise GraphrecError(f"{path} is part of a saved model; write to another file")
 
 
 def _vectors(model: Recommender, part: str, path: Path) -> list[Path]:

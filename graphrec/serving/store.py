@@ -8,7 +8,6 @@ whole old model or the whole new one.
 """
 
 import json
-import re
 import secrets
 import shutil
 from collections.abc import Callable
@@ -19,21 +18,29 @@ from typing import Any, TypeVar
 from filelock import BaseFileLock, FileLock
 
 from graphrec.errors import GraphrecError
-from graphrec.files import PARTIAL_PREFIX, checksum, flush, replacing
+from graphrec.files import (
+    MODEL_LOCK,
+    MODEL_POINTER,
+    MODEL_VERSION,
+    PARTIAL_PREFIX,
+    check_outside_model,
+    checksum,
+    flush,
+    write_atomically,
+)
 from graphrec.jit import in_threads
 
 FORMAT = 1
-POINTER, _LOCK = "graphrec.json", ".graphrec.lock"
+POINTER = MODEL_POINTER
 SEARCH = ".graphrec-search"  # where a search keeps its state, before there is a model
 TRAINING = ".graphrec-training"  # and where training keeps its checkpoints
-_VERSION = re.compile(r"version-[0-9a-f]{16}")
 
 Loaded = TypeVar("Loaded")
 
 
 def check_destination(folder: Path) -> None:
     """Refuse a place that holds anything but a model, or the remains of a first save."""
-    folder = folder.expanduser()
+    check_outside_model(folder := folder.expanduser())
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir():
         raise GraphrecError(f"{existing} is a file; a model is saved as a folder")
@@ -59,17 +66,33 @@ def publish(folder: Path, write: Callable[[Path], None]) -> None:
                 flush(path)
             checksums = _checksums(version, [path.name for path in files])
             pointer = {"format": FORMAT, "version": version.name, "checksums": checksums}
-            with replacing(folder / POINTER) as partial:
+            with write_atomically(folder / POINTER) as partial:
                 partial.write_text(json.dumps(pointer, indent=2) + "\n")
         except BaseException:
             if version not in (path.parent for path, *_ in state_of(folder)):
                 shutil.rmtree(version, ignore_errors=True)
             raise
-        for entry in folder.iterdir():
-            if _VERSION.fullmatch(entry.name) and entry != version:
-                shutil.rmtree(entry, ignore_errors=True)
+        remove_old_versions(folder)
+
+
+def remove_old_versions(folder: Path) -> None:
+    """Erase every version but the current one, and whatever a killed save has left.
+
+    Call it with the `lock` held. An old version may hold ids that have since been removed, so a
+    failure to erase it is an error.
+    """
+    current = _read_pointer(folder)["version"]
+    for entry in list(folder.iterdir()):
+        try:
+            if MODEL_VERSION.fullmatch(entry.name) and entry.name != current:
+                shutil.rmtree(entry)
             elif entry.name.startswith(PARTIAL_PREFIX):
-                entry.unlink()
+                entry.unlink(missing_ok=True)
+        except OSError as error:
+            raise GraphrecError(
+                f"the model is saved, but its old data in {entry} cannot be erased: {error}"
+            ) from None
+    flush(folder)
 
 
 def require_model(folder: Path) -> None:
@@ -78,7 +101,9 @@ def require_model(folder: Path) -> None:
 
 def lock(folder: Path) -> BaseFileLock:
     """Hold this to read a model and save its successor with no other save in between."""
-    return FileLock(folder.resolve() / _LOCK, is_singleton=True)  # so that a thread may nest it
+    return FileLock(
+        folder.resolve() / MODEL_LOCK, is_singleton=True
+    )  # so that a thread may nest it
 
 
 def open_current(folder: Path, read: Callable[[Path], Loaded], only: str | None = None) -> Loaded:
@@ -113,12 +138,6 @@ def state_of(folder: Path) -> list[tuple[Any, ...]]:
     return found
 
 
-def owns(path: Path) -> bool:
-    """Whether a file at this path would be part of a saved model."""
-    path = path.resolve()
-    return path.name == POINTER or bool(_VERSION.fullmatch(path.parent.name))
-
-
 def _checksums(version: Path, names: list[str]) -> dict[str, str]:
     return dict(zip(names, in_threads(checksum, [version / name for name in names]), strict=True))
 
@@ -138,8 +157,8 @@ def _read_pointer(folder: Path) -> dict[str, Any]:
             raise GraphrecError(
                 f"{folder} has format {number}, and this graphrec reads up to {FORMAT}; upgrade it"
             )
-        case {"format": int(), "version": str(name), "checksums": dict()} if _VERSION.fullmatch(
-            name
+        case {"format": int(), "version": str(name), "checksums": dict()} if (
+            MODEL_VERSION.fullmatch(name)
         ):
             return pointer
     raise GraphrecError(f"{folder} is damaged or not a graphrec model: {POINTER} is not valid")
@@ -148,7 +167,7 @@ def _read_pointer(folder: Path) -> dict[str, Any]:
 def _is_ours(entry: Path) -> bool:
     name = entry.name
     return (
-        name in (_LOCK, SEARCH, TRAINING)
+        name in (MODEL_LOCK, SEARCH, TRAINING)
         or name.startswith(PARTIAL_PREFIX)
-        or bool(_VERSION.fullmatch(name))
+        or bool(MODEL_VERSION.fullmatch(name))
     )

@@ -36,3 +36,15 @@ def test_a_failure_leaves_the_old_file(tmp_path):
     with pytest.raises(KeyboardInterrupt):
         write_tables(tables(), tmp_path / "out.csv")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+@pytest.mark.parametrize("name", ["out.csv", "out.tsv"])
+def test_formulas_stay_text_and_numbers_stay_numbers(tmp_path, name):
+    formulas = ["+7*7", "-4+9", "@B2", "-B2", "\tx", "\rx", " +A1", "-1e3x"]
+    plain = ["-5", "+44", "-0.25", "-1e-05", "a-b", "a@b.c"]
+    table = pa.table({"=name": [*formulas, *plain, None], "score": [-1.5] * 15})
+    assert write_tables([table], tmp_path / name) == len(formulas) + 1
+    with (tmp_path / name).open(newline="") as file:
+        rows = list(csv.reader(file, delimiter="," if name == "out.csv" else "\t"))
+    assert [row[0] for row in rows] == ["'=name", *(f"'{each}" for each in formulas), *plain, ""]
+    assert {row[1] for row in rows[1:]} == {"-1.5"}

@@ -1,4 +1,6 @@
 import json
+import os
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -122,3 +124,52 @@ def test_every_kind_of_model_moves_between_devices(log, tmp_path, name, trained_
     pairs = log.users.ids[:100], log.items.ids[:100]
     moved = graphrec.load(tmp_path / "model", opened_on)
     np.testing.assert_allclose(moved.score(*pairs), model.score(*pairs), atol=1e-4)
+
+
+def test_a_version_that_a_killed_save_left_is_erased(model, folder):
+    (current,) = folder.glob("version-*")
+    shutil.copytree(current, folder / f"version-{'0' * 16}")
+    with store.lock(folder):
+        store.remove_old_versions(folder)
+    assert list(folder.glob("version-*")) == [current]
+    assert graphrec.load(folder).recommend("u5") == model.recommend("u5")
+
+
+def test_an_old_version_that_cannot_be_erased_is_an_error(model, folder, monkeypatch):
+    (old,), unlink = folder.glob("version-*"), os.unlink
+
+    def stubborn(path, **options):
+        if os.fspath(path).endswith("users.parquet"):
+            raise PermissionError(path)
+        unlink(path, **options)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(os, "unlink", stubborn)
+        with pytest.raises(GraphrecError, match=f"{old.name} cannot be erased"):
+            model.save(folder)
+    assert graphrec.load(folder).recommend("u5") == model.recommend("u5")
+
+
+@pytest.mark.parametrize("umask", [0o002, 0o027, 0o077])
+def test_every_file_has_the_mode_that_the_umask_gives(model, tmp_path, umask):
+    before = os.umask(umask)
+    try:
+        model.save(tmp_path / "model")
+        for part, name in {"items": "i.npy", "users": "u.txt", "graph": "g.csv"}.items():
+            graphrec.export(model, part, tmp_path / name)
+    finally:
+        os.umask(before)
+    modes = {path.stat().st_mode & 0o777 for path in tmp_path.rglob("*") if path.is_file()}
+    assert modes == {0o666 & ~umask}
+
+
+def test_no_writer_reaches_into_a_version(model, folder, tmp_path):
+    (version,) = folder.glob("version-*")
+    graphrec.export(model, "items", tmp_path / "items.parquet")
+    (tmp_path / "link.parquet").symlink_to(version / "items.parquet")
+    vectors = graphrec.read_vectors(tmp_path / "items.parquet")
+    for write in (vectors.save, graphrec.Simulator(events=50).write, model.save):
+        for path in (version / "users.parquet", version / "a/b.parquet", tmp_path / "link.parquet"):
+            with pytest.raises(GraphrecError, match="part of a saved model"):
+                write(path)
+    assert graphrec.load(folder).recommend("u5") == model.recommend("u5")

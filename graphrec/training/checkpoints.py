@@ -1,18 +1,23 @@
 """Snapshots of the training loop on disk, from which an interrupted run goes on exactly."""
 
 import logging
+import secrets
 import shutil
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import xxhash
+from filelock import FileLock, Timeout
 
 from graphrec.config import Config
 from graphrec.errors import GraphrecError
 from graphrec.files import replacing
+from graphrec.serving import store
+from graphrec.serving.trained import Trained
 
 if TYPE_CHECKING:
     from graphrec.training.fitting import Check
@@ -21,6 +26,7 @@ logger = logging.getLogger("graphrec")
 
 LEAST_SECONDS = 2.0
 _WORK_PER_SAVE = 30  # so saving takes a thirtieth of the time at most
+_LOCK = "lock"  # in a run's folder, and held for as long as the run lives
 
 
 def key_of(log_digest: str, config: Config) -> str:
@@ -52,7 +58,7 @@ class Checkpoint:
         import torch
 
         try:
-            with replacing(self.path) as partial, partial.open("wb") as file:
+            with replacing(self.path) as temporary, temporary.open("wb") as file:
                 torch.save(trainer.snapshot(), file)
         except (OSError, RuntimeError) as error:  # torch reports a full disk as either
             logger.warning(
@@ -64,22 +70,79 @@ class Checkpoint:
 
 @contextmanager
 def run_folder(folder: Path, key: str, resume: bool) -> Iterator[Path]:
-    """Where one run keeps its checkpoints. They outlive the block only if it does not finish."""
-    own, is_new = folder / key, not folder.parent.exists()
-    if not resume:
-        shutil.rmtree(own, ignore_errors=True)
-    elif not own.is_dir() and any(folder.glob("*/*.pt")):
-        raise GraphrecError(
-            "the interrupted run had other events or settings; give those, or leave out --resume"
-        )
-    elif not any(own.glob("*.pt")):
-        logger.warning("there is no checkpoint to resume from, so training starts at the beginning")
-    own.mkdir(parents=True, exist_ok=True)  # so that --resume knows of a run that died early
+    """Where one run keeps its checkpoints. They outlive the block only if it does not finish.
+
+    `folder` lies in the model's folder. Each run has a locked subfolder of it, and takes over only
+    those of interrupted runs with the same `key`, which stands for the events and the settings.
+    """
+    is_new = not folder.parent.exists()
+    with ExitStack() as locks:
+        earlier = sorted(_lock_interrupted(folder, f"{key}*", locks), key=_last_saved)
+        if resume and earlier:
+            own = earlier.pop()
+        else:
+            if resume:
+                _check_restart(folder)
+            own = folder / f"{key}-{secrets.token_hex(4)}"
+            own.mkdir(parents=True)  # so that --resume knows of a run that died early
+            locks.enter_context(FileLock(own / _LOCK))
+        if resume and not _last_saved(own):
+            logger.warning(
+                "there is no checkpoint to resume from, so training starts at the beginning"
+            )
+        for run in earlier:
+            shutil.rmtree(run, ignore_errors=True)
+        try:
+            yield own
+        except GraphrecError:
+            if not _last_saved(own):
+                shutil.rmtree(own, ignore_errors=True)
+                _remove_if_empty(folder, *[folder.parent] * is_new)
+            raise
+        for run in (own, *_lock_interrupted(folder, "*", locks)):
+            if run.name.startswith(key) or not _last_saved(run):
+                shutil.rmtree(run, ignore_errors=True)
+        _remove_if_empty(folder)
+
+
+def _lock_interrupted(folder: Path, pattern: str, locks: ExitStack) -> list[Path]:
+    """The folders of runs that are no longer alive. They stay locked until `locks` is closed."""
+    found = []
+    for run in sorted(folder.glob(pattern)):
+        with suppress(Timeout, OSError):  # the run is alive, or another account's
+            locks.enter_context(FileLock(run / _LOCK, timeout=0))
+            found.append(run)
+    return found
+
+
+def _last_saved(run: Path) -> int:
+    """The time of a run's latest checkpoint in nanoseconds, or 0 if it has none."""
+    return max((path.stat().st_mtime_ns for path in run.glob("*.pt")), default=0)
+
+
+def _check_restart(folder: Path) -> None:
+    """Refuse to start from the beginning under --resume where that would lose work."""
+    pointer = folder.parent / store.POINTER
+    saved = pointer.stat().st_mtime_ns if pointer.exists() else 0
+    with ExitStack() as locks:
+        # A run that was interrupted before the model was saved is not the one that is meant.
+        if any(_last_saved(run) > saved for run in _lock_interrupted(folder, "*", locks)):
+            raise GraphrecError(
+                "the interrupted run had other events or settings; "
+                "give those, or leave out --resume"
+            )
     try:
-        yield own
-    except GraphrecError:
-        with suppress(OSError):
-            for emptied in (own, folder, *[folder.parent] * is_new):
-                emptied.rmdir()
-        raise
-    shutil.rmtree(folder, ignore_errors=True)
+        model = store.open_current(folder.parent, partial(Trained.read, mapped=True))
+    except GraphrecError:  # there is no model yet, or a damaged one
+        return
+    if model.summary.updates:
+        raise GraphrecError(
+            f"{folder.parent} holds a finished model with updates, and no checkpoint; "
+            "leave out --resume to replace it"
+        )
+
+
+def _remove_if_empty(*folders: Path) -> None:
+    with suppress(OSError):
+        for folder in folders:
+            folder.rmdir()

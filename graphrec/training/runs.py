@@ -2,11 +2,8 @@
 
 import json
 import logging
-import re
 import time
 from dataclasses import dataclass
-from functools import cache
-from importlib.util import find_spec
 from pathlib import Path
 
 import numpy as np
@@ -14,22 +11,22 @@ import xxhash
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from graphrec import registry
 from graphrec.config import FILE_GROUPS, Config
 from graphrec.data.splits import Split, with_fewer_users
+from graphrec.errors import GraphrecError
 from graphrec.evaluation.evaluator import OF_PROBABILITIES, evaluate
 from graphrec.evaluation.metrics import AUC
 from graphrec.evaluation.retrieval import CUTOFFS, Placings, evaluate_placings, place
 from graphrec.files import checksum, replacing
 from graphrec.models.recipes import TrainingData
 from graphrec.recall.arrays import Arrays, prefixed, under
+from graphrec.training.code_digest import code_digest
 from graphrec.training.fitting import fitter_for
 
 logger = logging.getLogger("graphrec")
 
 
 MAX_DETAILED_ITEMS = 50_000
-_NO_EFFECT = ("cli", "report", "hosts")  # packages that cannot change a run
 
 
 @dataclass(frozen=True, eq=False)
@@ -131,7 +128,7 @@ class RunCache:
         try:
             with replacing(self._path(task)) as partial:
                 partial.write_bytes(save(arrays, {"facts": json.dumps(facts)}))
-        except OSError as error:
+        except (OSError, GraphrecError) as error:
             logger.warning(f"this run cannot be kept for later: {error}")
 
     def _path(self, task: Task) -> Path:
@@ -141,17 +138,5 @@ class RunCache:
             from graphrec.nn.devices import pick_device  # the other models need no torch
 
             key += pick_device("auto").type if config.device == "auto" else config.device
-        key += " ".join(map(checksum, config.embedding_recipe().files())) + _code()
-        return self.folder / f"{xxhash.xxh3_128_hexdigest(key.encode())}.safetensors"
-
-
-@cache
-def _code() -> str:
-    """A digest of the library and its plugins, which may change under one version number."""
-    paths = {entry.path for group in registry.ALL for entry in group.entries}
-    sources: list[Path] = []
-    for spec in filter(None, map(find_spec, sorted({re.split("[.:]", p)[0] for p in paths}))):
-        folders = map(Path, spec.submodule_search_locations or ())
-        in_package = [path for folder in folders for path in sorted(folder.rglob("*.py"))]
-        sources += in_package or ([Path(spec.origin)] if spec.has_location and spec.origin else [])
-    return "".join(checksum(path) for path in sources if path.parent.name not in _NO_EFFECT)
+        key += " ".join(map(checksum, config.embedding_recipe().files())) + code_digest()
+        return self.folder.expanduser() / f"{xxhash.xxh3_128_hexdigest(key.encode())}.safetensors"

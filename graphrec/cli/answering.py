@@ -18,7 +18,13 @@ from graphrec.errors import GraphrecError
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from graphrec.data.item_lists import AreIds
     from graphrec.serving.recommender import Recommender
+
+# The settings that say how a table is read.
+_LAYOUT = ("format", "sep", "header", "quoted", "encoding", "columns.item")
+_PAIRS = [f"read.{key}" for key in (*_LAYOUT, "columns.user", "columns.history")]
+_TITLES = [f"items.{key}" for key in (*_LAYOUT, "columns.title")]
 
 
 @options.reading(options.TABLE)
@@ -27,16 +33,17 @@ def score(
     folder: options.ModelFolder,
     pairs: Annotated[str, Argument(help="A file with a user and an item on each row.")],
     output: options.OutputFile = None,
-    device: options.Device = "auto",
+    device: options.Device = None,
     as_json: options.Json = False,
 ) -> None:
     """Score pairs of user and item, in the order given."""
     from graphrec.data.lookups import read_occasions
 
-    options.protect_input(pairs, output)
-    model = _load(folder, device or "auto")
-    settings = options.config_from(context.params).read
-    table, histories, given = read_occasions(pairs, settings, model.context_columns)
+    settings = options.config_from(context.params)
+    model = _load(folder, settings.device, output, pairs)
+    features = ["read.features"] if model.context_columns else []
+    options.check_settings(context.params, [*_PAIRS, *features, "device"])
+    table, histories, given = read_occasions(pairs, settings.read, model.context_columns)
     if absent := [name for name in model.context_columns if name not in given]:
         remark(f"Taken from what is known of each user: {', '.join(absent)}.")
     scores = model.score(table["user"], table["item"], histories=histories, context=given)
@@ -72,21 +79,27 @@ def recommend(
     ] = None,
     items: options.Titles = None,
     output: options.OutputFile = None,
-    device: options.Device = "auto",
+    device: options.Device = None,
     address: options.Address = None,
     overrides: options.Overrides = None,
     as_json: options.Json = False,
 ) -> None:
     """Recommend items for a user, a history, or every user."""
+    from graphrec.data.item_lists import split_ids
+
     if (user is not None) + (history is not None) + all_users != 1:
         raise GraphrecError("give one of --user, --history and --all-users")
-    if address and not all_users:
+    if address is not None and not all_users:
         raise GraphrecError("--address takes --all-users")
-    if (explain or occasion or recent) and all_users:
+    if (explain or occasion is not None or recent is not None) and all_users:
         raise GraphrecError("--explain, --context and --recent take one --user or --history")
-    for source in (allow_file or []) + (block_file or []):
-        options.protect_input(str(source), output)
-    model = _open(context, "cpu" if address else device or "auto")
+    device = options.config_from(context.params).device
+    if address is not None and device not in ("auto", "cpu"):
+        raise GraphrecError(
+            f"--address recommends on the cluster's CPUs; leave out --device {device}"
+        )
+    id_files = [*(allow_file or ()), *(block_file or ())]
+    model = _open(context, device if address is None else "cpu", *id_files)
     filters = {
         "allow": _listed(model, "--allow", allow, allow_file),
         "block": _listed(model, "--block", block, block_file),
@@ -104,12 +117,12 @@ def recommend(
             tables = model.recommend_all(k, seen, spread=spread, **filters)
             deliver(_with_progress(tables, len(model.users)), output, as_json, few=False)
         return
-    had = None if history is None else options.comma_list(history)
+    had = None if history is None else split_ids(history, _are_items(model), "--history")
     now = options.pairs(options.comma_list(occasion), "--context")
     best = model.recommend(
         user,
         history=had,
-        recent=options.comma_list(recent),
+        recent=split_ids(recent or "", _are_items(model), "--recent"),
         k=k,
         include_seen=seen,
         explain=explain,
@@ -135,33 +148,50 @@ def similar(
     deliver_results(_open(context, "cpu").similar(item, k), output, as_json)
 
 
-def _load(folder: Path, device: str) -> "Recommender":
+def _load(
+    folder: Path, device: str, output: Path | None, *sources: str | Path | None
+) -> "Recommender":
+    """Open a model, and refuse an `output` that would replace its log or one of the `sources`."""
+    from graphrec.serving.devices import check_device
+
     skip_probes()
-    return graphrec.load(folder, device, mapped=True)
-
-
-def _open(context: Context, device: str) -> "Recommender":
-    flags = context.params
-    settings = options.config_from(flags)
-    if settings.model_dump(exclude_unset=True).keys() - {"items", "device"}:
-        raise GraphrecError("a saved model's settings are fixed; --set takes only items.* here")
-    model = _load(flags["folder"], device)
-    if flags["items"]:
-        options.protect_input(flags["items"], flags["output"] and Path(flags["output"]))
-        model.use_titles(flags["items"], **settings.items.model_dump())
+    model = graphrec.load(folder, device, mapped=True)
+    check_device(device, model.config)
+    options.protect_inputs(output, *sources, *map(Path, model.log.origin.files))
     return model
+
+
+def _open(context: Context, device: str, *id_files: Path) -> "Recommender":
+    """The same for the flags of recommend or similar, with the titles of --items."""
+    flags = context.params
+    settings, items = options.config_from(flags), flags["items"]
+    if items is None and settings.items.model_fields_set:
+        raise GraphrecError("--set items.* says how to read the file of --items, which is missing")
+    options.check_settings(flags, _TITLES + ["device"] * ("device" in flags))
+    output = flags["output"] and Path(flags["output"])
+    model = _load(flags["folder"], device, output, items, *id_files)
+    if items is not None:
+        model.use_titles(items, **settings.items.model_dump(exclude_unset=True))
+    return model
+
+
+def _are_items(model: "Recommender") -> "AreIds":
+    return lambda texts: model.items.find(texts) >= 0
 
 
 def _listed(
     model: "Recommender", flag: str, texts: list[str] | None, files: list[Path] | None
 ) -> list[str] | None:
     """All that the flags name together. A mistake in them must not let items through."""
-    from graphrec.data.item_lists import read_item_list
+    from graphrec.data.item_lists import read_item_list, split_ids
 
-    ids = []
+    ids, are_items = [], _are_items(model)
     for source in [*(texts or ()), *(files or ())]:
-        named = read_item_list(source) if isinstance(source, Path) else options.comma_list(source)
-        if named and (model.items.find(named) < 0).all():
+        if isinstance(source, Path):
+            named = read_item_list(source, are_items)
+        else:
+            named = split_ids(source, are_items, flag)
+        if named and not are_items(named).any():
             if isinstance(source, Path):
                 raise GraphrecError(f"{source}: no line is an item of the model, as {named[0]!r}")
             if os.path.isfile(source):  # noqa: PTH113 (Path raises on a long list)

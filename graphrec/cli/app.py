@@ -5,14 +5,30 @@ import io
 import logging
 import os
 import sys
+from collections import Counter
+from typing import Any
 
 import typer
+from typer.core import TyperCommand
 
 from graphrec import __version__
 from graphrec.cli import answering, data, embedding, plugins, production, study, training, tuning
 from graphrec.errors import GraphrecError
 
 _OBJECTS_PER_COLLECTION = 50_000
+
+
+class _Command(TyperCommand):
+    """Refuses an option that is given twice, where the parser would keep only the last value."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        given: list[Any] = self.make_parser(ctx).parse_args(args=list(args))[2]
+        for option, times in Counter(given).items():
+            if times > 1 and not option.multiple and (option.secondary_opts or not option.is_flag):
+                names = "/".join([*option.opts, *option.secondary_opts])
+                raise GraphrecError(f"{names} is given {times} times; give it once")
+        return super().parse_args(ctx, args)
+
 
 app = typer.Typer(
     help="Item embeddings from an interaction graph, for CTR and recall models.",
@@ -39,7 +55,7 @@ for command in (
     data.fetch,
     data.simulate,
 ):
-    app.command()(command)
+    app.command(cls=_Command)(command)
 
 
 @app.callback(invoke_without_command=True)

@@ -31,8 +31,7 @@ def embed(
     if (log is None) == (edges is None) or (directed and edges is None):
         raise GraphrecError("give either a log, or --edges and perhaps --directed")
     settings = options.config_from(context.params, {"embedding": DEFAULT_METHOD}, embedding=method)
-    for input in (log or edges, *method_of(settings).files()):
-        options.protect_input(str(input), output)
+    options.protect_inputs(output, log, edges, config, *method_of(settings).files())
     source: graphrec.Interactions | graphrec.Network
     if log is not None:
         source = read_aloud(log, settings)

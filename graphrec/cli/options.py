@@ -1,6 +1,7 @@
 """Options that several commands share, and the config that they add up to."""
 
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Collection
 from functools import wraps
 from inspect import Parameter, signature
 from pathlib import Path
@@ -36,7 +37,7 @@ Address = Annotated[
 ]
 Gpus = Annotated[float | None, Option(help="Such as 0.25. By default, from what the cluster has.")]
 Cache = Annotated[
-    Path | None, Option(envvar="GRAPHREC_CACHE", help="Where finished runs are kept.")
+    Path | None, Option(help="Where finished runs are kept. GRAPHREC_CACHE sets the default.")
 ]
 Fresh = Annotated[bool, Option("--fresh", help="Neither reuse nor keep runs.")]
 ConfigFile = Annotated[Path | None, Option("--config", help="A YAML file of settings.")]
@@ -126,7 +127,7 @@ def _flagged(flags: dict[str, Any]) -> dict[str, Any]:
     from graphrec.config import flat
 
     overrides = {}
-    for key, text in pairs(flags.get("overrides") or [], "--set").items():
+    for key, text in _overrides(flags).items():
         try:
             overrides[key] = (
                 text if key.startswith(("read.", "items.", "users.")) else yaml.safe_load(text)
@@ -140,6 +141,20 @@ def _flagged(flags: dict[str, Any]) -> dict[str, Any]:
     return flat(overrides) | flat({"read": reader}) | own
 
 
+def _overrides(flags: dict[str, Any]) -> dict[str, str]:
+    """Settings are layered, so a later --set of a key overrides an earlier one."""
+    return dict(_pair(text, "--set") for text in flags.get("overrides") or ())
+
+
+def check_settings(flags: dict[str, Any], usable: Collection[str]) -> None:
+    """Refuse every setting but the `usable` ones, for a command that asks a saved model."""
+    if stray := next((key for key in _flagged(flags) if key not in usable), None):
+        raise GraphrecError(
+            f"{stray} would do nothing: a saved model's settings are fixed, "
+            f"and this command takes only {', '.join(usable)}"
+        )
+
+
 def config_for_several(flags: dict[str, Any]) -> "Config":
     """For a command that tries several models or embeddings, each with its own defaults."""
     from graphrec.config import without_defaults
@@ -150,26 +165,42 @@ def config_for_several(flags: dict[str, Any]) -> "Config":
 def run_cache(folder: Path | None, fresh: bool) -> Path | None:
     from platformdirs import user_cache_path
 
-    return None if fresh else folder or user_cache_path("graphrec") / "runs"
+    if fresh and folder:
+        raise GraphrecError("--fresh neither reuses nor keeps runs, so it takes no --cache")
+    usual = os.environ.get("GRAPHREC_CACHE") or user_cache_path("graphrec") / "runs"
+    return None if fresh else folder or Path(usual)
 
 
-def protect_input(source: str, output: Path | None) -> None:
-    from graphrec.data.opening import paths_in
+def protect_inputs(output: Path | None, *sources: str | Path | None) -> None:
+    """Refuse an output that would replace one of the `sources`, other data, or part of a model."""
+    if output is None:
+        return
+    from graphrec.data.writing import check_output
 
-    target = output and output.expanduser()
-    if target and target.exists() and any(map(target.samefile, paths_in(source) or ())):
-        raise GraphrecError(f"{output} is the input; write to another file")
+    files: list[str | Path] = [each for each in sources if isinstance(each, Path)]
+    if patterns := [each for each in sources if isinstance(each, str)]:
+        from graphrec.data.opening import paths_in
+
+        files += paths_in(patterns) or ()
+    check_output(output, files)
 
 
 def comma_list(text: str | None) -> list[str]:
-    """Split at commas; as in a CSV, a part with a comma of its own goes in double quotes."""
-    import csv
+    from graphrec.data import item_lists  # it needs numpy, which --help does without
 
-    parts = next(csv.reader([" ".join((text or "").splitlines())], skipinitialspace=True))
-    return [part.strip() for part in parts if part.strip()]
+    return item_lists.comma_list(text)
 
 
 def pairs(texts: list[str], flag: str) -> dict[str, str]:
-    if stray := next((text for text in texts if "=" not in text), None):
-        raise GraphrecError(f"{flag} takes key=value, not {stray!r}")
-    return {key.strip(): value for key, _, value in (text.partition("=") for text in texts)}
+    found: dict[str, str] = {}
+    for key, value in (_pair(text, flag) for text in texts):
+        if found.setdefault(key, value) != value:
+            raise GraphrecError(f"{flag} gives {key!r} two values; keep one")
+    return found
+
+
+def _pair(text: str, flag: str) -> tuple[str, str]:
+    if "=" not in text:
+        raise GraphrecError(f"{flag} takes key=value, not {text!r}")
+    key, _, value = text.partition("=")
+    return key.strip(), value

@@ -3,8 +3,9 @@
 import os
 import re
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Context, Option
 
@@ -13,7 +14,14 @@ from graphrec.cli import options
 from graphrec.cli.output import print_json, printable
 from graphrec.errors import GraphrecError
 
+if TYPE_CHECKING:
+    import numpy as np
+
+    from graphrec.data.item_lists import AreIds
+    from graphrec.serving.trained import Trained
+
 _IDS = "A comma list, or a file with one id on each line."
+_FILE_NAME = r'(?i)[^:,"]*/[^,]*|.*\.(txt|csv|tsv|dat|json|ids|li?st)'
 Removed = Annotated[list[str] | None, Option(help=_IDS)]
 Restored = Annotated[list[str] | None, Option(help=f"Take their events again. {_IDS}")]
 
@@ -38,10 +46,13 @@ def update(
 ) -> None:
     """Add new events to a saved model, or take users and items out of it."""
     flags = context.params
-    lists = {name: _ids(flags[name]) for name in flags if name.startswith(("remove_", "restore_"))}
+    given = {n: flags[n] for n in flags if n.startswith(("remove_", "restore_")) and flags[n]}
     settings = options.settings_from(flags)
-    if not (log or items or users or settings or any(flags[name] for name in lists)):
+    if not (log or items or users or settings or given):
         raise GraphrecError("give a log of new events, or --remove-users or --remove-items")
+    lists = _id_lists(folder, given, settings.get("read.encoding", "utf-8")) if given else {}
+    if log is None and any(_is_file(each) for sources in given.values() for each in sources):
+        settings.pop("read.encoding", None)  # it was meant for the files of ids
     changes = graphrec.update(
         folder, log, items=items, users=users, fine_tune=fine_tune, config=settings, **lists
     )
@@ -62,8 +73,12 @@ def export(
             "graph: those or .graphml. redis: a URL.",
         ),
     ],
-    k: Annotated[int, Option("-k", min=1, help="How many neighbours an item gets.")] = 50,
-    prefix: Annotated[str, Option(help="What the keys in Redis begin with.")] = "graphrec",
+    k: Annotated[
+        int | None, Option("-k", min=1, help="How many neighbours an item gets. By default 50.")
+    ] = None,
+    prefix: Annotated[
+        str | None, Option(help="What the keys in Redis begin with. By default graphrec.")
+    ] = None,
     as_json: options.Json = False,
 ) -> None:
     """Write a model's vectors, neighbours, index, graph or network for another system."""
@@ -84,18 +99,50 @@ def serve(
 ) -> None:
     """Answer recommend, similar and score over HTTP, and follow the model as it is replaced."""
     os.environ.setdefault("OMP_NUM_THREADS", "1")  # a batch is too small to share out
-    graphrec.serve(folder, host, port, token=token, device=device or "cpu")
+    if token is None:
+        token = os.environ.get("GRAPHREC_TOKEN")  # the parser takes an empty one for none
+    graphrec.serve(folder, host, port, token=token, device="cpu" if device is None else device)
 
 
-def _ids(sources: list[str] | None) -> list[str]:
-    from graphrec.data.item_lists import read_item_list
+def _id_lists(folder: Path, given: dict[str, list[str]], encoding: str) -> dict[str, list[str]]:
+    """The ids that each of the --remove and --restore options names."""
+    from graphrec.serving import store
+    from graphrec.serving.trained import Trained
 
-    ids = []
-    for source in sources or ():
-        if os.path.isfile(os.path.expanduser(source)):  # noqa: PTH111, PTH113 (Path raises on a long list)
-            ids += read_item_list(Path(source))
-        elif re.fullmatch(r"(?i)[^:,]*/[^,]*|.*\.(txt|csv|tsv|dat|json|ids|li?st)", source):
-            raise GraphrecError(f"{source}: no such file; if it is an id, put a comma after it")
-        else:
-            ids += options.comma_list(source)
-    return ids
+    model, lists = store.open_current(folder, partial(Trained.read, mapped=True)), {}
+    for name, sources in given.items():
+        are_ids = partial(_are_ids, model, name.partition("_")[2])
+        flag = f"--{name.replace('_', '-')}"
+        lists[name] = [id for each in sources for id in _ids(each, are_ids, flag, encoding)]
+    return lists
+
+
+def _are_ids(model: "Trained", kind: str, texts: list[str]) -> "np.ndarray":
+    """Whether the model holds each text among its "users" or "items", or has removed it."""
+    from graphrec.data.sessions import Sessions
+    from graphrec.data.vocabulary import UNKNOWN, as_texts
+
+    held = getattr(model.log, kind)
+    if kind == "users" and model.config.read.session_gap:
+        held = Sessions(held.ids)
+    return (held.find(texts) != UNKNOWN) | model.ledger.bars(kind, as_texts(texts))
+
+
+def _ids(source: str, are_ids: "AreIds", flag: str, encoding: str) -> list[str]:
+    from graphrec.data.item_lists import read_item_list, split_ids
+
+    is_id = are_ids([source])[0]
+    if _is_file(source):
+        if is_id:
+            raise GraphrecError(
+                f"{flag}: {source!r} is both a file and an id; write "
+                f"'{Path(source).absolute()}' for the file, or '\"{source}\"' for the id"
+            )
+        return read_item_list(Path(source), are_ids, encoding)
+    if not is_id and re.fullmatch(_FILE_NAME, source):
+        raise GraphrecError(f"{source}: no such file; if it is an id, put a comma after it")
+    return split_ids(source, are_ids, flag)
+
+
+def _is_file(source: str) -> bool:
+    return os.path.isfile(os.path.expanduser(source))  # noqa: PTH111, PTH113 (Path raises on a long list)

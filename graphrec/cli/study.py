@@ -41,6 +41,8 @@ def study(
     Finished runs are kept, so the same command continues after an interruption.
     """
     settings = options.config_for_several(context.params)
+    options.protect_inputs(report, log, items, users, config)
+    kept = options.run_cache(cache, fresh)
     events = read_aloud(log, settings, items, users)
     with spread_over(address, gpus_per_trial, settings.device) as spread:
         found = graphrec.study(
@@ -50,7 +52,7 @@ def study(
             seeds=seeds,
             report=report,
             config=settings,
-            cache=options.run_cache(cache, fresh),
+            cache=kept,
             spread=spread,
         )
     if as_json:

@@ -96,6 +96,8 @@ def compare(
     Finished runs are kept, so the same command continues after an interruption.
     """
     settings = options.config_for_several(context.params)
+    options.protect_inputs(report, log, items, users, config)
+    kept = options.run_cache(cache, fresh)
     events = read_aloud(log, settings, items, users)
     with spread_over(address, gpus_per_trial, settings.device) as spread:
         comparison = graphrec.compare(
@@ -106,7 +108,7 @@ def compare(
             catalogue=catalogue,
             config=settings,
             report=report,
-            cache=options.run_cache(cache, fresh),
+            cache=kept,
             spread=spread,
         )
     print_json(asdict(comparison)) if as_json else print_comparison(comparison)

@@ -6,24 +6,30 @@ from collections.abc import AsyncIterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import asynccontextmanager
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import prometheus_client as prometheus
-from fastapi import FastAPI, HTTPException, Query, Response
+from fastapi import FastAPI, HTTPException, Response
+from fastapi import Request as HttpRequest
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import PlainTextResponse
 from fastapi_offline import FastAPIOffline
+from pydantic import BaseModel
 from pydantic_core import to_json
 
 from graphrec import __version__
+from graphrec.data.item_lists import split_ids
+from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
 from graphrec.serving import answering
-from graphrec.serving.requests import Request
+from graphrec.serving.devices import check_device
+from graphrec.serving.requests import LISTS, Request
 from graphrec.serving.results import Recommendation
 from graphrec.web import messages
 from graphrec.web.batching import Batcher
 from graphrec.web.gate import Gate
 from graphrec.web.metrics import Metrics, Timing
+from graphrec.web.routing import StrictRoute, query_fields, validate_query
 from graphrec.web.watching import Watcher
 
 _ASSETS = "/docs-assets"  # served from here, so that the docs page contacts no CDN
@@ -40,14 +46,14 @@ _PROBLEMS: dict[int | str, Any] = {
 }
 _DENIED: dict[int | str, Any] = {
     status: {"description": _PROBLEMS[status]["description"], "content": {"application/json": {}}}
-    for status in (401, 403)
+    for status in (401, 403, 422)
 }
 _NO_ITEM: dict[int | str, Any] = {404: {"model": messages.Problem, "description": "No such item"}}
-QueryCount = Annotated[int, Query(ge=1, le=messages.MAX_K)]
 
 
 def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> FastAPI:
     watcher = Watcher(folder, device)
+    check_device(device, watcher.served.model.config)
     metrics = Metrics(watcher)
     # A usual request is answered on the event loop, which is quickest. A costly one would hold
     # the others up, so it goes to a thread.
@@ -61,14 +67,30 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
     app = FastAPIOffline(
         title="graphrec", version=__version__, lifespan=lifespan, static_url=_ASSETS, redoc_url=None
     )
+    app.router.route_class = StrictRoute
     app.add_middleware(Gate, token=token, assets=_ASSETS)
     app.add_middleware(Timing, metrics=metrics)
     app.add_exception_handler(GraphrecError, _conflict)
     app.add_exception_handler(RequestValidationError, _invalid)
     app.add_exception_handler(405, _wrong_method)
 
-    def guarded(problems: dict[int | str, Any] = _PROBLEMS) -> dict[str, Any]:
-        return {"responses": problems, "openapi_extra": {"security": [{"token": []}] * bool(token)}}
+    def guarded(
+        problems: dict[int | str, Any] = _PROBLEMS, query: type[BaseModel] | None = None
+    ) -> dict[str, Any]:
+        extra: dict[str, Any] = {"security": [{"token": []}] * bool(token)}
+        if query:
+            extra["parameters"] = messages.query_parameters(query)
+        return {"responses": problems, "openapi_extra": extra}
+
+    def split(name: str, texts: list[str]) -> list[str]:
+        items = watcher.served.model.items
+        try:
+            lists = [
+                split_ids(text, lambda ids: items.find(ids) != UNKNOWN, name) for text in texts
+            ]
+        except GraphrecError as error:
+            raise HTTPException(422, str(error)) from None
+        return [id for ids in lists for id in ids]
 
     def reply(version: str, unknown: dict[str, list[str]], **content: Any) -> Response:
         for field, ids in unknown.items():
@@ -93,21 +115,26 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
         """The best items for a user or a history. An unknown user gets popular items."""
         return await recommended(Request(**vars(body)))
 
-    @app.get("/recommend", response_model=messages.Results, **guarded())
-    async def recommend_for_user(user: str, k: QueryCount = 10) -> Response:
-        """The same, for a user and nothing more."""
-        return await recommended(Request(user, k=k))
+    @app.get(
+        "/recommend", response_model=messages.Results, **guarded(query=messages.RecommendQuery)
+    )
+    async def recommend_by_query(request: HttpRequest) -> Response:
+        """The same without `context`. A list is a repeated parameter, or has commas between ids."""
+        fields = query_fields(request, LISTS)
+        fields |= {name: split(name, fields[name]) for name in LISTS if name in fields}
+        return await recommended(Request(**vars(validate_query(messages.RecommendQuery, fields))))
 
     @app.get(
         "/similar",
         response_model=messages.Results,
-        **guarded(_PROBLEMS | _NO_ITEM),
+        **guarded(_PROBLEMS | _NO_ITEM, messages.SimilarQuery),
     )
-    async def similar(item: str, k: QueryCount = 10) -> Response:
+    async def similar(request: HttpRequest) -> Response:
         """The items nearest to one."""
+        query = validate_query(messages.SimilarQuery, query_fields(request))
         model, version = watcher.served
         try:
-            results = await asyncio.wrap_future(aside.submit(model.similar, item, k))
+            results = await asyncio.wrap_future(aside.submit(model.similar, query.item, query.k))
         except GraphrecError as error:
             raise HTTPException(404, str(error)) from None
         return reply(version, {}, items=_rows(results))
@@ -121,7 +148,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
         scores, unknown = await asyncio.wrap_future(scoring)
         return reply(version, unknown, scores=scores.tolist())
 
-    @app.get("/health", responses={403: _DENIED[403]})
+    @app.get("/health", responses={403: _DENIED[403], 422: _PROBLEMS[422]})
     async def health() -> messages.Health:
         """Needs no token."""
         model, version = watcher.served
@@ -162,7 +189,8 @@ async def _conflict(_: Any, error: Exception) -> Response:
 async def _invalid(_: Any, error: Any) -> Response:
     """One line, and none of the input, which may be large or not even text."""
     first = error.errors()[0]
-    place = first["loc"][1] if first["type"] != "json_invalid" and first["loc"][1:] else "the body"
+    part, *fields = first["loc"]
+    place = fields[0] if fields and first["type"] != "json_invalid" else f"the {part}"
     return _problem(422, f"{place}: {first['msg'].removeprefix('Value error, ')}")
 
 

@@ -1,4 +1,4 @@
-"""The bodies of requests and responses, with their limits."""
+"""The queries and bodies of requests and responses, with their limits."""
 
 from typing import Annotated, Any, Self
 
@@ -10,6 +10,7 @@ from pydantic import (
     StrictBool,
     StrictInt,
     StringConstraints,
+    field_validator,
     model_validator,
 )
 
@@ -32,6 +33,7 @@ Text = Annotated[str, StringConstraints(strict=True, min_length=0)]
 Id = Text | Annotated[StrictInt, BeforeValidator(_whole)]
 Events = Annotated[list[Id], Field(max_length=MAX_HISTORY, fail_fast=True)]
 Listed = Annotated[list[Id], Field(max_length=MAX_LISTED, fail_fast=True)]
+QueryCount = Annotated[int, Field(ge=1, le=MAX_K)]
 Value = Id | Annotated[float, Field(strict=True, allow_inf_nan=False)] | StrictBool | None
 
 
@@ -85,6 +87,54 @@ class Recommend(Who):
         if self.explain and self.k > MAX_EXPLAINED:
             raise ValueError(f"explain takes a k of up to {MAX_EXPLAINED}")
         return self
+
+
+class RecommendQuery(Recommend):
+    """`Recommend` as a query, in which numbers and booleans are text and nothing is nested."""
+
+    k: QueryCount = 10
+    include_seen: bool | None = None
+    explain: bool = False
+    context: None = None
+
+    @field_validator("context", mode="before")
+    @classmethod
+    def _needs_a_body(cls, _: Any) -> None:
+        raise ValueError("a query cannot carry it; use POST")
+
+
+class SimilarQuery(BaseModel):
+    model_config = ConfigDict(extra="forbid")
+
+    item: str
+    k: QueryCount = 10
+
+
+def query_parameters(message: type[BaseModel]) -> list[dict[str, Any]]:
+    """A query in the terms of OpenAPI, where each value is text, a number or a boolean."""
+    schema, kinds = message.model_json_schema(), {}
+    for name, field in schema["properties"].items():
+        kind = field.get("anyOf", [field])[0]
+        if kind["type"] == "array":  # its limit counts ids, and one value may hold several
+            kind = {"type": "array", "items": {"type": "string"}, "minItems": 1}
+        if kind["type"] != "null":
+            kinds[name] = {**kind, "description": field.get("description", "")}
+    if "oneOf" in schema:  # a rule across parameters can be stated only of an object of them
+        whole = {**schema, "properties": kinds}
+        return [
+            {
+                "name": "query",
+                "in": "query",
+                "required": True,
+                "explode": True,
+                "style": "form",
+                "schema": whole,
+            }
+        ]
+    return [
+        {"name": name, "in": "query", "required": name in schema["required"], "schema": kind}
+        for name, kind in kinds.items()
+    ]
 
 
 class Score(Who):

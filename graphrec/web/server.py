@@ -13,6 +13,7 @@ with needs_extra("serve"):
 
     from graphrec.web.app import create_app
     from graphrec.web.gate import is_loopback
+    from graphrec.web.protocol import TimedProtocol
 
 logger = logging.getLogger("graphrec")
 
@@ -26,7 +27,12 @@ def serve(
     device: str = "cpu",
 ) -> None:
     """Answer over HTTP until interrupted. Any address but loopback needs a `token`."""
-    token = token and token.strip()
+    # An empty token is usually a secret that failed to load, so it must not open the server.
+    if token is not None and not (isinstance(token, str) and (token := token.strip())):
+        raise GraphrecError(
+            "the token is empty or is not text; give GRAPHREC_TOKEN or --token a value, "
+            "or leave both unset"
+        )
     if not (token or is_loopback(host)):
         raise GraphrecError(
             f"other machines could reach {host!r}, and a model holds its users' histories; "
@@ -38,7 +44,7 @@ def serve(
         try:
             listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind((host, port))
-        except (OSError, OverflowError) as error:
+        except (OSError, OverflowError, TypeError) as error:
             raise GraphrecError(f"cannot listen on {host} at port {port}: {error}") from None
         app = create_app(Path(folder).expanduser(), token, device)
         # Collections stay short: they are frequent, and pass over all that torch has imported.
@@ -51,6 +57,7 @@ def serve(
         )
         config = uvicorn.Config(
             app,
+            http=TimedProtocol,
             access_log=False,
             log_level="warning",
             ws="none",

@@ -1,10 +1,11 @@
 import os
 import re
+import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import httpx
@@ -145,6 +146,8 @@ def test_the_token_guards_all_but_health_and_docs(client):
 def test_another_address_needs_a_token(host, tmp_path):
     with pytest.raises(GraphrecError, match="GRAPHREC_TOKEN"):
         graphrec.serve(tmp_path, host, token=" ")
+    with pytest.raises(GraphrecError, match="other machines could reach"):
+        graphrec.serve(tmp_path, host)
 
 
 def test_schemathesis_finds_nothing(client, tmp_path):
@@ -194,3 +197,106 @@ def test_new_models_are_taken_up_and_damaged_ones_refused(log, tmp_path):
         finally:
             finished = True
     assert job.result() == {200}
+
+
+def test_every_field_of_a_query_takes_effect_or_is_refused(client, model):
+    first, second, *_ = (each.item for each in model.recommend("u1", include_seen=False))
+    base = {"user": "u1", "include_seen": False}
+    cases = {
+        "user": {"user": "u2"},
+        "history": {"user": None, "history": ["i1", "i2"]},
+        "recent": {"recent": [second, first]},
+        "k": {"k": 2},
+        "include_seen": {"include_seen": True, "k": 200},
+        "allow": {"allow": [second]},
+        "block": {"block": [first, second]},
+        "explain": {"explain": True},
+    }
+    schemas = client.get("/openapi.json").json()["components"]["schemas"]
+    assert {*cases, "context"} == {*schemas["Recommend"]["properties"]}
+    for case in cases.values():
+        fields = {name: value for name, value in (base | case).items() if value is not None}
+        reply = client.get("/recommend", params=fields)
+        assert pairs(reply) == model.recommend(**fields)
+        assert reply.json() == client.post("/recommend", json=fields).json()
+        assert reply.json() != client.get("/recommend", params=base).json()
+
+
+def test_a_query_takes_comma_lists_and_ids_with_commas(log_of, tmp_path):
+    items = ["Eat, Pray", "a", "b", "a,b", "c"]
+    graphrec.train(log_of({"ann": ["start"], "bob": items}), "popular", output=tmp_path)
+    with serving(tmp_path) as client:
+        for blocked, gone in {
+            "b,c": {"b", "c"},
+            "Eat, Pray": {"Eat, Pray"},
+            '"a,b"': {"a,b"},
+            '"a","b"': {"a", "b"},
+        }.items():
+            reply = client.get("/recommend", params={"user": "ann", "block": blocked})
+            assert {row["item"] for row in reply.json()["items"]} == {*items} - gone
+        reply = client.get("/recommend?user=ann&block=a,b")
+        assert (reply.status_code, "'\"a,b\"'" in reply.json()["detail"]) == (422, True)
+
+
+@pytest.mark.parametrize(
+    ("request_line", "body", "place"),
+    [
+        ("GET /recommend?user=u1&blok=i1", None, "blok"),
+        ("GET /recommend?user=u1&user=u2", None, "user"),
+        ("GET /recommend?user=u1&context=a", None, "use POST"),
+        ("GET /recommend?user=u1&block=caf%E9", None, "not UTF-8"),
+        ("GET /recommend?user=u1&history=i1", None, "either a user or a history"),
+        ("GET /recommend?user=u1&explain=true&k=51", None, "explain takes"),
+        ("GET /recommend?user=u1", '{"block": ["i1"]}', "the body"),
+        ("GET /similar?item=i1&block=i2", None, "block"),
+        ("GET /similar?item=i1&k=1&k=2", None, "k"),
+        ("GET /health?deep=1", None, "the query"),
+        ("GET /metrics?name=a", None, "the query"),
+        ("POST /recommend?block=i1", '{"user": "u1"}', "the query"),
+        ("POST /recommend", '{"user": "u1", "block": ["i1"], "block": []}', "block"),
+        ("POST /score?user=u2", '{"user": "u1", "items": ["i1"]}', "the query"),
+    ],
+)
+def test_what_would_be_ignored_is_refused(client, request_line, body, place):
+    headers = {"Content-Type": "application/json"}
+    reply = client.request(*request_line.split(), content=body, headers=headers)
+    assert (reply.status_code, place in reply.json().get("detail", "")) == (422, True)
+
+
+@pytest.mark.parametrize("token", ["", " \n"])
+def test_an_empty_token_is_refused(token, cli, tmp_path, monkeypatch):
+    with pytest.raises(GraphrecError, match="token is empty"):
+        graphrec.serve(tmp_path, port=0, token=token)
+    assert "token is empty" in cli("serve", tmp_path, "--port=0", "--token", token).status
+    monkeypatch.setenv("GRAPHREC_TOKEN", token)
+    assert "token is empty" in cli("serve", tmp_path, "--port=0").status
+
+
+def test_stalled_connections_are_closed_and_busy_ones_are_not(client):
+    head = b"POST /recommend HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n"
+    allowed = f"Authorization: {BEARER['Authorization']}\r\n\r\n".encode()
+    health = b"GET /health HTTP/1.1\r\nHost: localhost\r\n\r\n"
+    with ExitStack() as stack:
+
+        def connect(start):
+            address = (client.base_url.host, client.base_url.port)
+            connection = stack.enter_context(socket.create_connection(address, timeout=3))
+            connection.sendall(start)
+            return connection
+
+        stalled = [connect(start) for start in (b"", head[:20], head + allowed + b'{"user"')]
+        refused, busy = connect(head + b"\r\n"), connect(b"")
+        assert b"401" in refused.recv(4096)
+        refused.sendall(b"{")
+        for _ in range(6):
+            time.sleep(2)
+            busy.sendall(health)
+            reply = b""
+            while not reply.endswith(b"}"):
+                part = busy.recv(4096)
+                assert part
+                reply += part
+        for connection in (*stalled, refused):
+            with suppress(ConnectionResetError):
+                while connection.recv(4096):  # it times out if the connection is still open
+                    pass

@@ -24,12 +24,14 @@ class CentralLayer(MessagePassing):
     def __init__(self, dim: int | None = None) -> None:
         super().__init__(aggr="sum")
 
+    def _set_jittable_templates(self, raise_on_error: bool = False) -> None:
+        """Keep PyG's generic `propagate`. It would generate one in TMPDIR and leave it there."""
+
     def edge_weights(self, graph: InterestGraph) -> np.ndarray:
         """What the layer is given as `edge_weight`, worked out once from the whole graph."""
         return graph.weights
 
     def forward(self, x: Pair, edge_index: Tensor, edge_weight: Tensor) -> Tensor:
-        # propagate_type: (x: Pair, edge_weight: Tensor)
         return self.propagate(edge_index, x=x, edge_weight=edge_weight)
 
     def message(self, x_j: Tensor, edge_weight: Tensor) -> Tensor:

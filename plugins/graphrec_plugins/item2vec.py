@@ -39,12 +39,24 @@ class Item2Vec(SkipGram, Pretrained):
     group_negatives: Negatives = 2
 
     def space(self) -> Space:
-        return super().space() | {"embedding.noise_exponent": [0.0, 0.5, 0.75, 1.0]}
+        own = {"embedding.noise_exponent": [0.0, 0.5, 0.75, 1.0]} if self.negatives else {}
+        return super().space() | own
+
+    def unused_settings(self) -> dict[str, str]:
+        unused = super().unused_settings()
+        if self.window is not None:
+            unused["max_set"] = "with embedding.window"
+        if self.groups is None:
+            unused["group_negatives"] = "without embedding.groups"
+        if not self.group_negatives:
+            unused["groups"] = "with embedding.group_negatives=0"
+        return unused
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         log, seed, as_sets = data.log, data.config.seed, self.window is None
         sequences = log.item_sets if as_sets else log.sequences
-        corpus = Histories(sequences, len(log.items), seed, as_sets, self._converted(log))
+        weights = _weights_in_sets(log) if as_sets else log.fields.get("weight")
+        corpus = Histories(sequences, len(log.items), seed, as_sets, self._converted(log), weights)
         fitted = self.fit(
             corpus,
             self.window or self.max_set - 1,
@@ -82,3 +94,12 @@ class Item2Vec(SkipGram, Pretrained):
             item = log.items.decode(torn)[0].as_py()
             raise GraphrecError(f"{self.groups}: item {item!r} is in more than one group")
         return groups
+
+
+def _weights_in_sets(log: Interactions) -> np.ndarray | None:
+    """For each item of `log.item_sets`, the weight of its user's heaviest event with it."""
+    if (weights := log.fields.get("weight")) is None:
+        return None
+    pairs = log.sequences.owners().astype(np.int64) * len(log.items) + log.sequences.values
+    order = np.argsort(pairs)
+    return np.maximum.reduceat(weights[order], np.flatnonzero(np.diff(pairs[order], prepend=-1)))

@@ -7,9 +7,10 @@ import scipy.sparse
 from pydantic import Field, PositiveInt
 
 from graphrec.data.interactions import Interactions
+from graphrec.errors import GraphrecError
 from graphrec.graph.network import Network, both_ways
 from graphrec.models.recipes import Pretrained, Space, TrainingData, between
-from graphrec_plugins.skipgram.trainer import SkipGram, Window
+from graphrec_plugins.skipgram.trainer import NOTHING_TO_LEARN, SkipGram, Window
 from graphrec_plugins.walks import Walks
 
 Bias = Annotated[float, Field(ge=1e-12, le=1e12)]
@@ -27,13 +28,28 @@ class Node2Vec(SkipGram, Pretrained):
     graph: Literal["interest", "user-item"] = "interest"
 
     def space(self) -> Space:
-        return super().space() | {"embedding.p": between(0.25, 4), "embedding.q": between(0.25, 4)}
+        biases = {"embedding.p": between(0.25, 4), "embedding.q": between(0.25, 4)}
+        return super().space() | (biases if self.length > 2 else {})
+
+    def unused_settings(self) -> dict[str, str]:
+        biases = dict.fromkeys(("p", "q"), "on walks of one step") if self.length == 2 else {}
+        return super().unused_settings() | biases
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:
-        one_way = data.graph.to_scipy() if self.graph == "interest" else _users_to_items(data.log)
-        return self._vectors(both_ways(one_way), data.config.seed)[: len(data.log.items)]
+        log, seed = data.log, data.config.seed
+        if self.graph == "interest":
+            return self._vectors(both_ways(data.graph.to_scipy()), seed)[: len(log.items)]
+        # Here an item may meet its users, and still no other item.
+        sets = log.item_sets
+        met = np.isin(np.arange(len(log.items)), sets.values[sets.lengths[sets.owners()] > 1])
+        if not met.any():
+            raise GraphrecError(NOTHING_TO_LEARN)
+        adjacency = both_ways(_users_to_items(log, data.config.graph.half_life))
+        vectors = self._vectors(adjacency, seed)[: len(log.items)]
+        return np.where(met[:, None], vectors, np.float32("nan"))
 
     def node_vectors(self, network: Network, seed: int) -> np.ndarray:
+        self.refuse_unused(graph="on a graph that is given")
         return self._vectors(network.adjacency, seed)
 
     def _vectors(self, adjacency: scipy.sparse.csr_array, seed: int) -> np.ndarray:
@@ -41,8 +57,10 @@ class Node2Vec(SkipGram, Pretrained):
         return self.fit(walks, self.window, seed).centred(with_outputs=True)
 
 
-def _users_to_items(log: Interactions) -> scipy.sparse.csr_array:
-    """Nodes are the items and then the users. A weight is a number of events."""
+def _users_to_items(log: Interactions, half_life: float | None) -> scipy.sparse.csr_array:
+    """Nodes are the items and then the users. An edge weighs as much as its events together."""
     ends = (log.sequences.owners() + len(log.items), log.sequences.values)
     size = len(log.items) + len(log.users)
-    return scipy.sparse.csr_array((np.ones(len(log), np.float32), ends), shape=(size, size))
+    strengths = log.strengths(half_life)
+    weights = np.ones(len(log), np.float32) if strengths is None else strengths
+    return scipy.sparse.csr_array((weights, ends), shape=(size, size))

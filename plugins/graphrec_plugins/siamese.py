@@ -25,15 +25,15 @@ class Siamese(SkipGram, Pretrained):
         return super().space() | {"embedding.window": [2, 5, 10]}
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:
-        return self._vectors(data.log.sequences, len(data.log.items), data.config.seed)
+        log, weights = data.log, data.log.fields.get("weight")
+        corpus = Histories(log.sequences, len(log.items), data.config.seed, weights=weights)
+        return self._vectors(corpus)
 
     def node_vectors(self, network: Network, seed: int) -> np.ndarray:
         """Each edge is one co-occurrence, whatever its weight."""
+        self.refuse_unused(window="on a graph, where each edge is one pair")
         ends = np.column_stack(network.adjacency.nonzero())
-        return self._vectors(
-            Ragged(ends.ravel(), np.arange(0, ends.size + 1, 2)), len(network.nodes), seed
-        )
+        return self._vectors(Histories(Ragged.from_matrix(ends), len(network.nodes), seed))
 
-    def _vectors(self, sequences: Ragged, num_items: int, seed: int) -> np.ndarray:
-        corpus = Histories(sequences, num_items, seed)
-        return self.fit(corpus, self.window, seed, shrink=False, tied=True).vectors
+    def _vectors(self, corpus: Histories) -> np.ndarray:
+        return self.fit(corpus, self.window, corpus.seed, shrink=False, tied=True).learned()

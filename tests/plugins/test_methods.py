@@ -54,10 +54,44 @@ def test_the_defaults_suit_a_small_catalogue_with_short_baskets(log_of):
     assert nearest_is_alike(embed(log_of(baskets), "item2vec"), labels) == 1
 
 
-def test_items_that_meet_no_other_are_not_alike(log, log_of, histories_of):
-    loners = [f"lone{n}" for n in range(10)]
-    vectors = embed(log_of(histories_of(log) | {id: [id] for id in loners}), "item2vec")
-    assert np.abs(np.triu(cosines(vectors, loners), 1)).max() < 0.7
+@pytest.mark.parametrize(
+    ("method", "settings"),
+    [
+        ("item2vec", {}),
+        ("item2vec", {"window": 2}),
+        ("item2vec", {"cbow": True, "hierarchical": True}),
+        ("node2vec", {}),
+        ("node2vec", {"graph": "user-item", "walks": 1}),
+        ("siamese", {}),
+    ],
+    ids=str,
+)
+def test_items_that_meet_no_other_are_left_out(log, log_of, histories_of, method, settings):
+    loners = {"a": ["once"], "b": ["again"] * 3, "c": ["shared"], "d": ["shared"]}
+    vectors = embed(log_of(histories_of(log) | loners), method, **settings)
+    assert set(vectors) == set(log.items.ids.to_pylist())
+    with pytest.raises(GraphrecError, match="no two items occur together"):
+        embed(log_of(loners), method, **settings)
+
+
+def test_being_a_rival_in_a_group_is_not_meeting(log_of, tmp_path):
+    (tmp_path / "groups.csv").write_text("item,group\na,x\nb,x\nz,x\n")
+    log = log_of({"u": "ab", "v": "z"})
+    assert list(embed(log, "item2vec", groups=tmp_path / "groups.csv")) == ["a", "b"]
+
+
+@pytest.mark.parametrize("method", ["item2vec", "node2vec", "siamese"])
+@pytest.mark.parametrize("freeze", [False, True])
+def test_a_model_starts_an_item_that_met_no_other_at_the_mean(
+    log, log_of, histories_of, quick, method, freeze
+):
+    log = log_of(histories_of(log) | {"hermit": ["lone"]})
+    config = configure(quick, {"embedding.freeze": freeze, "training.epochs": 1}, embedding=method)
+    table = config.embedding_recipe().build(TrainingData(log, config)).table()
+    assert np.flatnonzero(~table.any(1)).tolist() == log.items.encode(["lone"]).tolist()
+    model = graphrec.train(log, config=config)
+    answers = [*model.recommend("hermit"), *model.similar("lone"), *model.similar("i1")]
+    assert np.isfinite([each.score for each in answers]).all()
 
 
 def test_item2vec_ignores_order_and_repeats_unless_it_has_a_window(log, log_of, histories_of):
@@ -117,10 +151,12 @@ def test_every_form_of_a_graph_gives_the_same_communities(method):
     assert min(nearest_is_alike(each, labels) for each in (first, listed)) > 0.9
 
 
-def test_isolated_nodes_are_not_alike():
-    graph = nx.karate_club_graph()
-    graph.add_nodes_from(loners := range(100, 110))
-    assert np.abs(np.triu(cosines(embed(graph, "node2vec"), loners), 1)).max() < 0.7
+@pytest.mark.parametrize("method", ["node2vec", "siamese"])
+def test_isolated_nodes_are_left_out_and_dead_ends_are_not(method):
+    graph = nx.karate_club_graph().to_directed()
+    graph.add_node("isolated")
+    graph.add_edges_from([("loop", "loop"), (0, "dead end")], weight=5)
+    assert set(embed(graph, method)) == {*map(str, range(34)), "dead end"}
 
 
 def test_a_method_that_cannot_embed_this_says_so(log):

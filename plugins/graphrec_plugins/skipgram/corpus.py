@@ -6,16 +6,18 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from graphrec.data.ragged import Ragged, running_total
+from graphrec.data.ragged import Ragged, ranges, running_total
 from graphrec.jit import kernel
 
 ITEMS_PER_CHUNK = 1 << 15  # some hundredths of a second, which is how soon Ctrl-C is obeyed
 _NO_CONVERSIONS = np.empty(0, np.int32)
+_NO_WEIGHTS = np.empty(0, np.float32)
 
 
 class Chunk(NamedTuple):
     sequences: Ragged
     converted: np.ndarray = _NO_CONVERSIONS  # for each sequence, its converted item or −1
+    weights: np.ndarray = _NO_WEIGHTS  # for each of the sequences' values
 
 
 class Corpus(Protocol):
@@ -31,13 +33,17 @@ class Corpus(Protocol):
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """Sequences held in memory, visited in a seeded order. `shuffled` mixes each one afresh."""
+    """Sequences held in memory, visited in a seeded order. `shuffled` mixes each one afresh.
+
+    `weights` has one for each of the sequences' values. Only their ratios matter.
+    """
 
     sequences: Ragged
     num_items: int
     seed: int = 0
     shuffled: bool = False
     converted: np.ndarray | None = None
+    weights: np.ndarray | None = None
 
     def __len__(self) -> int:
         return len(self._rows_by_chunk)
@@ -47,12 +53,25 @@ class Histories:
 
     def chunk(self, number: int, rng: np.random.Generator) -> Chunk:
         rows = self._rows_by_chunk[number]
-        chosen = self.sequences.rows(rows)
-        items, offsets = chosen.values.astype(np.int32, copy=False), chosen.offsets
+        places = self._places(rows)
         if self.shuffled:
-            _shuffle_each(items, offsets, rng)
+            _shuffle_each(places.values, places.offsets, rng)
+        items = self.sequences.values[places.values].astype(np.int32, copy=False)
         converted = _NO_CONVERSIONS if self.converted is None else self.converted[rows]
-        return Chunk(Ragged(items, offsets), converted)
+        weights = _NO_WEIGHTS if self._scaled is None else self._scaled[places.values]
+        return Chunk(Ragged(items, places.offsets), converted, weights)
+
+    def _places(self, rows: np.ndarray) -> Ragged:
+        """Where each of these sequences' values is stored."""
+        lengths = self.sequences.lengths[rows]
+        return Ragged.from_lengths(ranges(self.sequences.offsets[rows], lengths), lengths)
+
+    @cached_property
+    def _scaled(self) -> np.ndarray | None:
+        """The weights at a mean of 1, so that an epoch is about as long as one without them."""
+        if self.weights is None or not np.ptp(self.weights):
+            return None
+        return (self.weights / self.weights.mean(dtype=np.float64)).astype(np.float32)
 
     @cached_property
     def _rows_by_chunk(self) -> list[np.ndarray]:

@@ -45,14 +45,19 @@ def sweep(
     items: np.ndarray,
     offsets: np.ndarray,
     converted: np.ndarray,
+    weights: np.ndarray,
     inputs: np.ndarray,
     outputs: np.ndarray,
+    met: np.ndarray,
     rules: Rules,
     lookups: Lookups,
     rates: tuple[float, float],
     rng: np.random.Generator,
 ) -> tuple[float, int]:
     """Train in place, at a rate that moves from one of `rates` to the other.
+
+    A pair counts for the geometric mean of its two `weights`, or for 1 if they are empty. Each
+    item that has another beside it is marked in `met`.
 
     Returns the summed loss, and the number of pairs in that sum.
     """
@@ -61,14 +66,16 @@ def sweep(
     scratch = Scratch(np.zeros((room, MAX_INPUTS), np.float32), np.empty((room, width), np.float32))
     longest = np.diff(offsets).max()
     kept, contexts = np.empty(longest, np.int32), np.empty(longest, np.int32)
-    shares = np.empty(longest, np.float32)
+    kept_weights, shares = np.empty(longest, np.float32), np.empty(longest, np.float32)
     mean, mean_change = np.empty((1, width), np.float32), np.empty((1, width), np.float32)
     first_row, whole = np.zeros(1, np.int32), np.ones(1, np.float32)
     noise = np.empty(rules.negatives * _DRAWS_AHEAD, np.int32)
     used, loss, pairs = len(noise), 0.0, 0
 
     for sequence in range(len(offsets) - 1):
-        length = _subsample(items[offsets[sequence] : offsets[sequence + 1]], lookups, kept, rng)
+        span = slice(offsets[sequence], offsets[sequence + 1])
+        length = _subsample(items[span], weights[span], lookups, kept, kept_weights, rng)
+        _mark_met(kept[:length], met)
         for position in range(min(length, rules.window + 1)):
             fetch_row(inputs, kept[position])
         for position in range(length):
@@ -76,61 +83,118 @@ def sweep(
             rate = rates[0] + (rates[1] - rates[0]) * (offsets[sequence] + position) / len(items)
             fetch_row(inputs, kept[min(position + rules.window + 1, length - 1)])
             fetch_row(outputs, kept[min(position + 1, length - 1)])
-            count = _gather_contexts(kept[:length], position, rules, contexts, rng)
+            window = _window_around(position, length, rules, rng)
 
-            blocks = min(count, 1) if rules.cbow else (count + MAX_INPUTS - 1) // MAX_INPUTS
-            for block in range(blocks):
-                if used == len(noise):
-                    used = _draw_noise(noise, lookups, rng)
-                negatives, used = noise[used : used + rules.negatives], used + rules.negatives
-                for upcoming in noise[used : used + rules.negatives]:
-                    fetch_row(outputs, upcoming)
-                aims = targets[: _aim_at(centre, negatives, lookups, targets, labels)]
-                if rules.cbow:
-                    clear(mean, 0)
-                    clear(mean_change, 0)
-                    shares[:count] = 1 / count
-                    add_mixture(mean, 0, inputs, contexts[:count], shares)
-                    loss += learn(
-                        mean, mean_change, first_row, outputs, aims, labels, rate, scratch
-                    )
-                    pairs += len(aims)
-                    for context in contexts[:count]:
-                        add_mixture(inputs, context, mean_change, first_row, whole)
+            # A pair of weight 2.3 is learned in two rounds, and with probability 0.3 in a third.
+            own, rounds, offset = 1.0, 1, 0.0
+            if len(weights):
+                own, offset = kept_weights[position], rng.random()
+                rounds = int(
+                    np.ceil(np.sqrt(own * kept_weights[window[0] : window[1]].max()) - offset)
+                )
+            for round_ in range(rounds):
+                threshold = round_ + offset
+                if len(weights):
+                    least = threshold**2 / own
+                    count = _heavy_contexts(kept, kept_weights, least, position, window, contexts)
                 else:
-                    sources = contexts[count * block // blocks : count * (block + 1) // blocks]
-                    loss += learn(inputs, inputs, sources, outputs, aims, labels, rate, scratch)
-                    pairs += len(sources) * len(aims)
+                    count = _contexts(kept, position, window, contexts)
 
-            goal = converted[sequence] if len(converted) else NONE
-            extras = _aim_beyond_window(centre, goal, rules, lookups, targets, labels, rng)
-            if extras:
-                sources, aims = kept[position : position + 1], targets[:extras]
-                loss += learn(inputs, inputs, sources, outputs, aims, labels, rate, scratch)
-                pairs += extras
+                blocks = min(count, 1) if rules.cbow else (count + MAX_INPUTS - 1) // MAX_INPUTS
+                for block in range(blocks):
+                    if used == len(noise):
+                        used = _draw_noise(noise, lookups, rng)
+                    negatives, used = noise[used : used + rules.negatives], used + rules.negatives
+                    for upcoming in noise[used : used + rules.negatives]:
+                        fetch_row(outputs, upcoming)
+                    aims = targets[: _aim_at(centre, negatives, lookups, targets, labels)]
+                    if rules.cbow:
+                        clear(mean, 0)
+                        clear(mean_change, 0)
+                        shares[:count] = 1 / count
+                        add_mixture(mean, 0, inputs, contexts[:count], shares)
+                        loss += learn(
+                            mean, mean_change, first_row, outputs, aims, labels, rate, scratch
+                        )
+                        pairs += len(aims)
+                        for context in contexts[:count]:
+                            add_mixture(inputs, context, mean_change, first_row, whole)
+                    else:
+                        sources = contexts[count * block // blocks : count * (block + 1) // blocks]
+                        loss += learn(inputs, inputs, sources, outputs, aims, labels, rate, scratch)
+                        pairs += len(sources) * len(aims)
+
+                if threshold >= own:
+                    continue
+                goal = converted[sequence] if len(converted) else NONE
+                extras = _aim_beyond_window(centre, goal, rules, lookups, targets, labels, rng)
+                if extras:
+                    sources, aims = kept[position : position + 1], targets[:extras]
+                    loss += learn(inputs, inputs, sources, outputs, aims, labels, rate, scratch)
+                    pairs += extras
     return loss, pairs
 
 
 @inner_kernel
 def _subsample(
-    items: np.ndarray, lookups: Lookups, kept: np.ndarray, rng: np.random.Generator
+    items: np.ndarray,
+    weights: np.ndarray,
+    lookups: Lookups,
+    kept: np.ndarray,
+    kept_weights: np.ndarray,
+    rng: np.random.Generator,
 ) -> int:
     length = 0
-    for item in items:
+    for place, item in enumerate(items):
         kept[length] = item
+        if len(weights):
+            kept_weights[length] = weights[place]
         length += rng.random() < lookups.keep[item]
     return length
 
 
 @inner_kernel
-def _gather_contexts(
-    items: np.ndarray, position: int, rules: Rules, contexts: np.ndarray, rng: np.random.Generator
-) -> int:
+def _mark_met(items: np.ndarray, met: np.ndarray) -> None:
+    for place in range(1, len(items)):
+        left, right = items[place - 1], items[place]
+        # Reading first spares the threads from fighting over the cache line.
+        if left != right and not (met[left] and met[right]):
+            met[left] = met[right] = True
+
+
+@inner_kernel
+def _window_around(
+    position: int, length: int, rules: Rules, rng: np.random.Generator
+) -> tuple[int, int]:
     reach = 1 + int(rng.random() * rules.window) if rules.shrink else rules.window
-    first, stop = max(position - reach, 0), min(position + reach + 1, len(items))
+    return max(position - reach, 0), min(position + reach + 1, length)
+
+
+@inner_kernel
+def _contexts(
+    items: np.ndarray, position: int, window: tuple[int, int], contexts: np.ndarray
+) -> int:
+    first, stop = window
     for other in range(first, stop - 1):
         contexts[other - first] = items[other + (other >= position)]
     return stop - first - 1
+
+
+@inner_kernel
+def _heavy_contexts(
+    items: np.ndarray,
+    weights: np.ndarray,
+    least: float,
+    position: int,
+    window: tuple[int, int],
+    contexts: np.ndarray,
+) -> int:
+    """Only those that weigh more than `least`."""
+    count = 0
+    for other in range(window[0], window[1]):
+        contexts[count] = items[other]
+        count += weights[other] > least and other != position
+    return count
 
 
 @inner_kernel

@@ -25,7 +25,9 @@ VISITS = 600  # for the average item; word2vec's five epochs leave a sparse log 
 MAX_EPOCHS = 200
 LOSSES_SHOWN = 10
 DIVERGED_LOSS = 1.5  # for each pair; guessing costs 0.69
-_NOTHING = "nothing to learn: no two items occur together, or embedding.subsample dropped them"
+NOTHING_TO_LEARN = (
+    "nothing to learn: no two items occur together, or embedding.subsample dropped them"
+)
 
 Negatives = Annotated[int, Field(ge=0, le=1000)]
 Window = Annotated[int, Field(ge=1, le=100_000)]
@@ -35,14 +37,17 @@ Window = Annotated[int, Field(ge=1, le=100_000)]
 class Fitted:
     vectors: np.ndarray
     outputs: np.ndarray  # each item as what is predicted
-    trained: np.ndarray  # [items, 1]; the others keep their random start
+    trained: np.ndarray  # [items, 1]; the others met no other item, and are still random
     losses: list[float]  # each epoch's mean over its pairs
 
+    def learned(self) -> np.ndarray:
+        """The vectors, with NaN for an item that was not trained."""
+        return np.where(self.trained, self.vectors, np.float32("nan"))
+
     def centred(self, with_outputs: bool = False) -> np.ndarray:
-        """Trained vectors share a direction, which blurs their cosines. The untrained have none."""
-        vectors = self.vectors + self.outputs if with_outputs else self.vectors
-        mean = vectors.mean(0, np.float64, where=self.trained).astype(np.float32)
-        return np.where(self.trained, vectors - mean, self.vectors)
+        """`learned`, less the direction that the vectors share, which blurs their cosines."""
+        vectors = self.learned() + self.outputs if with_outputs else self.learned()
+        return vectors - vectors.mean(0, np.float64, where=self.trained).astype(np.float32)
 
 
 class SkipGram(Settings):
@@ -65,6 +70,16 @@ class SkipGram(Settings):
             raise ValueError("with no negatives and no hierarchical softmax, nothing is learned")
         return self
 
+    def unused_settings(self) -> dict[str, str]:
+        """The settings that the others leave with no effect, each with the circumstance."""
+        return {} if self.negatives else {"noise_exponent": "with embedding.negatives=0"}
+
+    def refuse_unused(self, **others: str) -> None:
+        """Not a validator, because a saved model with such settings must still open."""
+        for key, circumstance in (self.unused_settings() | others).items():
+            if getattr(self, key) != type(self).model_fields[key].default:
+                raise GraphrecError(f"embedding.{key} has no effect {circumstance}; leave it out")
+
     def fit(
         self,
         corpus: Corpus,
@@ -83,9 +98,10 @@ class SkipGram(Settings):
             tied: use one table for an item as input and as output.
             groups: each item's group or −1, from which `group_negatives` more are drawn.
         """
+        self.refuse_unused()
         counts = corpus.counts()
         if not counts.any():
-            raise GraphrecError(_NOTHING)
+            raise GraphrecError(NOTHING_TO_LEARN)
         if tied and self.hierarchical:
             raise GraphrecError("a tree's nodes are not items, so they cannot share one table")
         lookups = self._lookups(counts, groups)
@@ -93,7 +109,7 @@ class SkipGram(Settings):
         rules = Rules(window, shrink, self.negatives, rivals, self.cbow)
         inputs, outputs = self._tables(len(counts), max(len(counts), len(lookups.parents)), seed)
         outputs = inputs if tied else outputs
-        start = inputs[:, :1].copy()
+        start, met = inputs[:, :1].copy(), np.zeros(len(counts), bool)
         chunks, epochs = len(corpus), self.epochs_for(counts)
         losses: list[float] = []
 
@@ -102,10 +118,10 @@ class SkipGram(Settings):
 
         def train(task: int) -> tuple[float, int]:
             rng = np.random.default_rng([seed, 1, task])
-            sequences, converted = corpus.chunk(task % chunks, rng)
-            chunk = sequences.values, sequences.offsets, converted
+            sequences, converted, weights = corpus.chunk(task % chunks, rng)
+            chunk = sequences.values, sequences.offsets, converted, weights
             rates = rate(task), rate(task + 1)
-            result = sweep(*chunk, inputs, outputs, rules, lookups, rates, rng)
+            result = sweep(*chunk, inputs, outputs, met, rules, lookups, rates, rng)
             show(task + 1, f"epoch {epoch + 1}" + "".join(f", loss {x:.4f}" for x in losses[-1:]))
             return result
 
@@ -115,8 +131,9 @@ class SkipGram(Settings):
                 loss, pairs = np.sum(in_threads(train, tasks, self.threads), axis=0)
                 losses.append(float(loss / pairs) if pairs else np.nan)
         unpadded = np.s_[: len(counts), : self.dim]
-        fitted = Fitted(inputs[unpadded], outputs[unpadded], inputs[:, :1] != start, losses)
-        self._check(fitted)
+        trained = met[:, None] & (inputs[:, :1] != start)
+        fitted = Fitted(inputs[unpadded], outputs[unpadded], trained, losses)
+        self._check(fitted, met)
         shown = sorted({*range(0, epochs, -(-epochs // LOSSES_SHOWN)), epochs - 1})
         curve = ", ".join(f"{epoch + 1}: {losses[epoch]:.3f}" for epoch in shown)
         logger.info(f"Skip-gram loss by epoch: {curve}")
@@ -134,13 +151,13 @@ class SkipGram(Settings):
             return max(1e-3, 3 / np.count_nonzero(counts))
         return self.subsample
 
-    def _check(self, fitted: Fitted) -> None:
+    def _check(self, fitted: Fitted, met: np.ndarray) -> None:
         if fitted.losses[-1] > DIVERGED_LOSS or not np.isfinite(fitted.vectors).all():
             raise GraphrecError(
                 f"training diverged; lower embedding.learning_rate from {self.learning_rate:g}"
             )
-        if np.isnan(fitted.losses).all():
-            raise GraphrecError(_NOTHING)
+        if np.isnan(fitted.losses).all() or not met.any():
+            raise GraphrecError(NOTHING_TO_LEARN)
 
     def _tables(self, items: int, nodes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
         width = -(-self.dim // STRIDE) * STRIDE

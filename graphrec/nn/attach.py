@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from typing import Any, get_args
 
 import numpy as np
+import torch
 from torch import nn
 
 from graphrec import registry
-from graphrec.config import Config, ConfigSource, configure
+from graphrec.config import Config, ConfigSource, configure, flat
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, item_sequences
 from graphrec.data.vocabulary import Vocabulary, as_texts
@@ -15,7 +16,9 @@ from graphrec.errors import GraphrecError, unknown
 from graphrec.graph.training_data import TrainingData
 from graphrec.nn.attached import AttachedEmbedding, Reduction, attached_in
 from graphrec.nn.embedding import ItemEmbedding
-from graphrec.nn.rewiring import swap_in_optimisers, tie, untie
+from graphrec.nn.rewiring import tie, untie
+
+_SETTINGS = ("embedding", "graph", "seed")
 
 
 def attach(
@@ -45,7 +48,10 @@ def attach(
         reduction: whether the loss is a mean or a sum over the batch.
         retrieves: take the defaults for a model that ranks the whole catalogue.
         ids: the items' raw ids, for embeddings that read a file.
-        config: `embedding.*` and `graph.*` settings, as for `train`.
+        seed: fixes the graph's ties, any pretraining and the table's first values. Without one,
+            those values come from PyTorch's own generator.
+        config: `embedding.*` and `graph.*` settings, as for `train`. Any that the embedding
+            would not use is refused.
     """
     table = _table_at(model, path)
     if reduction not in get_args(Reduction):
@@ -55,6 +61,8 @@ def attach(
     vocabulary = Vocabulary.counting(len(rows)) if ids is None else Vocabulary(as_texts(ids))
     if len(vocabulary) != len(rows):
         raise GraphrecError(f"got {len(vocabulary):,} ids for {len(rows):,} rows")
+    if ids is not None and len(vocabulary.ids.unique()) < len(vocabulary):
+        raise GraphrecError("ids must be distinct, one for each row")
 
     sequences, _ = item_sequences(sequences, len(rows), padding_idx)
     _require_unpadded(sequences)
@@ -62,15 +70,18 @@ def attach(
     if no_events:  # any events will do to lay the tables out
         sequences = Ragged.from_lists([[0, len(rows) - 1]])
     settings = configure(config, embedding=embedding, seed=seed)
+    if others := [key for key in flat(settings) if key.split(".")[0] not in _SETTINGS]:
+        raise GraphrecError(f"attach takes embedding.*, graph.* and seed, but not {others[0]}")
+    if ids is not None and not settings.embedding_recipe().files():
+        raise GraphrecError(f"{settings.embedding.name} reads no file to match ids with; omit ids")
     items = _built(Interactions.of_indices(sequences, vocabulary), settings, table, retrieves)
     items.padding_idx = padding_idx
     if not table.weight.requires_grad and any(each.requires_grad for each in items.parameters()):
         raise GraphrecError(f"{path} is frozen, and {settings.embedding.name} has to be trained")
 
-    attached = AttachedEmbedding(items, table, rows, reduction)
+    attached = AttachedEmbedding(items, table, path, rows, reduction)
     attached.awaits_weights = no_events
     _swap_in_model(model, table, attached)
-    swap_in_optimisers(table.weight, attached, path)
     return attached
 
 
@@ -107,6 +118,8 @@ def _table_at(model: nn.Module, path: str) -> nn.Embedding:
     if not _is_plain(table):
         raise GraphrecError(f"{path} must be an nn.Embedding without max_norm, not {table}")
     assert isinstance(table, nn.Embedding)
+    if table.scale_grad_by_freq:
+        raise GraphrecError(f"{path} has scale_grad_by_freq, which an attached table cannot follow")
     return table
 
 
@@ -150,8 +163,16 @@ def _built(
     # Like the table that it replaces, it gives an item one vector, in training too.
     suited = {"dim": table.embedding_dim, "dropout": 0}
     own = {key: value for key, value in suited.items() if key in recipe.model_fields}
-    config = configure({"embedding": own, "graph": recipe.graph_settings(not retrieves)}, config)
-    items = config.embedding_recipe().build(TrainingData(log, config))
+    defaults = recipe.graph_settings(not retrieves)
+    data = TrainingData(log, configure({"embedding": own, "graph": defaults}, config))
+    with torch.random.fork_rng(devices=[], enabled=(seeded := "seed" in config.model_fields_set)):
+        if seeded:
+            torch.default_generator.manual_seed(config.seed)
+        items = data.config.embedding_recipe().build(data)
+    # An embedding reads `data.graph`, or else builds its own graph and has defaults for it.
+    if (asked := config.graph.model_fields_set) and not ("graph" in vars(data) or defaults):
+        name = config.embedding.name
+        raise GraphrecError(f"graph.{min(asked)} has no effect: {name} reads no interest graph")
     if items.embedding_dim != table.embedding_dim:
         widths = f"{items.embedding_dim} wide, and the model's table {table.embedding_dim}"
         raise GraphrecError(f"{config.embedding.name} is {widths}")

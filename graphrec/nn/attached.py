@@ -5,15 +5,18 @@ from typing import Any, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.optim import Optimizer
 
 from graphrec.errors import GraphrecError
 from graphrec.nn.embedding import ItemEmbedding, Lookups
-from graphrec.nn.rewiring import spare_from_decay
+from graphrec.nn.optimisers import ReplacedWeight, split_off_decay, watch_steps
 
 Reduction = Literal["mean", "sum"]
+Payer = Literal["table", "loss"]
 
 _NO_PASS = -1
 _backward_pass = torch._C._current_graph_task_id
+_fills_grads = torch.autograd._is_checkpoint_valid  # false in torch.autograd.grad
 
 
 @dataclass
@@ -39,9 +42,15 @@ class AttachedEmbedding(nn.Module):
     num_embeddings: int
     embedding_dim: int
     kind: Tensor
+    _paid_by: Payer | None = None  # who paid the last penalty since an optimiser's step
 
     def __init__(
-        self, items: ItemEmbedding, table: nn.Embedding, rows: range, reduction: Reduction
+        self,
+        items: ItemEmbedding,
+        table: nn.Embedding,
+        path: str,
+        rows: range,
+        reduction: Reduction,
     ) -> None:
         super().__init__()
         vars(self).update(vars(table) | vars(self))  # with whatever the model has noted on it
@@ -54,6 +63,8 @@ class AttachedEmbedding(nn.Module):
         kind = f"{type(getattr(items, 'central', items)).__name__} with padding {self.padding_idx}"
         self.register_buffer("kind", table.weight.new_tensor([*kind.encode()], dtype=torch.uint8))
         self.train(table.training)
+        self._replaced = ReplacedWeight(table.weight, dict(self.named_parameters(path)))
+        watch_steps(self)
 
     def forward(self, input: Tensor) -> Tensor:
         return self._look_up(input, len(input) if input.ndim else 1)
@@ -68,7 +79,7 @@ class AttachedEmbedding(nn.Module):
         """The penalty on this step's lookups. In a loss, it replaces the automatic one."""
         debt = self._debt
         if (penalty := self._due(debt)).requires_grad:
-            penalty.register_hook(lambda grad: grad * debt.falls_to(_backward_pass()))
+            penalty.register_hook(lambda grad: grad * self._pays(debt, _backward_pass(), "loss"))
         return penalty
 
     def freeze(self) -> nn.Embedding:
@@ -80,8 +91,22 @@ class AttachedEmbedding(nn.Module):
             table = torch.cat([others[: self.rows.start], table, others[self.rows.start :]])
         return nn.Embedding.from_pretrained(table, padding_idx=self.padding_idx)
 
-    def spare_from_decay(self, optimiser: torch.optim.Optimizer) -> None:
-        spare_from_decay(set(self.items.parameters()), optimiser)
+    def spare_from_decay(self, optimiser: Optimizer) -> None:
+        """Give an optimiser this table's parameters now, in a group without weight decay.
+
+        Every step does the same by itself. Call this to load the state of an optimiser that was
+        built before `attach`, and call it in the run that saves that state too.
+        """
+        self._replaced.swap_in(optimiser)
+        # A scheduler, which leaves this key, cannot take another group.
+        if not any("initial_lr" in group for group in optimiser.param_groups):
+            split_off_decay(list(self.items.parameters()), optimiser)
+
+    def before_step(self, optimiser: Optimizer) -> list[nn.Parameter]:
+        """Called before any optimiser's step. Returns the parameters that must not decay."""
+        self._replaced.swap_in(optimiser)
+        self._paid_by = None
+        return list(self.items.parameters())
 
     @torch.compiler.disable  # a lookup's shapes follow its values
     def _look_up(self, input: Tensor, batch_size: int | None) -> Tensor:
@@ -110,6 +135,25 @@ class AttachedEmbedding(nn.Module):
         ours, items = self.items.look_up(flat[is_item] - start)
         return theirs.index_put((is_item,), ours).view(*input.shape, self.embedding_dim), items
 
+    def _pays(self, debt: _Debt, backward_pass: int, payer: Payer) -> bool:
+        """Whether this is the first payment of the backward pass, and so the one that counts."""
+        if not debt.falls_to(backward_pass):
+            return False
+        # Summed losses add up as they are. Means may or may not have been divided by their number.
+        if self.reduction == "mean" and _fills_grads():
+            if self._paid_by and "table" in (self._paid_by, payer) and self._has_gradient():
+                raise GraphrecError(
+                    "gradients are accumulating, and the penalty must be scaled like each loss: "
+                    "add the attached table's penalty() to the loss, before any division"
+                )
+            self._paid_by = payer
+        return True
+
+    def _has_gradient(self) -> bool:
+        self._replaced.follow_zero_grad()
+        grads = [each.grad for each in self._trained() if each.grad is not None]
+        return any((grad._values() if grad.is_sparse else grad).any() for grad in grads)
+
     def _due(self, debt: _Debt) -> Tensor:
         scale = debt.batch_size if self.reduction == "sum" else 1
         return self.items.penalty_on(debt.lookups) * scale
@@ -134,7 +178,13 @@ class AttachedEmbedding(nn.Module):
         super()._load_from_state_dict(state, prefix, *rest)
 
     def __getstate__(self) -> dict[str, Any]:
-        return super().__getstate__() | {"_debt": _Debt()}
+        return super().__getstate__() | {"_debt": _Debt(), "_paid_by": None}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        super().__setstate__(
+            {"_replaced": ReplacedWeight(None, {})} | state
+        )  # older pickles lack it
+        watch_steps(self)
 
 
 class _PayPenalty(torch.autograd.Function):
@@ -150,7 +200,8 @@ class _PayPenalty(torch.autograd.Function):
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         parameters, passed_on = ctx.table._trained(), (grad, None, None, None)
-        if ctx.debt.falls_to(_backward_pass() if ctx.outer == _NO_PASS else ctx.outer):
+        backward_pass = _backward_pass() if ctx.outer == _NO_PASS else ctx.outer
+        if ctx.table._pays(ctx.debt, backward_pass, "table"):
             if ctx.half:
                 raise GraphrecError(
                     "in float16 the loss is scaled, and the penalty must be scaled with it: "

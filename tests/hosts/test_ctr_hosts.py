@@ -203,6 +203,17 @@ def test_the_hosts_padding_is_found_and_a_wrong_feature_is_named(kind, clicks):
     assert kind.attach(host.target, "item", clicks.training["hist_item"]).padding_idx == 0
 
 
+@pytest.mark.parametrize("kind", [Rechub, DeepCTRDeepFM, FuxiCTR])
+def test_the_hosts_optimiser_has_the_table_at_once_and_unused_options_are_refused(kind, clicks):
+    host = kind(clicks, 0)
+    with pytest.raises(GraphrecError, match=r"not training\.epochs"):
+        kind.attach(host.target, "item", clicks.sequences, config={"training.epochs": 2})
+    table = kind.attach(host.target, "item", clicks.sequences)
+    optimiser = getattr(host.target, "optimizer", None) or host.target.optim
+    held = {each for group in optimiser.param_groups for each in group["params"]}
+    assert held >= set(table.parameters())
+
+
 @pytest.mark.parametrize("name", ["any_model", "rechub_din", "deepctr_deepfm", "fuxictr_din"])
 def test_the_example_learns(name, example):
     assert example(name)["auc"] > 0.7

@@ -133,6 +133,22 @@ def test_the_loss_of_a_users_own_model_gains_the_penalty():
     assert_close(penalty, 3 * network.item_embedding.items.residual[1:].square().sum(1).mean())
 
 
+def test_a_file_is_matched_by_recboles_tokens_and_other_settings_are_refused():
+    def table_with(settings):
+        config, _, (training, *_) = prepared("ResGRU4Rec", SOFTMAX | {"graphrec": settings})
+        return config.model_class(config, training.dataset).item_embedding, training.dataset
+
+    Path("own.txt").write_text(f"2 8\n7{' 1' * 8}\n9{' -1' * 8}\n")
+    table, dataset = table_with({"embedding": "own.txt"})
+    assert table.weight[dataset.token2id("item_id", ["7", "9", "8"]), 0].sign().tolist() == [
+        1,
+        -1,
+        0,
+    ]
+    with pytest.raises(GraphrecError, match=r"not training\.epochs"):
+        table_with({"training.epochs": 3})
+
+
 def test_the_graph_sees_the_training_events_and_no_others():
     config, whole, (training, validation, _) = prepared("ResSASRec", SOFTMAX)
     assert raw_sequences(config, training.dataset) == sorted(items[:-2] for items in USERS)

@@ -252,6 +252,7 @@ def test_an_optimisers_state_fits_whether_it_was_built_before_or_after():
     model = Net()
     before = torch.optim.Adam(model.named_parameters())
     attached(model)
+    before.step()
     assert before.param_groups == torch.optim.Adam(model.named_parameters()).param_groups
 
 
@@ -263,15 +264,21 @@ def test_an_optimisers_state_fits_whether_it_was_built_before_or_after():
         lambda optimiser: torch.optim.lr_scheduler.CosineAnnealingWarmRestarts(optimiser, 3),
     ],
 )
-def test_a_scheduler_built_earlier_drives_the_new_group(schedule):
+@pytest.mark.parametrize("asked", [False, True])
+def test_a_scheduler_built_earlier_sets_the_new_tables_rate(schedule, asked):
     model = Net()
-    optimiser = torch.optim.AdamW(model.parameters(), 0.1)
+    optimiser = torch.optim.SGD(model.parameters(), 0.1, weight_decay=0.5)
     scheduler = schedule(optimiser)
-    attached(model)
+    _, table = attached(model)
+    if asked:
+        table.spare_from_decay(optimiser)
     optimiser.step()
     scheduler.step()
-    theirs, ours = (group["lr"] for group in optimiser.param_groups)
-    assert ours == theirs != 0.1
+    (rate,), basis = scheduler.get_last_lr(), table.items.basis.detach().clone()
+    found = gradients(model, model().sum())
+    optimiser.step()
+    assert rate != 0.1
+    assert_close(table.items.basis, basis - rate * found["inputs.item.items.basis"])
 
 
 def test_precision_follows_the_model(device):
@@ -362,6 +369,44 @@ def test_a_file_of_vectors_is_matched_by_raw_ids(tmp_path):
     assert table.weight.tolist() == [[-0.5, 0], [0.5, 0], [0, 0]]
 
 
+@pytest.mark.parametrize("name", ["res", "res-gcn", "res-domains", "node2vec"])
+@pytest.mark.parametrize("setting", [{"graph.k": 1}, {"graph.window": 1}], ids=str)
+def test_graph_settings_reach_each_embedding_that_reads_a_graph(name, setting):
+    usual, changed = (
+        graphrec.attach(Net(), "inputs.item", SEQUENCES, name, seed=0, config=config).weight
+        for config in (None, setting)
+    )
+    assert not torch.equal(usual, changed)
+
+
+def test_a_retriever_gets_fewer_neighbours():
+    ranking, retrieving = (
+        attached(retrieves=retrieves)[1].items.adjacency.offsets.diff().max()
+        for retrieves in (False, True)
+    )
+    assert ranking > retrieving == 12
+
+
+@pytest.mark.parametrize("name", ["plain", "res", "item2vec"])
+def test_a_seed_fixes_the_table_and_leaves_torchs_generator_alone(name):
+    models = [Net() for _ in range(3)]
+    generator = torch.get_rng_state()
+    first, again, other = (
+        graphrec.attach(model, "inputs.item", SEQUENCES, name, **options).weight
+        for model, options in zip(
+            models, [{"seed": 1}, {"config": {"seed": 1}}, {"seed": 2}], strict=True
+        )
+    )
+    assert torch.equal(first, again)
+    assert not torch.equal(first, other)
+    assert torch.equal(torch.get_rng_state(), generator)
+
+
+def test_a_table_that_scales_its_gradients_is_refused():
+    with pytest.raises(GraphrecError, match="scale_grad_by_freq"):
+        attached(Net(scale_grad_by_freq=True))
+
+
 @pytest.mark.parametrize(
     ("path", "options", "message"),
     [
@@ -376,6 +421,20 @@ def test_a_file_of_vectors_is_matched_by_raw_ids(tmp_path):
         ("inputs.item", {"config": {"embedding.dim": 4}}, "4 wide"),
         ("inputs.item", {"reduction": "none"}, "mean, sum"),
         ("inputs.item", {"ids": ["a"]}, "1 ids for 30 rows"),
+        ("inputs.item", {"ids": ["a"] * SIZE}, "ids must be distinct"),
+        ("inputs.item", {"ids": range(SIZE)}, "res reads no file"),
+        ("inputs.item", {"config": {"training.epochs": 3}}, "not training.epochs"),
+        ("inputs.item", {"config": {"model": "din"}}, "not model.name"),
+        ("inputs.item", {"config": {"read": {"k_core": 5}}}, "not read.k_core"),
+        ("inputs.item", {"config": {"device": "cpu"}}, "not device"),
+        ("inputs.item", {"config": {"graph.half_life": 7}}, "needs a time column"),
+        ("inputs.item", {"embedding": "plain", "config": {"graph.k": 3}}, "graph.k has no effect"),
+        ("inputs.item", {"config": {"embedding": "siamese", "graph.window": 3}}, "reads no int"),
+        (
+            "inputs.item",
+            {"embedding": "node2vec", "config": {"embedding.graph": "user-item", "graph.k": 3}},
+            "graph.k has no effect",
+        ),
     ],
 )
 def test_a_refusal_names_its_cause_and_leaves_the_model_alone(path, options, message):

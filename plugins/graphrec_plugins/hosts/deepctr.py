@@ -32,6 +32,8 @@ def attach(
     defaults: dict[str, Any] = {"reduction": "sum", "padding_idx": 0 if masks_zero else None}
     path = f"embedding_dict.{name}"
     table = graphrec.attach(model, path, sequences, embedding, **defaults | options)
+    if hasattr(model, "optim"):
+        table.spare_from_decay(model.optim)
     for weights, _, _ in model.regularization_weight:
         weights[:] = [each for each in weights if each is not replaced.weight]
     return table

@@ -34,6 +34,8 @@ def attach(
     if len(paths) > 1:
         raise GraphrecError(f"{feature} has several tables; pass one to graphrec.attach: {paths}")
     table = graphrec.attach(model, paths[0], sequences, embedding, **options)
+    if hasattr(model, "optimizer"):
+        table.spare_from_decay(model.optimizer)
     model.regularization_loss = partial(with_penalty, model, type(model).regularization_loss, model)
     return table
 

@@ -107,6 +107,8 @@ class _WithGraph(SequentialRecommender):
             start = int(layer.token_field_offsets["item"][field])
             # The state_dict has all of it, and loading a second copy would orphan the optimiser's.
             self.other_parameter_name = set(self.other_parameter_name) - {"embedding_layer"}
+        settings = configure({"seed": config["seed"]}, config["graphrec"])
+        reads_a_file = settings.embedding_recipe().files()
         graphrec.attach(
             self,
             path,
@@ -114,8 +116,8 @@ class _WithGraph(SequentialRecommender):
             padding_idx=0,
             rows=range(start, start + dataset.item_num),
             retrieves=path != _FUSED,
-            ids=dataset.field2id_token[self.ITEM_ID],
-            config=configure({"seed": config["seed"]}, config["graphrec"]),
+            ids=dataset.field2id_token[self.ITEM_ID] if reads_a_file else None,
+            config=settings,
         )
 
     def calculate_loss(self, interaction: Any) -> Any:

@@ -43,6 +43,8 @@ def attach(
     defaults = {"padding_idx": paddings.pop()} if len(paddings) == 1 else {}
     defaults["retrieves"] = hasattr(model, "user_tower")
     table = graphrec.attach(model, tables[feature], sequences, embedding, **defaults | options)
+    if hasattr(trainer, "optimizer"):
+        table.spare_from_decay(trainer.optimizer)
     if hasattr(trainer, "reg_loss_fn"):
         trainer.reg_loss_fn = partial(with_penalty, model, trainer.reg_loss_fn)
     return table

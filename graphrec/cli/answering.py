@@ -108,9 +108,8 @@ def recommend(
         raise GraphrecError("the allow list is empty, so nothing could be recommended")
     if seen is None:
         verdict = "allowed (--no-seen)" if model.recommends_seen else "left out (--seen)"
-        remark(
-            f"{model.summary.repeat_rate:.1%} of events are repeats, so seen items are {verdict}."
-        )
+        share = f"{model.summary.repeat_rate:.1%} of a user's events"
+        remark(f"{share} are repeats, so seen items are {verdict}.")
     if all_users:
         remark(meaning_of_scores(model.summary.gives_probabilities))
         with spread_over(address, None, "cpu") as spread:
@@ -152,11 +151,9 @@ def _load(
     folder: Path, device: str, output: Path | None, *sources: str | Path | None
 ) -> "Recommender":
     """Open a model, and refuse an `output` that would replace its log or one of the `sources`."""
-    from graphrec.serving.devices import check_device
 
     skip_probes()
     model = graphrec.load(folder, device, mapped=True)
-    check_device(device, model.config)
     options.protect_inputs(output, *sources, *map(Path, model.log.origin.files))
     return model
 

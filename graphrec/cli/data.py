@@ -39,10 +39,11 @@ def inspect(
         "unused": ", ".join(map(repr, facts["unused_columns"])),
         "order": "by time, from {} to {}".format(*facts["time"]) if facts["time"] else "file order",
         "histories": "{min:,} to {max:,} events, median {median:,}".format(**lengths),
-        "repeats": f"{events.repeat_rate:.1%} of events",
+        "repeats": f"{events.repeat_rate:.1%} of a user's events, on average",
     }
     for title, text in [
         *lines.items(),
+        *(("note", note) for note in [*events.origin.omissions(), *events.origin.revisions()]),
         *(("note", note) for note in _notes(events, facts["features"])),
     ]:
         if text:
@@ -95,19 +96,18 @@ def read_aloud(
 
 def _notes(log: "Interactions", features: dict[str, list[str]]) -> list[str]:
     origin, rows, notes = log.origin, log.rows, []
-    if origin.rows_without_ids:
-        notes.append(f"Rows left out for having no user or no item: {origin.rows_without_ids:,}.")
-        if sessions := [name for name in origin.unused_columns if "session" in name.lower()]:
-            notes.append(f"--columns user={sessions[0]} lets sessions stand in for users.")
+    sessions = [name for name in origin.unused_columns if "session" in name.lower()]
+    if origin.rows_without_ids and sessions:
+        notes.append(f"--columns user={sessions[0]} lets sessions stand in for users.")
     if origin.rows_outside_core:
         notes.append(f"Rows left out by --k-core: {origin.rows_outside_core:,}.")
-    if origin.rows_without_labels:
-        notes.append(
-            f"Rows left out for their type, or for no rating: {origin.rows_without_labels:,}."
-        )
     if origin.type_weights:
-        weights = (f"{k}={'' if w is None else f'{w:g}'}" for k, w in origin.type_weights.items())
+        weights = (f"{name}={_weight(weight)}" for name, weight in origin.type_weights.items())
         notes.append(f"Event types weigh {','.join(weights)}.")
+    if origin.settings.get("padding"):
+        notes.append(
+            f"{origin.settings['padding']!r} is padding, and is taken out of the histories."
+        )
     if log.has_real_negatives:
         positives = f"{rows.fields['label'].sum():,} of {len(rows):,} rows are positives"
         notes.append(f"{positives}, where {origin.positive_when}; the others are the negatives.")
@@ -118,6 +118,11 @@ def _notes(log: "Interactions", features: dict[str, list[str]]) -> list[str]:
     if log.has_real_negatives and rows.columns:
         notes.append("--set read.item_features=... names columns that describe the item.")
     return notes + [f"Features of the {who}: {', '.join(n)}." for who, n in features.items()]
+
+
+def _weight(weight: float | None) -> str:
+    """As --types spells it."""
+    return "" if weight is None else "return" if weight < 0 else f"{weight:g}"
 
 
 def _features(log: "Interactions") -> dict[str, list[str]]:

@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from graphrec.config import Config
 
 Log = Annotated[
-    str, Argument(help="A CSV, TSV, JSON lines or Parquet file, gzipped or not, or a quoted glob.")
+    str,
+    Argument(help="A CSV, TSV, JSON lines or Parquet file, a folder of them, or a quoted glob."),
 ]
 ModelFolder = Annotated[Path, Argument(metavar="DIR", help="A folder written by train.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
@@ -51,7 +52,7 @@ Columns = Annotated[
 ]
 Sep = Annotated[str | None, Option(help="The separator, if it is not found by itself.")]
 Header = Annotated[bool | None, Option("--header/--no-header", help="Whether row 1 has names.")]
-Encoding = Annotated[str | None, Option(help="utf-8, utf-16 or latin-1.")]
+Encoding = Annotated[str | None, Option(help="Any of Python's, such as cp1252 or utf-16.")]
 Format = Annotated[
     str | None,
     Option(
@@ -179,7 +180,7 @@ def protect_inputs(output: Path | None, *sources: str | Path | None) -> None:
 
     files: list[str | Path] = [each for each in sources if isinstance(each, Path)]
     if patterns := [each for each in sources if isinstance(each, str)]:
-        from graphrec.data.opening import paths_in
+        from graphrec.data.paths import paths_in
 
         files += paths_in(patterns) or ()
     check_output(output, files)

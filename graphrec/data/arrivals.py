@@ -37,7 +37,7 @@ def arrive(rows: Interactions, source: Any, config: Config, was: Ledger, ledger:
     arrival, barring = Arrival(rows, ledger), was.shared_with(ledger)
     are_dates = "time" in rows.fields and np.median(rows.fields["time"][::97]) >= LEAST_UNIX_TIME
     for later, is_known in _batches(source, config, ledger, are_dates):
-        if "weight" not in {*rows.origin.columns, *filter(config.read.columns.get, ["weight"])}:
+        if not (rows.origin.columns.get("weight") or config.read.columns.get("weight")):
             later = _with_returns_only(later)
         _require_alike(rows, later)
         # Ids that are being removed only now stay for the moment, to show how the logs overlap.
@@ -87,7 +87,7 @@ def _with_returns_only(later: Interactions) -> Interactions:
     if "amount" not in later.fields:
         return later
     amounts = np.where(later.fields["amount"] < 0, later.fields["amount"], np.float32("nan"))
-    columns = {role: name for role, name in later.origin.columns.items() if role != "weight"}
+    (columns := dict(later.origin.columns)).pop("weight", None)
     origin = replace(later.origin, columns=columns)
     return replace(later, fields=later.fields | {"amount": amounts}, origin=origin)
 

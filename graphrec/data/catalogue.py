@@ -48,10 +48,7 @@ def with_features(
         )
         if table.num_columns > 1:
             features = replace(features, **{name: table})
-    if features is log.features:
-        return log
-    rows = log.impressions and replace(log.impressions, features=features)
-    return replace(log, features=features, impressions=rows)
+    return log if features is log.features else log.with_features(features)
 
 
 def amended(

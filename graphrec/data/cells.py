@@ -9,7 +9,7 @@ from graphrec.data.columns import EVENTS, Schema
 from graphrec.data.dates import SECONDS, SPREADSHEET, SPREADSHEET_DAYS, parsed
 from graphrec.data.joined import LISTED
 from graphrec.data.sources import Source
-from graphrec.data.sql import identifier, literal, sql_list
+from graphrec.data.sql import identifier, literal, sql_list, text_of
 from graphrec.data.vocabulary import LOST_DIGITS, MISSING, ROUNDED
 from graphrec.errors import GraphrecError
 from graphrec.limits import MAX_ID_BYTES
@@ -103,16 +103,7 @@ def _feature(source: Source, name: str) -> str:
 
 
 def _text(source: Source, name: str) -> str:
-    column, type = identifier(name), source.types[name]
-    if type in ("FLOAT", "DOUBLE"):
-        # pandas turns whole numbers into floats as soon as one is missing.
-        whole = rf"regexp_replace({column}::VARCHAR, '\.0$', '')"
-        return f"CASE WHEN NOT isnan({column}) THEN {whole} END"
-    if type.startswith("DECIMAL") and not type.endswith((",0)", "]")):
-        return rf"regexp_replace({column}::VARCHAR, '\.?0+$', '')"
-    if type == "JSON":
-        return f"trim({column} ->> '$')"
-    return f"trim({column}::VARCHAR)"
+    return text_of(name, source.types[name])
 
 
 def time_text(source: Source) -> str:

@@ -41,7 +41,7 @@ def decode(connection: duckdb.DuckDBPyConnection, path: Path, encoding: str) -> 
     """Unpack and decode a file. The copy lasts as long as the database."""
     ((spill,),) = connection.execute("SELECT current_setting('temp_directory')").fetchall()
     copy = Path(tempfile.mkdtemp(dir=spill), "text")
-    start, backslash_lines = "", []
+    start, backslash_lines = "", list[str]()
     try:
         with (
             io.TextIOWrapper(pa.input_stream(path), encoding) as lines,

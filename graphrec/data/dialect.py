@@ -49,11 +49,16 @@ def read_csv(
     columns = ", ".join(f"{literal(name)}: 'VARCHAR'" for name in layout.names)
     quote = "" if settings.quoted is False else '"'
     escape = quote and _escape(text, layout)
+    missing, cells = [""] if schema.verbatim else list(MISSING), "*"
+    if escape == "\\" and not schema.verbatim:  # DuckDB takes no escape in a missing value
+        missing.remove("\\N")
+        cells = r"nullif(COLUMNS(*), '\N') AS '\0'"
     return connection.sql(f"""
+        SELECT {cells}
         FROM read_csv({file_literal(text.path)}, auto_detect = false, columns = {{{columns}}},
             sep = {literal(layout.sep)}, quote = {literal(quote)}, escape = {literal(escape)},
             header = {layout.header}, skip = {layout.skip}, hive_partitioning = false,
-            nullstr = {sql_list([""] if schema.verbatim else MISSING)}, allow_quoted_nulls = false,
+            nullstr = {sql_list(missing)}, allow_quoted_nulls = false,
             buffer_size = {_BUFFER_BYTES})
         WHERE {"true" if settings.quoted is not None else _no_rows_swallowed(layout)}
     """)

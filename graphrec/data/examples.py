@@ -116,7 +116,7 @@ class Examples:
     def repeats(
         self, count: int, rng: np.random.Generator, reach: int
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each item is among its history's latest `reach`; and if so, `count` others there."""
+        """Whether each item is among its history's latest `reach`; and `count` others there."""
         starts, lengths = self._spans(reach)
         targets, chances = self.candidates[:, 0].astype(np.int64), rng.random((len(self), count))
         return draw_from_histories(self.sequences.values, starts, lengths, targets, chances)

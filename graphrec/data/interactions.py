@@ -66,7 +66,7 @@ class Origin:
         """A sentence for each way in which later rows changed earlier ones."""
         return _counted(
             {
-                "Returns, the purchases that they cancel, and rows that weigh 0": self.rows_returned,
+                "Returns, what they cancel, and rows that weigh 0": self.rows_returned,
                 "Events that turn an earlier impression positive": self.rows_joined,
                 "Ratings replaced by a later one": self.rows_rerated,
             }
@@ -219,7 +219,7 @@ class Interactions:
         return is_common(self.repeat_rate)
 
     def are_disliked(self) -> np.ndarray:
-        """Marks the negative rows that hold a verdict, such as a low rating: their item was seen."""
+        """Marks the negative rows that hold a verdict on a seen item, such as a low rating."""
         found = np.zeros(len(self), bool)
         if "label" not in self.fields:
             return found
@@ -242,7 +242,7 @@ class Interactions:
         return self._faded(half_life, np.floor)
 
     def popularity(self, half_life: float | None = None) -> np.ndarray:
-        """Each item's total weight of events, halved for each `half_life` days before the latest."""
+        """Each item's total weight of events, halved for each `half_life` days of their age."""
         weights = self.fields.get("weight") if half_life is None else self._faded(half_life, float)
         if weights is None:
             return self.item_counts
@@ -260,6 +260,10 @@ class Interactions:
 
     def positives(self) -> "Interactions":
         return self
+
+    def with_features(self, features: Features) -> Self:
+        rows = self.impressions and replace(self.impressions, features=features)
+        return replace(self, features=features, impressions=rows)
 
     def keeping(self, keep: np.ndarray) -> Self:
         """Only the marked events, under the same indices."""

@@ -45,8 +45,9 @@ def split_histories(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def remove_padding(connection: duckdb.DuckDBPyConnection, padding: str | None) -> str:
-    """Take an id out of the table `histories`, and return it. None looks for one, and "" is none."""
-    if padding := _find_padding(connection) if padding is None else padding:
+    """Take an id out of `histories`, and return it. None looks for one, and "" is none."""
+    padding = _find_padding(connection) if padding is None else padding
+    if padding:
         kept = f"[id FOR id IN ids IF id != {literal(padding)}]"
         connection.execute(f"UPDATE histories SET ids = {kept}")
     return padding

@@ -4,14 +4,15 @@ import logging
 import re
 
 import duckdb
+import numpy as np
 
 from graphrec.config import ReadSettings
-from graphrec.data.cells import FEATURE
 from graphrec.data.columns import listing, plain
 from graphrec.data.event_types import RETURN, USUAL_WEIGHTS, TypeWeights, type_key
 from graphrec.data.exports import PERSONALIZE
+from graphrec.data.interactions import Interactions
 from graphrec.data.sources import Source
-from graphrec.data.sql import identifier, literal
+from graphrec.data.sql import literal, text_of
 from graphrec.errors import GraphrecError
 
 logger = logging.getLogger("graphrec")
@@ -67,16 +68,13 @@ def check_for_hidden_labels(source: Source, settings: ReadSettings) -> None:
         logger.warning(f"not used, and holding only 0 and 1: {listing(flags)}; {advice(flags[0])}")
 
 
-def check_for_twins_of_the_label(
-    connection: duckdb.DuckDBPyConnection, source: Source, label: str
-) -> None:
-    for name in source.features:
-        column = identifier(FEATURE + name)
-        pairs = connection.sql(
-            f"SELECT {column}, {label}, count(*) FROM events GROUP BY ALL LIMIT 3"
-        )
-        values, labels, counts = zip(*pairs.fetchall(), strict=True)
-        if len(values) == len({*values}) == len({*labels}) == 2 and sum(counts) >= 20:
+def check_for_twins_of_the_label(rows: Interactions) -> None:
+    labels = rows.fields.get("label")
+    if labels is None or rows.columns is None or len(rows) < 20:
+        return
+    for name, column in zip(rows.columns.column_names, rows.columns.columns, strict=True):
+        codes = column.combine_chunks().dictionary_encode(null_encoding="encode").indices
+        if labels.min() < labels.max() and np.array_equal(codes, labels != labels[0]):
             raise GraphrecError(f"{name!r} says what the label says, so it is no feature")
 
 
@@ -84,7 +82,7 @@ def _some_values(source: Source, names: list[str]) -> dict[str, set[str]]:
     """Each column's distinct values in the first rows, unless it has many."""
     if not names:
         return {}
-    texts = ", ".join(f"left(lower(trim({identifier(name)}::VARCHAR)), 20)" for name in names)
+    texts = ", ".join(f"left(lower({text_of(name, source.types[name])}), 20)" for name in names)
     columns = source.rows.limit(_SAMPLED_ROWS).project(texts).to_arrow_table().columns
     return {
         name: {re.sub(r"\.0+$", "", cell) for cell in cells[:50].to_pylist() if cell} - {"nan"}

@@ -44,19 +44,19 @@ def read_lookup(
         if settings.features is None and (unused := first.unused):
             advice = f"--set {schema.ids[0]}s.features=... names the columns to use"
             logger.warning(f"{first.name}: {', '.join(map(repr, unused))} left out; {advice}")
+        key, titled = identifier(schema.ids[0]), "title" in first.columns
+        connection.execute(f"DELETE FROM events WHERE {key} IS NULL")
         columns = [identifier(FEATURE + name) for name in first.features]
-        values = [f"list_distinct(list({each}))" for each in columns]
-        merged = [_MERGED.format(each, f"try_cast({each} AS DOUBLE[])") for each in values]
-        titled = ["arg_min(title, rowid)"] * ("title" in first.columns)
-        key = identifier(schema.ids[0])
-        query = f"""SELECT {", ".join([key, *merged, *titled])} FROM events
-            WHERE {key} IS NOT NULL GROUP BY {key} ORDER BY {key}"""
-        if not connection.sql(
-            f"SELECT 1 FROM events GROUP BY {key} HAVING count(*) > 1 AND {key} NOTNULL"
-        ).fetchone():
-            query = f"""SELECT {", ".join([key, *columns, *["title"] * len(titled)])} FROM events
-                WHERE {key} IS NOT NULL ORDER BY {key}"""
-        table = connection.sql(query).to_arrow_table()
+        query = f"SELECT {', '.join([key, *columns, *['title'] * titled])} FROM events"
+        if connection.sql(
+            f"SELECT 1 FROM events GROUP BY {key} HAVING count(*) > 1 LIMIT 1"
+        ).fetchall():
+            # Lists, since a DISTINCT aggregate takes a table of its own for each column.
+            values = [f"list_distinct(list({each}))" for each in columns]
+            merged = [_MERGED.format(each, f"try_cast({each} AS DOUBLE[])") for each in values]
+            merged += ["arg_min(title, rowid)"] * titled
+            query = f"SELECT {', '.join([key, *merged])} FROM events GROUP BY {key}"
+        table = connection.sql(f"{query} ORDER BY {key}").to_arrow_table()
     ids, *texts = (each.cast(pa.large_string()) for each in table.columns)
     titles = None
     if titled and (title := texts.pop()).null_count < len(title):

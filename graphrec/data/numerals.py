@@ -8,7 +8,7 @@ _NUMBER = r"^[-+]?(\d+[.,]?\d*|\.\d+)([eE][-+]?\d{1,2})?$"
 _THOUSANDS = r"^[-+]?[1-9]\d{0,2}(,\d{3})+(\.\d+)?$"
 _GAP = r"[\s\x{a0}\x{202f}'’]"
 _CURRENCY = (
-    r"[A-Z]{0,2}\p{Sc}|%|(?i:kr\.?|zł|kč|ft|lei|rs\.?|руб\.?|元|円|원)"
+    r"[A-Z]{0,2}\p{Sc}|%|(?i:kr\.?|zł|kč|ft|lei|rs\.?|元|円|원)"
     "|USD|EUR|GBP|JPY|CNY|RMB|CHF|CAD|AUD|INR|BRL|MXN|SEK|NOK|DKK|PLN|CZK|RUB|KRW|TRY|ZAR"
 )
 _SIGNS = rf"^(-?)(?:{_CURRENCY}){_GAP}*|{_GAP}*(?:{_CURRENCY})$|[.,][-–]$"

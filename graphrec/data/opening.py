@@ -73,8 +73,8 @@ def open_file(
         with suppress(GraphrecError, duckdb.Error):
             is_mind = len(read_csv(connection, text, settings, schema).columns) == 5
             format = "mind" if is_mind else format
-    if query := _query_for(format, text, schema):
-        return format, connection.sql(query.replace("{file}", file_literal(text.path)))
+    if template := _query_for(format, text, schema):
+        return format, connection.sql(template.replace("{file}", file_literal(text.path)))
     for layout in layouts:
         try:
             rows = read_csv(connection, text, layout.over(settings), schema, layout.columns.split())

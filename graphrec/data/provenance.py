@@ -26,7 +26,7 @@ class SeenEvents:
 
     @classmethod
     def of(cls, log: Interactions) -> "SeenEvents":
-        share = min(1, 4 * _SAMPLED_PAIRS / max(len(log.item_sets.values), 1))
+        share = min(1, 4 * _SAMPLED_PAIRS / max(int(log.sequences.count_distinct().sum()), 1))
         hashes = _pair_hashes(log, min(int(share * 2**64), _EVERY_HASH))[:_SAMPLED_PAIRS]
         return cls(hashes, float(log.fields["time"].max()) if "time" in log.fields else None)
 
@@ -59,9 +59,9 @@ def _pair_hashes(log: Interactions, limit: int) -> np.ndarray:
 def _hashed(
     users: np.ndarray, items: np.ndarray, values: np.ndarray, offsets: np.ndarray, limit: np.uint64
 ) -> np.ndarray:
-    found = [np.uint64(0)][:0]
+    found, size = np.empty(len(values), np.uint64), 0  # only the pages in use take memory
     for user, key in enumerate(users):
         for item in values[offsets[user] : offsets[user + 1]]:
-            if (pair := scramble(scramble(key) + items[item])) <= limit:
-                found.append(pair)
-    return np.array(found, np.uint64)
+            found[size] = scramble(scramble(key) + items[item])
+            size += found[size] <= limit
+    return found[:size]

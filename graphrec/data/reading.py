@@ -36,7 +36,7 @@ class NoRows(GraphrecError):
 
 
 def read(source: Any, **options: Any) -> Interactions:
-    """Read a log from a path, a folder, a glob, a list of those, or a pandas, polars or Arrow table.
+    """Read a log from a path, folder or glob, a list of those, or a pandas, polars or Arrow table.
 
     Options are `columns`, `format`, `sep`, `header`, `encoding`, `time_format`, `rating_above`,
     `types`, `features`, `session_gap` and `k_core`. Events are ordered by time; where times are
@@ -52,6 +52,8 @@ def read(source: Any, **options: Any) -> Interactions:
         raise GraphrecError(f"{name}: no events: every row was returned, or has a weight of 0")
     if "label" in rows.fields and not rows.fields["label"].any():
         raise GraphrecError(f"{name}: no events: no row has a user and an item, where {rule}")
+    with blaming(name):
+        check_for_twins_of_the_label(rows)
     for revision in rows.origin.revisions():
         logger.warning(revision)
     return rows.positives()
@@ -90,7 +92,6 @@ def read_rows(source: Any, settings: ReadSettings, times_are_dates: bool = False
             if not connection.sql("FROM events LIMIT 1").fetchall():
                 cause = f", where {rule}" if rule else " of a type that counts" * bool(weights)
                 raise GraphrecError(f"no events: no row has a user and an item{cause}")
-            check_for_twins_of_the_label(connection, first, label)
             amount, first = _amounts(connection, sources)
             if "history" in first.columns:
                 split_histories(connection)
@@ -126,7 +127,7 @@ def _require_columns_for(settings: ReadSettings, source: Source) -> None:
 def _amounts(
     connection: duckdb.DuckDBPyConnection, sources: list[Source]
 ) -> tuple[str | None, Source]:
-    """SQL for each row's amount, and the first source, whose quantity may have become its weight."""
+    """SQL for each row's amount, and the first source, whose quantity may now be its weight."""
     first, quantity = sources[0], next((each.quantity for each in sources if each.quantity), None)
     has_returns = quantity and connection.sql("FROM events WHERE quantity < 0 LIMIT 1").fetchall()
     if "weight" in first.columns:

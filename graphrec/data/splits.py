@@ -194,7 +194,7 @@ def _hold_out(
 def _unseen_among(
     pool: np.ndarray, had: Ragged, users: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """For each user, one of the items that `pool` marks and that they have not had, or `UNKNOWN`."""
+    """For each user, an item that `pool` marks and that they have not had, or `UNKNOWN`."""
     members, places = np.flatnonzero(pool), np.cumsum(pool, dtype=np.int32) - 1
     seen = Ragged(places[had.values], had.offsets).where(pool[had.values]).as_sets()
     return np.append(members, UNKNOWN)[draw_negatives(seen, users, len(members), 1, rng)[:, 0]]

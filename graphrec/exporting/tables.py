@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
+from graphrec.data.provenance import SeenEvents
 from graphrec.data.ragged import blocks
 from graphrec.data.vectors import Vectors
 from graphrec.errors import GraphrecError
@@ -18,7 +19,7 @@ def item_vectors(model: Recommender) -> Vectors:
         raise GraphrecError(
             f"{model.config.title} has no vectors; export its neighbours or its graph"
         )
-    return Vectors(model.items, model.retriever.vectors)
+    return Vectors(model.items, model.retriever.vectors, SeenEvents.of(model.log))
 
 
 def user_vectors(model: Recommender) -> Vectors:

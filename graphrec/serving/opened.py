@@ -87,7 +87,7 @@ class Opened:
         users: np.ndarray,
         blocked: Ragged | None = None,
     ) -> Scored:
-        """Each history's best items, with the scores to show. `users` are their owners, or `UNKNOWN`."""
+        """Each history's best items, with the scores to show. A user may be `UNKNOWN`."""
         seen_too = self.recommends_seen if include_seen is None else include_seen
         eligible, k = Eligible.after(histories, seen_too, allowed), min(k, len(self.items))
         eligible = eligible.without(blocked)

@@ -16,10 +16,11 @@ from graphrec.data.vocabulary import UNKNOWN, as_texts, listed, report_unknown
 from graphrec.errors import GraphrecError
 from graphrec.serving import store
 from graphrec.serving.answering import answer, named
+from graphrec.serving.devices import check_device
 from graphrec.serving.everyone import for_everyone
 from graphrec.serving.opened import Context, Opened
 from graphrec.serving.pairs import score_pairs
-from graphrec.serving.requests import Request, check_count
+from graphrec.serving.requests import Request, check_count, check_flag, check_id, check_ids
 from graphrec.serving.results import Recommendation
 from graphrec.serving.trained import Trained
 from graphrec.spread import Spread, in_turn
@@ -49,6 +50,7 @@ class Recommender(Opened):
         `context` maps features to a value for each pair; by default they are the user's latest.
         An unknown user has an empty history, and an unknown item no vector, edges or events.
         """
+        users, items = check_ids(users, "users", True), check_ids(items, "items", True)
         return score_pairs(self, users, items, histories, context)
 
     def recommend(
@@ -70,14 +72,12 @@ class Recommender(Opened):
         from `block`. `explain` fills in each one's `because`. An unknown user or an empty history
         gets popular items. `context` maps features to their values now.
         """
-        history, recent, allow, block = (
-            None if ids is None else list(listed(ids)) for ids in (history, recent, allow, block)
-        )
-        request = Request(user, history, recent, k, include_seen, allow, block, explain, context)
+        asked: Any = (user, history, recent, k, include_seen, allow, block, explain, context)
+        request = Request(*asked)  # which checks the arguments, and lists the iterables
         ((results, strangers),) = answer(self, [request])
         for field, ids in strangers.items():
-            asked = 1 if field == "user" else len(getattr(request, field))
-            report_unknown(_FATES[field], ids, asked)
+            count = 1 if field == "user" else len(getattr(request, field))
+            report_unknown(_FATES[field], ids, count)
         return results
 
     def recommend_all(
@@ -93,13 +93,14 @@ class Recommender(Opened):
         allowed = None if allow is block is None else np.full(len(self.items), allow is None)
         for ids, name in ((allow, "allow"), (block, "block")):
             if ids is not None and allowed is not None:
-                found = self.items.find(ids, _FATES[name])
+                found = self.items.find(check_ids(ids, name), _FATES[name])
                 allowed[found[found != UNKNOWN]] = name == "allow"
+        include_seen = None if include_seen is None else check_flag(include_seen, "include_seen")
         return for_everyone(self, check_count(k), include_seen, allowed, spread)
 
     def similar(self, item: Any, k: int = 10) -> list[Recommendation]:
         """The k items nearest to one: by cosine, or in a model without vectors by edge weight."""
-        index = self.items.find([item])
+        index = self.items.find([check_id(item, "item")])
         if index[0] == UNKNOWN:
             raise GraphrecError(f"unknown item {str(item)!r}: it has no events in the model's log")
         found = self.similarity.nearest(index, check_count(k))
@@ -110,7 +111,7 @@ class Recommender(Opened):
         from graphrec.data.catalogue import read_titles
 
         titles = read_titles(items, LookupSettings.parse(options), self.items)
-        self.trained = self.trained if titles is None else replace(self.trained, titles=titles)
+        self.trained = replace(self.trained, titles=titles)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a new folder, or replace the model in one. Any other folder is refused.
@@ -138,4 +139,5 @@ def load(folder: str | PathLike[str], device: str = "auto", *, mapped: bool = Fa
     If `mapped`, its arrays are read only where they are used, so nothing may overwrite the files.
     """
     trained = store.open_current(Path(folder), partial(Trained.read, mapped=mapped))
+    check_device(device, trained.config)
     return Recommender(trained, device)

@@ -57,6 +57,7 @@ class Request:
 class Resolved:
     """A row for each request. `unknown` has the skipped ids, by the field that they were in."""
 
+    users: np.ndarray
     histories: Ragged
     allowed: Ragged
     blocked: Ragged
@@ -84,7 +85,8 @@ class Resolved:
         history, recent, allowed, blocked = map(
             every.rows, np.arange(len(lists)).reshape(len(LISTS), -1)
         )
-        return cls(Ragged.joined(held, history, recent) if ids else held, allowed, blocked, unknown)
+        histories = Ragged.joined(held, history, recent) if ids else held
+        return cls(users, histories, allowed, blocked, unknown)
 
 
 def check_count(k: Any) -> int:

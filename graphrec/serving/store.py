@@ -30,7 +30,7 @@ from graphrec.files import (
 )
 from graphrec.jit import in_threads
 
-FORMAT = 1
+FORMAT = 2
 POINTER = MODEL_POINTER
 SEARCH = ".graphrec-search"  # where a search keeps its state, before there is a model
 TRAINING = ".graphrec-training"  # and where training keeps its checkpoints

@@ -61,7 +61,8 @@ class Trained:
     @cached_property
     def popularity(self) -> np.ndarray:
         """The scores of the items for an empty history. Format 1 took plain counts."""
-        return self.arrays[POPULARITY] if POPULARITY in self.arrays else self.log.item_counts
+        saved = self.arrays.get(POPULARITY)
+        return self.log.item_counts if saved is None else saved
 
     def write(self, folder: Path) -> None:
         about = {

@@ -18,6 +18,7 @@ from graphrec.evaluation.evaluator import popularity_auc
 from graphrec.evaluation.intervals import Gain, auc_gain, mean_gain
 from graphrec.evaluation.metrics import AUC
 from graphrec.evaluation.retrieval import CUTOFFS, NDCG, discounts, evaluate_placings, place
+from graphrec.files import check_target
 from graphrec.models.popular import Popular
 from graphrec.report.evidence import BASELINE, Evidence
 from graphrec.report.page import check_report, write_report
@@ -128,6 +129,8 @@ class Bench:
             check_report(page)
         catalogue = catalogue or not all(cell.is_ranker for cell in grid.values())
         log = with_features(log, base, items, users)
+        if page:
+            check_target(page, [*log.origin.files, *log.features.files])
         refuse_unused(base, (unused_in_comparing(cell, log) for cell in grid.values()))
         parts = split(log, base.split)
         for with_negatives in {cell.is_ranker for cell in grid.values()} | {not catalogue}:

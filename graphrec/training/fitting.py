@@ -72,8 +72,9 @@ def require_unseen(log: Interactions, train: Interactions, config: Config) -> No
     """Refuse to measure vectors on events that they were learned from."""
     if config.takes_embedding and config.embedding_recipe().has_seen(log, train):
         raise GraphrecError(
-            f"{config.embedding.name} was learned from events that are held out here, so its figures "
-            "would be too high; name the method instead, as in --embedding item2vec"
+            f"{config.embedding.name} was learned from events that are held out here, "
+            "so its figures would be too high; name the method instead, as in "
+            "--embedding item2vec"
         )
 
 

@@ -26,7 +26,7 @@ _ROWS_PER_CALL = 8192
 
 @dataclass(frozen=True, eq=False)
 class CandidateLists:
-    """Of the `events` whose item was a candidate: all candidates' features, its place and weight."""
+    """Of the `events` whose item was a candidate: all candidates' features, and its place."""
 
     features: Ragged
     targets: np.ndarray

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from os import PathLike
@@ -74,7 +73,8 @@ def train(
     refuse_unused(given, [unused_in_training(settings, log)])
     _require_use_of_inputs(settings, log, workers is not None)
     settings.embedding_recipe().check(log)
-    settings = with_reading(settings, log)
+    settings, files = with_reading(settings, log), settings.embedding_recipe().files()
+    log = log.with_features(replace(log.features, files=[*log.features.files, *map(str, files)]))
     log.strengths(settings.graph.half_life)  # to refuse now what cannot decay
     if "time" not in log.fields:
         logger.info("The log has no time column, so each user's events are in the file's order.")
@@ -90,8 +90,6 @@ def train(
         trained = fitted(log, None)
     else:
         successor = Successor(folder := Path(output).expanduser().absolute())
-        if resume and not (folder / store.TRAINING).exists():
-            _require_no_updates_lost(folder)
         key = key_of((log := successor.allowed(log)).fingerprint(), settings)
         with run_folder(folder / store.TRAINING, key, resume) as checkpoints:
             trained = successor.save(fitted(log, checkpoints))
@@ -114,17 +112,6 @@ def _require_use_of_inputs(config: Config, log: Interactions, has_workers: bool)
         raise GraphrecError(f"{name} uses no features; leave out the file of {kind}")
     if log.rows.columns:  # a log that was read with them may also serve other models
         logger.warning(f"{name} uses no features")
-
-
-def _require_no_updates_lost(folder: Path) -> None:
-    updates = 0
-    with suppress(GraphrecError):  # there is no model yet, or a damaged one
-        updates = store.open_current(folder, partial(Trained.read, mapped=True)).summary.updates
-    if updates:
-        raise GraphrecError(
-            f"{folder} holds a finished model with updates, and no checkpoint; "
-            "leave out --resume to replace it"
-        )
 
 
 def fit_model(data: TrainingData, ledger: Ledger) -> Trained:

@@ -21,11 +21,12 @@ from graphrec.data.outcomes import resolved
 from graphrec.data.paths import paths_in
 from graphrec.data.reading import MEANINGS
 from graphrec.data.sessions import cut_into_sessions, joined_sessions
-from graphrec.data.vocabulary import UNKNOWN, as_texts, listed, picked, report_unknown
+from graphrec.data.vocabulary import UNKNOWN, as_texts, picked, report_unknown
 from graphrec.errors import GraphrecError
 from graphrec.graph.training_data import Earlier, TrainingData
 from graphrec.graph.updating import updated_graph
 from graphrec.serving import store
+from graphrec.serving.requests import check_flag, check_ids
 from graphrec.serving.trained import POPULARITY, Trained
 from graphrec.training.fitting import fitter_for
 from graphrec.training.unused import refuse_unused, unused_in_updating
@@ -86,7 +87,7 @@ def update(
     `users` are files or tables of features, for new ids or in place of those held. Later events of
     a removed id are left out too, until it is restored. Updates of one folder take turns.
     """
-    folder = Path(folder).expanduser()
+    folder, fine_tune = Path(folder).expanduser(), check_flag(fine_tune, "fine_tune")
     asked = {"users": (remove_users, restore_users), "items": (remove_items, restore_items)}
     store.require_model(folder)
     with store.lock(folder):
@@ -99,7 +100,10 @@ def update(
         refuse_unused(asked_for, [unused_in_updating(settings, before.log, fine_tune, sources)])
         held, ledger = joined_sessions(before.log.logged_rows, gap), before.ledger
         for kind, (removed, restored) in asked.items():
-            gone, back = _as_held(removed, kind, held, before.log), as_texts(listed(restored))
+            gone, back = (
+                _as_held(removed, kind, held, before.log),
+                as_texts(check_ids(restored, f"restore_{kind}")),
+            )
             if both := {*gone.to_pylist()} & {*back.to_pylist()}:
                 raise GraphrecError(f"{min(both)!r} is both removed and restored")
             if len(strangers := back.filter(~ledger.bars(kind, back))):
@@ -107,6 +111,7 @@ def update(
             ledger = ledger.barring(kind, gone, back)
         arrival = arrive(held, log, settings, before.ledger, ledger)
         kept = settings.model_copy(update={name: getattr(before.config, name) for name in _PASSING})
+        store.remove_old_versions(folder)  # which a killed update may have left, with removed ids
         is_same = (arrival.ledger, kept) == (before.ledger, before.config)
         if is_same and items is users is None and not arrival.added:
             return Changes(0, arrival.held, arrival.barred)
@@ -124,7 +129,7 @@ def update(
 
 def _as_held(ids: Ids, kind: str, held: Interactions, sessions: Interactions) -> pa.Array:
     """Ids to remove, spelled as the model spells them."""
-    texts, known = as_texts(listed(ids)), getattr(held, kind)
+    texts, known = as_texts(check_ids(ids, f"remove_{kind}")), getattr(held, kind)
     found = known.find(texts, f"{kind} to remove")
     if kind == "users" and (sessions.users.encode(texts.filter(found == UNKNOWN)) != UNKNOWN).any():
         raise GraphrecError("a user is removed with all their sessions; leave out the #n")

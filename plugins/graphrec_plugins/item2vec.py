@@ -52,6 +52,9 @@ class Item2Vec(SkipGram, Pretrained):
             unused["groups"] = "with embedding.group_negatives=0"
         return unused
 
+    def reads_graph(self) -> bool:
+        return False
+
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         log, seed, as_sets = data.log, data.config.seed, self.window is None
         sequences = log.item_sets if as_sets else log.sequences

@@ -35,6 +35,9 @@ class Node2Vec(SkipGram, Pretrained):
         biases = dict.fromkeys(("p", "q"), "on walks of one step") if self.length == 2 else {}
         return super().unused_settings() | biases
 
+    def reads_graph(self) -> bool:
+        return self.graph == "interest"
+
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         log, seed = data.log, data.config.seed
         if self.graph == "interest":

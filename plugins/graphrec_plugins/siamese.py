@@ -24,6 +24,9 @@ class Siamese(SkipGram, Pretrained):
     def space(self) -> Space:
         return super().space() | {"embedding.window": [2, 5, 10]}
 
+    def reads_graph(self) -> bool:
+        return False
+
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         log, weights = data.log, data.log.fields.get("weight")
         corpus = Histories(log.sequences, len(log.items), data.config.seed, weights=weights)

@@ -46,11 +46,11 @@ def test_titles_can_come_later_and_in_another_layout(cli, films):
     assert [row["title"] for row in found] == ["Amélie", "Léon", None]
 
 
-def test_items_without_titles_are_remarked_on(cli, films):
+def test_items_without_titles_are_refused_where_only_titles_count(cli, films):
     Path("tags.csv").write_text("item,tags\n7,a|b\n")
-    cli("train", "log.csv", "-o", "plain", "--model", "graph", "--items", "tags.csv")
-    assert "no title column" in cli("similar", "plain", "7", "--items", "tags.csv").err
-    assert list(rows(cli, "plain", "--user", "v")[0]) == ["user", "item", "rank", "score"]
+    done = cli("train", "log.csv", "-o", "plain", "--model", "graph", "--items", "tags.csv")
+    assert "have no titles" in done.status
+    assert "no title column" in cli("similar", films, "7", "--items", "tags.csv").status
 
 
 def test_an_unknown_user_is_marked(cli, films):

@@ -79,3 +79,36 @@ def test_fields_with_little_in_them_encode_and_survive_json(kind, cells):
     assert_allclose(
         Fields.from_lists(json.loads(json.dumps(fields.to_lists()))).encode(asked).toarray(), tokens
     )
+
+
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["1.250,00", "12,50", "2.079"],
+        ["$1,250.00", "$12.50", "$2,079"],
+        ["1 250,00 €", "12,5\u00a0€", "2 079 €"],
+        ["CHF 1’250.00", "CHF 12.50", "CHF 2’079.-"],
+        ["R$ 1.250", "R$ 12,50", "R$ 2.079,00"],
+    ],
+)
+def test_prices_are_numbers(cells):
+    field, encode = fitted(*cells)
+    assert (field.kind, field.knots.tolist()) == ("number", [12.5, 1250, 2079])
+    assert_allclose(encode("12.5"), encode(cells[1]))
+
+
+def test_text_is_known_by_its_cells():
+    things = [
+        f"{colour} {thing}" for colour in ("RED", "BLUE", "PINK") for thing in ("MUG", "TEA TOWEL")
+    ]
+    field, encode = fitted(*things, name="items.Description")
+    mug, towel = encode("GREEN MUG", "GREEN TEA TOWEL")
+    assert field.kind == "text" and mug.any() and not np.allclose(mug, towel)
+    assert (
+        fitted(*["Home and Garden|Power Tools", "Home and Garden|Lamps"] * 9)[0].kind == "category"
+    )
+
+
+def test_long_codes_stay_apart():
+    codes = [str(9_100_000_000_000_000_000 + n) for n in range(12)]
+    assert len(np.unique(fitted(*codes * 2)[1](*codes), axis=0)) == 12

@@ -108,7 +108,7 @@ def test_what_is_unclear_is_refused(read, text, options, cause):
 
 def test_any_other_column_of_zeros_and_ones_is_remarked_on(read, caplog):
     read("user,item,bought,age\na,x,0,0\na,y,1,2\n")
-    assert ["'bought' holds only 0 and 1" in each for each in caplog.messages] == [True]
+    assert ["only 0 and 1: 'bought';" in each for each in caplog.messages] == [True]
     assert len(read("user,item,is_click2\na,x,0\n", columns={"label": ""})) == 1
 
 

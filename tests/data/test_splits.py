@@ -64,13 +64,18 @@ def test_user_holds_out_whole_users(log):
 
 
 @pytest.mark.parametrize("kind", ["last", "time", "user"])
-def test_negatives_are_fixed_training_items_that_the_user_has_not_had(log, kind):
+def test_negatives_are_fixed_and_of_their_positives_kind(log, kind):
     parts = split(log, kind)
-    examples = parts.test.examples
-    for user, negative in zip(examples.users, examples.candidates[:, 1], strict=True):
-        assert 0 <= negative < len(parts.train.items)
-        assert negative not in examples.sequences[user]
-    np.testing.assert_array_equal(examples.candidates, split(log, kind).test.examples.candidates)
+    examples = parts.test.pairs.examples
+    histories = examples.histories(10_000)
+    for row, (positive, negative) in enumerate(examples.candidates):
+        assert (positive == UNKNOWN) == (negative == UNKNOWN)
+        if positive in histories[row]:
+            assert negative in histories[row] and negative != positive
+        else:
+            assert negative not in examples.sequences[examples.users[row]]
+    again = split(log, kind).test.pairs.examples
+    np.testing.assert_array_equal(examples.candidates, again.candidates)
 
 
 def test_equal_times_keep_file_order_whatever_the_items_are_called(histories_of):

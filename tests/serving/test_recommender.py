@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pytest
 import torch
@@ -104,7 +105,8 @@ def test_bad_questions(model, ask, message):
 
 @pytest.fixture(scope="module", params=["graph", "dssm", "pipeline", "din"])
 def each_kind(request, log):
-    return graphrec.train(log, request.param, config={"embedding.dim": 8, "training.epochs": 3})
+    config = {} if request.param == "graph" else {"embedding.dim": 8, "training.epochs": 3}
+    return graphrec.train(log, request.param, config=config)
 
 
 def test_strangers_get_popular_items_marked_as_such(each_kind, log):
@@ -174,3 +176,28 @@ def test_pairs_that_share_a_user_score_as_each_does_alone(each_kind):
     alone = [each_kind.score([user], [item])[0] for user, item in zip(users, items, strict=True)]
     np.testing.assert_allclose(each_kind.score(users, items), alone, rtol=1e-4, atol=1e-6)
     assert each_kind.score([], []).shape == (0,)
+
+
+def test_a_user_without_positives_gets_the_same_counts_in_a_batch():
+    rows = [(f"u{n}", item, item == "a") for n in range(30) for item in "ab"] + [
+        ("quiet", "b", False)
+    ]
+    table = pd.DataFrame(rows, columns=["user", "item", "click"])
+    model = graphrec.train(table, "pnn", config={"training.epochs": 1})
+    found = pa.concat_tables(model.recommend_all(2)).to_pandas().query("user == 'quiet'")
+    assert found.score.tolist() == [score for _, score in model.recommend("quiet", k=2)] == [30, 0]
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [
+        lambda model: model.recommend(["u1", "u2"]),
+        lambda model: model.recommend("u1", block=5),
+        lambda model: model.similar(["i1"]),
+        lambda model: model.score([["u1"]], ["i1"]),
+        lambda model: model.recommend_all(include_seen="false"),
+    ],
+)
+def test_an_argument_of_the_wrong_kind_is_refused(model, ask):
+    with pytest.raises(GraphrecError, match="must be"):
+        ask(model)

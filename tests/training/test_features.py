@@ -184,12 +184,16 @@ def test_heavier_events_count_for_more(model):
         assert trained.recommend(history=["a"], k=1)[0].item == best
 
 
-@pytest.mark.parametrize("model", ["graph", "swing", "ppr", "dssm", "pipeline", "din"])
-@pytest.mark.parametrize("embedding", ["res-attention", "item2vec"])
+@pytest.mark.parametrize(
+    ("model", "embedding"),
+    [(model, None) for model in ("graph", "swing", "ppr")]
+    + [(m, e) for m in ("dssm", "pipeline", "din") for e in ("res-attention", "item2vec")],
+)
 def test_users_and_items_without_positives_upset_no_model(model, embedding):
     table = shown(700)[0]
     table["click"] &= table["item"] < 150
-    found = graphrec.compare(table, model, embedding, seeds=1, catalogue=True, config=QUICK)
+    config = QUICK if embedding else {"split": "last"}
+    found = graphrec.compare(table, model, embedding, seeds=1, catalogue=True, config=config)
     assert np.isfinite([found.cells[0].metrics[name] for name in ("auc", "ndcg@10")]).all()
 
 

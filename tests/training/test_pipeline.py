@@ -97,11 +97,11 @@ def test_bad_settings(settings, message):
 def test_users_who_have_had_every_item_still_count(log_of, name):
     rng = np.random.default_rng(0)
     log = log_of({user: [*range(8), *rng.integers(8, size=8).repeat(5)] for user in range(60)})
-    result = graphrec.compare(log, [name], seeds=1, config=BRIEF)
+    result = graphrec.compare(log, [name], seeds=1, config=BRIEF if name != "graph" else {})
     assert result.events["test"] == 60
     assert result.cells[0].metrics["mrr@10"] > 0.85
     with pytest.raises(GraphrecError, match="for a ranker negatives too"):
-        graphrec.compare(log, ["din"])
+        graphrec.compare(log_of(dict.fromkeys(range(9), "abc")), ["din"])
 
 
 def test_an_untrained_reranker_is_reported(log_of, caplog):

@@ -83,7 +83,8 @@ def test_a_comparisons_report_keeps_ids_and_titles_as_text(model, simulator, qui
     titles = pd.DataFrame({"item": events["item"].unique()[::2], "title": HOSTILE})
     config = {"training.epochs": 1, "split": "last", "items.features": ""}
     path = tmp_path / "r.html"
-    graphrec.compare(events, model, "plain,res", items=titles, seeds=1, report=path, config=config)
+    embeddings, config = (None, {}) if model == "graph" else ("plain,res", config)
+    graphrec.compare(events, model, embeddings, items=titles, seeds=1, report=path, config=config)
     page = Page(path)
     assert not {"script", "b"} & {*page.tags}
     assert (

@@ -1,3 +1,4 @@
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 from tempfile import TemporaryDirectory
 
@@ -76,7 +77,9 @@ def test_the_updated_graph_equals_one_rebuilt(batches, window, half_life, timed,
             graphrec.update(folder, batch, remove_users=removed, remove_items=removed)
         updated, rebuilt = graphrec.load(folder), graphrec.train(kept, "graph", config=config)
     assert edges_of(updated) == edges_of(rebuilt)
-    assert edges_of(updated, updated.retriever.edges) == edges_of(rebuilt, rebuilt.retriever.edges)
+    if updated.recommends_seen == rebuilt.recommends_seen:  # which the first batch has settled
+        ours, theirs = (edges_of(each, each.retriever.edges) for each in (updated, rebuilt))
+        assert ours == theirs
 
 
 def test_a_late_event_takes_its_place_and_only_rows_near_it_are_counted(tmp_path, histories_of):
@@ -167,7 +170,8 @@ def test_a_new_item_is_its_central_vector(parts, quick, tmp_path):
 
 @pytest.mark.parametrize("name", [*registry.rankers.built_in, *registry.retrievers.built_in])
 def test_every_model_takes_events_and_removals(name, parts, tmp_path):
-    before = graphrec.train(parts[0], name, config=BRIEF, output=tmp_path)
+    config = BRIEF if registry.model_recipe(name).takes_embedding else None
+    before = graphrec.train(parts[0], name, config=config, output=tmp_path)
     gone = [item for item, _ in before.recommend("u1", k=2) if item != "i7"]
     if name in registry.rankers.built_in:  # renumbering alone changes no score
         graphrec.update(tmp_path, remove_items=gone)
@@ -200,7 +204,9 @@ def test_fine_tuning_learns_what_only_the_new_events_show(name, events, tmp_path
     figures = []
     for fine_tune in (False, True):
         model.save(tmp_path)
-        graphrec.update(tmp_path, new, fine_tune=fine_tune, config={"update.epochs": 10})
+        graphrec.update(
+            tmp_path, new, fine_tune=fine_tune, config={"update.epochs": 10} if fine_tune else None
+        )
         asked = [(a, b) for a, _ in pairs for _, b in pairs]
         scores = graphrec.load(tmp_path).score(
             ["x"] * 400, [b for _, b in asked], histories=[[a] for a, _ in asked]
@@ -294,7 +300,7 @@ def test_the_index_holds_new_items_and_the_vector_file_is_not_needed(parts, tmp_
         ({"remove_users": "u"}, "expected a list"),
         ({"config": {"graph.k": 3}}, "cannot change graph.k"),
         ({"config": {"read.rating_above": 3}}, "cannot change read.rating_above"),
-        ({"log": frame([("u", "a", 4e9)]), "config": {"graph.half_life": 9}}, "in the future"),
+        ({"remove_users": ["x"], "restore_users": ["x"]}, "both removed and restored"),
         ({"log": frame([("u", "a", 5)])}, "another clock"),
     ],
 )
@@ -340,8 +346,8 @@ def test_a_removal_during_training_holds(events, tmp_path, monkeypatch):
         graphrec.update(tmp_path, remove_users=["u1"], remove_items=["i5"])
         return fitted(*arguments)
 
-    fitted = graphrec.training.train._fitted
-    monkeypatch.setattr("graphrec.training.train._fitted", interrupted)
+    fitted = graphrec.training.train.fit_model
+    monkeypatch.setattr("graphrec.training.train.fit_model", interrupted)
     graphrec.train(events, "pnn", items=titles, config=BRIEF, output=tmp_path)
     model = graphrec.load(tmp_path)
     assert len(model.log) == sum((events.user != "u1") & (events.item != "i5"))
@@ -389,3 +395,51 @@ def test_a_title_waits_for_its_items_first_event(tmp_path):
     graphrec.train(frame([("u", "a", 1)]), "graph", items=titles, output=tmp_path)
     graphrec.update(tmp_path, frame([("v", "b", 2)]))
     assert graphrec.load(tmp_path).recommend("u")[0].title == "B"
+
+
+@pytest.mark.parametrize("name", ["pnn", "wide-deep"])
+def test_a_layer_as_wide_as_the_catalogue_is_not_taken_for_a_table(name, tmp_path):
+    rows = frame([(f"u{n}", f"i{(n + t) % 24:02}", t) for n in range(24) for t in range(4)])
+    before = graphrec.train(rows, name, config=BRIEF | {"model.hidden": [24]}, output=tmp_path)
+    graphrec.update(tmp_path, frame([("u9", "new", 9)]), remove_items=["i00"], fine_tune=False)
+    found, expected = (
+        model.score(["x"] * 2, ["i12", "i13"], histories=[["i11"]] * 2)
+        for model in (graphrec.load(tmp_path), before)
+    )
+    np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_one_new_pre_joined_row_is_all_that_is_new(tmp_path):
+    columns = "user item click history"
+    old = frame(
+        [(f"u{n}", item, item == "y", "a|b|c") for n in range(50) for item in "yz"], columns
+    )
+    graphrec.train(old, "graph", output=tmp_path)
+    graphrec.update(tmp_path, frame([("w", "a", True, "b")], columns))
+    assert graphrec.load(tmp_path).summary.drift == 2
+
+
+def test_saving_over_a_model_keeps_its_removals(events, tmp_path):
+    model = graphrec.train(events, "pnn", config=BRIEF, output=tmp_path)
+    graphrec.update(tmp_path, remove_users=["u1"], remove_items=["i5"])
+    model.save(tmp_path)
+    saved = graphrec.load(tmp_path)
+    assert len(saved.log) == sum((events.user != "u1") & (events.item != "i5"))
+    assert graphrec.update(tmp_path, events).added_events == 0
+
+
+def test_a_retry_erases_the_version_that_a_killed_removal_left(events, tmp_path):
+    graphrec.train(events, "graph", output=(folder := tmp_path / "model"))
+    (old,) = folder.glob("version-*")
+    shutil.copytree(old, tmp_path / "copy")
+    graphrec.update(folder, remove_users=["u1"])
+    (tmp_path / "copy").rename(old)
+    graphrec.update(folder, remove_users=["u1"])
+    assert not old.exists()
+
+
+def test_an_event_in_the_future_does_not_age_the_others(tmp_path):
+    rows = frame([("u", "a", 1.7e9), ("u", "b", 1.7e9 + DAY)])
+    graphrec.train(rows, "popular", config={"graph.half_life": 1}, output=tmp_path)
+    graphrec.update(tmp_path, frame([("v", "c", 4e9)]))
+    assert dict(graphrec.load(tmp_path).recommend(history=[])) == {"a": 0.5, "b": 1, "c": 1}

@@ -88,7 +88,7 @@ def test_the_other_routes(client, model):
 
 @pytest.mark.parametrize("name", ["din", "dssm", "graph"])
 def test_requests_get_the_same_answers_together_as_alone(log, name):
-    model = graphrec.train(log, name, config={"training.epochs": 1})
+    model = graphrec.train(log, name, config={} if name == "graph" else {"training.epochs": 1})
     requests = [
         *(
             Request(f"u{n}", recent=["i4"] * (n % 2), block=[f"i{n}"], k=3 + n % 2)

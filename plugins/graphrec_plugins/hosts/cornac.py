@@ -45,7 +45,7 @@ class Graphrec(Recommender):
                 log.where(np.ones(len(log), bool)), config=self._settings()
             )
             self._histories, self._items = log.sequences, self.fitted.items.encode(ids)
-            self._popular = Popular(self.fitted.trained.log.item_counts)
+            self._popular = Popular(self.fitted.trained.popularity)
         return self
 
     def score(self, user_idx: int, item_idx: int | None = None) -> Any:

@@ -103,7 +103,7 @@ def fitting(path: Path, later: Path, folder: Path) -> None:
             "-o",
             folder / name,
             f"--model={name}",
-            "--set=training.epochs=1",
+            *["--set=training.epochs=1"] * (name != "graph"),
         )
         cli(f"update {name}", "update", folder / name, later)
     cli(

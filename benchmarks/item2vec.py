@@ -38,8 +38,10 @@ def recall_at_20(vectors: np.ndarray, events: Examples) -> float:
 def race(name: str, log: graphrec.Interactions) -> None:
     parts = split(log, "last")
     started = time.perf_counter()
-    ours = graphrec.embed(parts.train, "item2vec").values
+    embedded = graphrec.embed(parts.train, "item2vec")
     elapsed = time.perf_counter() - started
+    ours = np.zeros((len(parts.train.items), embedded.values.shape[1]), np.float32)
+    ours[parts.train.items.encode(embedded.ids.ids)] = embedded.values
 
     sets = Histories(parts.train.item_sets, len(ours), shuffled=True)
     chunks = (sets.chunk(n, np.random.default_rng(n)).sequences for n in range(len(sets)))
@@ -49,7 +51,7 @@ def race(name: str, log: graphrec.Interactions) -> None:
     theirs, peer_elapsed = gensim_fit(chunks, len(ours), same, same.max_set - 1, shrink=False)
     detail = f"{elapsed:.1f} against {peer_elapsed:.1f} s"
     report(f"{name}, times gensim", peer_elapsed / elapsed, "≥", 4, detail)
-    each = ours, theirs.vectors, theirs.centred()
+    each = ours, theirs.vectors, np.nan_to_num(theirs.centred())
     recall, peer_recall, centred = (recall_at_20(v, parts.test.examples) for v in each)
     detail = f"{recall:.4f} against {peer_recall:.4f}, or {centred:.4f} if centred as ours are"
     report(f"{name}, recall@20 over gensim's", recall - peer_recall, "≥", 0, detail)

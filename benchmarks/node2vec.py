@@ -99,7 +99,7 @@ def classify(network: graphrec.Network, label_file: Path) -> None:
     for seed in range(SEEDS):
         peer, _ = gensim_fit(walks_on(network, seed), len(labels), RECIPE, RECIPE.window, seed)
         each = RECIPE.node_vectors(network, seed), peer.vectors, peer.centred(with_outputs=True)
-        scores.append([macro_f1(vectors, labels) for vectors in each])
+        scores.append([macro_f1(np.nan_to_num(vectors), labels) for vectors in each])
     ours, theirs, summed = np.mean(scores, axis=0)
     detail = f"{ours:.4f} against {theirs:.4f}, or {summed:.4f} if summed as ours are"
     report("macro-F1 over gensim's", ours - theirs, "≥", -0.005, detail)

@@ -78,7 +78,13 @@ def speed(_) -> None:
         del table
         for model in ("graph", "pnn"):
             anew = command_seconds(
-                "train", old, "-o", folder, "--model", model, "--set=training.epochs=1"
+                "train",
+                old,
+                "-o",
+                folder,
+                "--model",
+                model,
+                *["--set=training.epochs=1"] * (model != "graph"),
             )
             taken = command_seconds("update", folder, new)
             report(

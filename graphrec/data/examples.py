@@ -10,14 +10,11 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.negatives import draw_from_histories, draw_negatives
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import UNKNOWN
+from graphrec.limits import MAX_HISTORY
 
 if TYPE_CHECKING:
     from graphrec.data.fields import Tokens
     from graphrec.data.profiles import Profiles
-
-import os
-
-SEEN_SHARE = float(os.environ.get("SEEN_SHARE", 0.5))
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,7 +80,7 @@ class Examples:
     def for_training(cls, log: Interactions, wanted: np.ndarray | None = None) -> "Examples":
         """Without the users who have seen every item, if a negative has to be drawn for them."""
         examples = cls.of_rows(log.rows, log.profiles, wanted)
-        if log.has_real_negatives:
+        if log.has_real_negatives or (log.repeats_are_common and log.trained_items > 1):
             return examples
         return examples[(log.item_sets.lengths < log.trained_items)[examples.users]]
 
@@ -99,27 +96,24 @@ class Examples:
         columns = {name: each for name, each in vars(self).items() if name != "sequences"}
         return replace(self, **{n: each[rows] for n, each in columns.items() if each is not None})
 
-    def with_negatives(
-        self, seen: Ragged, num_items: int, count: int, rng: np.random.Generator, reach: int
-    ) -> "Examples":
-        """With `count` more candidates each, from the items that its user has not `seen`.
+    def with_negatives(self, log: Interactions, count: int, rng: np.random.Generator) -> "Examples":
+        """With `count` random items as further candidates of each.
 
-        An item that repeats one of its history's latest `reach` also meets others from there.
+        Where users repeat, a positive may be any item, so a negative may be any other. Elsewhere
+        both are items that the user has not had.
         """
-        negatives = draw_negatives(seen, self.users, num_items, count, rng)
-        are_repeats, others = self.repeats(count, rng, reach)
-        replaced = are_repeats[:, None] & (others != UNKNOWN)
-        replaced &= (rng.random(others.shape) < SEEN_SHARE) | (negatives == UNKNOWN)
-        negatives = np.where(replaced, others, negatives)
+        barred, rows = log.item_sets, self.users
+        if log.repeats_are_common:
+            barred, rows = Ragged.from_matrix(self.candidates[:, :1]), np.arange(len(self))
+        negatives = draw_negatives(barred, rows, log.trained_items, count, rng)
         return replace(self, candidates=np.hstack([self.candidates, negatives]))
 
-    def repeats(
-        self, count: int, rng: np.random.Generator, reach: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each item is among its history's latest `reach`; and `count` others there."""
-        starts, lengths = self._spans(reach)
-        targets, chances = self.candidates[:, 0].astype(np.int64), rng.random((len(self), count))
-        return draw_from_histories(self.sequences.values, starts, lengths, targets, chances)
+    def repeats(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+        """Whether each item is in its history; and if so, a random other item from there."""
+        targets, chances = self.candidates[:, 0].astype(np.int64), rng.random(len(self))
+        return draw_from_histories(
+            self.sequences.values, *self._spans(MAX_HISTORY), targets, chances
+        )
 
     def labels(self) -> np.ndarray:
         """Each row's own label for its first candidate, and 0 for sampled negatives."""

@@ -47,9 +47,9 @@ def draw_from_histories(
     targets: np.ndarray,
     chances: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each target is in its span of `items`, and for each of its `chances`, another there.
+    """Whether each target is in its span of `items`, and another item there, picked by its chance.
 
-    The others are `UNKNOWN` if the target is not in the span, or is all that it holds.
+    The other is `UNKNOWN` if the target is not in the span, or is all that it holds.
     """
     are_repeats, drawn = np.zeros(len(targets), np.bool_), np.full(chances.shape, UNKNOWN, np.int64)
     for row, target in enumerate(targets):
@@ -58,8 +58,8 @@ def draw_from_histories(
             are_repeats[row] |= item == target
         if are_repeats[row]:
             others = history[history != target]
-            for column in range(chances.shape[1] if len(others) else 0):
-                drawn[row, column] = others[int(chances[row, column] * len(others))]
+            if len(others):
+                drawn[row] = others[int(chances[row] * len(others))]
     return are_repeats, drawn
 
 

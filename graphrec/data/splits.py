@@ -16,7 +16,6 @@ from graphrec.data.outcomes import resolved
 from graphrec.data.ragged import Ragged, ranges
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
-from graphrec.limits import MAX_HISTORY
 
 TRAIN, VALIDATION, TEST = 0, 1, 2
 SHARES = (0.8, 0.9)  # where validation and test begin
@@ -184,8 +183,8 @@ def _hold_out(
         for pool, own in ((~is_new, ~cold_items), (is_new & (rows.mentions() > 0), cold_items)):
             drawn = _unseen_among(pool, had, examples.users[own], rng)
             negatives[own], has_negative[own] = indices[drawn], drawn != UNKNOWN
-        are_repeats, others = examples.repeats(1, rng, MAX_HISTORY)
-        negatives = np.where(are_repeats, others[:, 0], negatives)
+        are_repeats, others = examples.repeats(rng)
+        negatives = np.where(are_repeats, others, negatives)
         has_negative = np.where(are_repeats, negatives != UNKNOWN, has_negative)
         examples = replace(examples, candidates=np.column_stack([examples.candidates, negatives]))
     return HeldOut(examples, cold_users, cold_items, has_negative)

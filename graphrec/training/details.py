@@ -29,7 +29,7 @@ class LossCurves:
                 for each in (fitter.examples, parts.test.pairs.examples)
             )
             if fitter.negatives:
-                training = fitter.with_negatives(training, 1, rng)
+                training = training.with_negatives(parts.train, 1, rng)
             self.samples = training, test
 
     def __call__(self, trainer: object, check: Check) -> None:

@@ -50,15 +50,11 @@ class RankerTrainer(Trainer[Ranker]):
         for start in range(0, len(order), self.events_per_step):
             events = self.examples[order[start : start + self.events_per_step]]
             if self.negatives:
-                events = self.with_negatives(events, self.negatives, self.rng)
+                events = events.with_negatives(self.data.log, self.negatives, self.rng)
             else:
                 unknown = self.rng.random((len(events), 1)) < _AS_UNKNOWN
                 events = replace(events, candidates=np.where(unknown, UNKNOWN, events.candidates))
             yield events
-
-    def with_negatives(self, events: Examples, count: int, rng: np.random.Generator) -> Examples:
-        log, reach = self.data.log, self.network.max_history
-        return events.with_negatives(log.item_sets, log.trained_items, count, rng, reach)
 
     def loss(self, batch: Examples) -> Tensor:
         logits, labels = self.network(self.network.batch(batch)), torch.from_numpy(batch.labels())

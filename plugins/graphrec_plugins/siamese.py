@@ -4,6 +4,7 @@ from typing import Literal
 
 import numpy as np
 
+from graphrec.data.outcomes import damped
 from graphrec.data.ragged import Ragged
 from graphrec.graph.network import Network
 from graphrec.models.recipes import Pretrained, Space, TrainingData
@@ -33,10 +34,12 @@ class Siamese(SkipGram, Pretrained):
         return self._vectors(corpus)
 
     def node_vectors(self, network: Network, seed: int) -> np.ndarray:
-        """Each edge is one co-occurrence, whatever its weight."""
+        """Each edge is one co-occurrence, whose weight is damped as an event's is."""
         self.refuse_unused(window="on a graph, where each edge is one pair")
         ends = np.column_stack(network.adjacency.nonzero())
-        return self._vectors(Histories(Ragged.from_matrix(ends), len(network.nodes), seed))
+        weights = damped(network.adjacency[ends[:, 0], ends[:, 1]]).repeat(2)
+        pairs = Histories(Ragged.from_matrix(ends), len(network.nodes), seed, weights=weights)
+        return self._vectors(pairs)
 
     def _vectors(self, corpus: Histories) -> np.ndarray:
         return self.fit(corpus, self.window, corpus.seed, shrink=False, tied=True).learned()

@@ -162,3 +162,12 @@ def test_a_setting_that_cannot_matter_is_refused_and_not_searched(log, method, o
 def test_a_setting_for_logs_is_refused_on_a_graph(method, setting, cause):
     with pytest.raises(GraphrecError, match=cause):
         embed(nx.path_graph(5), method, **setting)
+
+
+def test_siamese_follows_a_graphs_weights():
+    graph = nx.complete_bipartite_graph(20, 20)
+    nx.set_edge_attributes(graph, 1, "weight")
+    graph.add_weighted_edges_from((n, n + 20, 100) for n in range(20))
+    vectors = graphrec.embed(graph, "siamese", config={"embedding.threads": 1}).values
+    dots = vectors[:20] @ vectors[20:].T
+    assert (dots.argmax(1) == np.arange(20)).mean() > 0.5

@@ -47,9 +47,7 @@ class Task:
         events = Examples.for_training(log)
         if self.most_events:
             events = events[rng.permutation(len(events))[: self.most_events]]
-        return self.rows(
-            events[events.depths > 0].with_negatives(log.item_sets, len(log.items), 1, rng)
-        )
+        return self.rows(events[events.depths > 0].with_negatives(log, 1, rng))
 
     def held_out(self, part: str) -> dict[str, np.ndarray]:
         return self.rows(getattr(self.parts, part).pairs.examples)

@@ -108,7 +108,7 @@ def _check_end_to_end(config: Config) -> Recommender:
     )
     parts = split(_log(), "last")
     auc = run(parts, config, catalogue=False).metrics(parts)["auc"]
-    floor = popularity_auc(parts.train, parts.test) + 0.05
+    floor = popularity_auc(parts.train, parts.test.pairs) + 0.05
     _require(auc > floor, f"it must learn more than popularity: AUC {auc:.3f} is under {floor:.3f}")
 
     brief = configure(config, {"training.epochs": 1 if config.model_recipe().learns() else None})

@@ -74,6 +74,12 @@ def log(simulator):
 
 
 @pytest.fixture(scope="session")
+def log_without_repeats():
+    simulator = graphrec.Simulator(events=5000, items=300, domains=10, noise=0.05, interests=2)
+    return graphrec.read(next(simulator.tables()).to_pandas().drop_duplicates(["user", "item"]))
+
+
+@pytest.fixture(scope="session")
 def quick():
     """Settings that train in a fraction of a second."""
     return {

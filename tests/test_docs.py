@@ -120,7 +120,8 @@ def test_the_commands_run(cli):
         if (line := " ".join(command)) not in ran and not re.search(elsewhere, line):
             briefly = {
                 "train": ["--set=training.epochs=1"],
-                "compare": ["--seeds=1", "--set=training.max_epochs=1"],
+                "compare": ["--seeds=1"] * ("--seeds" not in command)
+                + ["--set=training.max_epochs=1"],
             }
             assert not (done := cli(*command, *briefly.get(command[0], []))).status, (
                 line,

@@ -1,7 +1,9 @@
 """Opening a file in its format, or a dataframe, as a DuckDB table."""
 
 import re
+from collections.abc import Collection
 from contextlib import suppress
+from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
@@ -98,23 +100,23 @@ def open_frame(connection: duckdb.DuckDBPyConnection, frame: Any) -> duckdb.Duck
 
 def _typed(frame: Any) -> Any:
     """A pandas table with its index among its columns, and with one type in each column."""
-    import pandas as pd
-
     frame, index = frame.copy(deep=False), frame.index
     for level, name in enumerate(index.names):
         values = index.get_level_values(level)
-        name = name or ("index" if isinstance(values, pd.DatetimeIndex | pd.PeriodIndex) else None)
+        name = name or (
+            "index" if values.inferred_type in ("datetime64", "date", "period") else None
+        )
         if name is not None and name not in frame.columns:
             frame[name] = values
     for place, dtype in enumerate(frame.dtypes):
         column = frame.iloc[:, place]
-        if isinstance(dtype, pd.PeriodDtype):
+        if dtype.name.startswith("period"):
             frame.isetitem(place, column.dt.start_time)
-        elif dtype in (object, "category"):
+        elif dtype.name in ("object", "category"):
             # DuckDB would take a column's type from a sample of its cells.
-            values = column if dtype == "object" else dtype.categories
-            is_mixed = pd.api.types.infer_dtype(values).startswith(("mixed", "decimal"))
-            if is_mixed and not any(map(pd.api.types.is_list_like, values)):
+            kinds = {*map(type, column.dropna() if dtype.name == "object" else dtype.categories)}
+            is_mixed = len(kinds) > 1 or Decimal in kinds
+            if is_mixed and not any(issubclass(kind, Collection) for kind in kinds - {str}):
                 frame.isetitem(place, column.astype(object).map(as_text, na_action="ignore"))
     return frame
 

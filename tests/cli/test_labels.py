@@ -23,7 +23,8 @@ def files(cli):
 
 def test_inspect_says_what_describes_what(cli, files):
     facts = json.loads(cli("inspect", *files, "--rating-above=2", "--json").out)
-    assert facts["interactions"] + facts["negatives"] == 600
+    rated = pd.read_csv("log.csv").drop_duplicates(["user", "item"], keep="last").rating
+    assert (facts["interactions"], facts["negatives"]) == (sum(rated > 2), sum(rated <= 2))
     assert facts["features"] == {
         "item": ["items.brand (category)"],
         "user and occasion": ["users.age (number)", "slot (number)"],

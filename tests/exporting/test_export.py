@@ -39,13 +39,14 @@ def test_every_format_holds_the_same_vectors(model, tmp_path):
     for found in (np.stack(table.vector), text.vectors, np.load(tmp_path / "v.npy")):
         np.testing.assert_array_equal(found, model.retriever.vectors)
     assert [p.name for p in sorted(tmp_path.iterdir()) if not p.is_symlink()] == [
-        *("v.npy", "v.npy.ids.json", "v.parquet", "v.txt")
+        *("v.npy", "v.npy.ids.json", "v.parquet", "v.txt", "v.txt.seen.json")
     ]
 
 
 @pytest.mark.parametrize("kind", ["exact", "hnsw", "ivf"])
 def test_user_vectors_and_the_index_recommend_as_the_model_does(log, kind, tmp_path):
-    tower = graphrec.train(log, "dssm", config={**BRIEF, "index.kind": kind, "index.recall": 1})
+    index = {"kind": kind} | ({} if kind == "exact" else {"recall": 1})
+    tower = graphrec.train(log, "dssm", config={**BRIEF, "index": index})
     graphrec.export(tower, "users", users := tmp_path / "users.npy")
     graphrec.export(tower, "index", index := tmp_path / "items.faiss")
     scores, places = faiss.read_index(str(index)).search(np.load(users)[:20], 1)

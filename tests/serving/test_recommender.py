@@ -105,7 +105,8 @@ def test_bad_questions(model, ask, message):
 
 @pytest.fixture(scope="module", params=["graph", "dssm", "pipeline", "din"])
 def each_kind(request, log):
-    config = {} if request.param == "graph" else {"embedding.dim": 8, "training.epochs": 3}
+    epochs = 12 if request.param == "din" else 3  # a ranker's epoch has few steps
+    config = {} if request.param == "graph" else {"embedding.dim": 8, "training.epochs": epochs}
     return graphrec.train(log, request.param, config=config)
 
 

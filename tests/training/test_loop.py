@@ -12,8 +12,8 @@ from graphrec.training.fitting import fitter_for
 
 
 @pytest.fixture(scope="module")
-def parts(log):
-    return split(log, "last")
+def parts(log_without_repeats):
+    return split(log_without_repeats, "last")
 
 
 @pytest.mark.parametrize(
@@ -30,8 +30,9 @@ def test_models_learn_more_than_popularity(parts, quick, model, embedding, devic
     config = configure(quick, {"training.max_epochs": 12}, model=model, embedding=embedding)
     trainer = fitter_for(TrainingData(parts.train, configure(config, device=device)))
     trainer.fit(parts.validation)
-    found = evaluate(parts.test, trainer.network.predict(parts.test.examples))["auc"]
-    assert found > popularity_auc(parts.train, parts.test) + 0.1
+    pairs = parts.test.pairs
+    found = evaluate(pairs, trainer.network.predict(pairs.examples))["auc"]
+    assert found > popularity_auc(parts.train, pairs) + 0.1
 
 
 def test_training_stops_after_the_peak_and_returns_to_it(parts, quick):
@@ -40,11 +41,15 @@ def test_training_stops_after_the_peak_and_returns_to_it(parts, quick):
     peak = trainer.fit(parts.validation, [lambda _, check: checks.append(check)])
     assert peak == max(checks, key=lambda check: check.validation) != checks[-1]
     assert checks[-1].epoch < 200
-    logits = trainer.network.predict(parts.validation.examples)
-    assert evaluate(parts.validation, logits)["auc"] == peak.validation
+    logits = trainer.network.predict(parts.validation.pairs.examples)
+    assert evaluate(parts.validation.pairs, logits)["auc"] == peak.validation
 
 
-def test_an_epoch_has_every_event_once_with_fresh_negatives(log, quick):
+@pytest.mark.parametrize("repeats", [False, True])
+def test_an_epoch_has_every_event_once_with_fresh_negatives(
+    repeats, log, log_without_repeats, quick
+):
+    log = log if repeats else log_without_repeats
     trainer = fitter_for(TrainingData(log, configure(quick)))
     batches, epochs = trainer.batches(), []
     for _ in range(2):
@@ -54,7 +59,8 @@ def test_an_epoch_has_every_event_once_with_fresh_negatives(log, quick):
     np.testing.assert_array_equal(epochs[0][:, 2], log.sequences.values)
     np.testing.assert_array_equal(epochs[1][:, 2], log.sequences.values)
     assert np.mean(epochs[0][:, 3] == epochs[1][:, 3]) < 0.05
-    assert not any(negative in log.sequences[user] for user, _, _, negative in epochs[0])
+    assert (epochs[0][:, 2] != epochs[0][:, 3]).all()
+    assert any(negative in log.sequences[user] for user, _, _, negative in epochs[0]) == repeats
 
 
 def test_the_seed_decides_the_model_and_the_callers_generator_is_left_alone(log, quick):

@@ -39,8 +39,8 @@ class Page(HTMLParser):
         self.texts.append(data.strip())
 
 
-def test_a_study_continues_where_it_stopped_and_reports(log, quick, tmp_path):
-    done = []
+def test_a_study_continues_where_it_stopped_and_reports(log_without_repeats, quick, tmp_path):
+    done, log = [], log_without_repeats
 
     def stopping(work, shared, tasks, ordered):
         for each in in_turn(work, shared, tasks, ordered=ordered):

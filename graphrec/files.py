@@ -22,6 +22,7 @@ PARTIAL_PREFIX = ".graphrec-partial-"
 # The parts of a saved model, which only the store may write.
 MODEL_POINTER, MODEL_LOCK = "graphrec.json", ".graphrec.lock"
 MODEL_VERSION = re.compile(r"version-[0-9a-f]{16}")
+_DIGEST = "xxh3:"
 _ABANDONED_SECONDS = 3600
 _LEAST_MAPPED_BYTES = 1 << 22
 _NUMPY_TYPES = {"BOOL": "?", "C64": "<c8"} | {
@@ -65,19 +66,28 @@ def write_atomically(path: Path) -> Iterator[Path]:
 def check_target(path: Path, inputs: Iterable[str | Path] = ()) -> None:
     """Fail now if no file may be written here, and not after the work that makes it.
 
-    The target must be neither one of the files in `inputs` nor part of a saved model.
+    The target must be neither one of the `inputs`, as a path or its digest, nor part of a model.
     """
     check_outside_model(path)
     path = path.expanduser().resolve()
+    digest = path_digest(str(path))
     for source in inputs:
         with suppress(OSError):  # either file may be absent
-            if path.samefile(Path(source).expanduser()):
+            if str(source) == digest or path.samefile(Path(source).expanduser()):
                 raise GraphrecError(f"{path} is the input; write to another file")
     if path.exists() and not path.is_file():
         raise GraphrecError(f"{path} is a folder or a device; name a file to write")
     nearest = next(folder for folder in path.parents if folder.exists())
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise GraphrecError(f"cannot write {path}: {nearest} is not a folder open to writing")
+
+
+def path_digest(name: str) -> str | None:
+    """What a model records of a file, whose name may hold a user's id. None if there is no file."""
+    if name.startswith(_DIGEST):
+        return name
+    path = Path(name).expanduser().resolve()
+    return _DIGEST + xxhash.xxh3_64_hexdigest(os.fsencode(path)) if path.is_file() else None
 
 
 def check_outside_model(path: Path) -> None:

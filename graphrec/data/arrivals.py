@@ -1,10 +1,12 @@
 """Which rows of a later log a model takes: not those that it holds, nor those of removed ids."""
 
 import logging
+import re
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
+import pyarrow.compute as pc
 
 from graphrec.config import Config, ReadSettings
 from graphrec.data.dates import LEAST_UNIX_TIME
@@ -14,7 +16,7 @@ from graphrec.data.merging import ENOUGH_TO_TELL, merged
 from graphrec.data.paths import paths_in
 from graphrec.data.ragged import Ragged
 from graphrec.data.reading import MEANINGS, NoRows, as_log, read_rows
-from graphrec.data.vocabulary import UNKNOWN
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.errors import GraphrecError
 from graphrec.files import checksum
 
@@ -37,9 +39,9 @@ def arrive(rows: Interactions, source: Any, config: Config, was: Ledger, ledger:
     arrival, barring = Arrival(rows, ledger), was.shared_with(ledger)
     are_dates = "time" in rows.fields and np.median(rows.fields["time"][::97]) >= LEAST_UNIX_TIME
     for later, is_known in _batches(source, config, ledger, are_dates):
-        if not (rows.origin.columns.get("weight") or config.read.columns.get("weight")):
-            later = _with_returns_only(later)
-        _require_alike(rows, later)
+        if config.read.columns.get("weight") and "weight" not in rows.origin.columns:
+            raise GraphrecError("the model's events have no weight; train anew to use one")
+        _require_alike(rows, later := _in_terms_of(rows, later))
         # Ids that are being removed only now stay for the moment, to show how the logs overlap.
         allowed = taken = barring.applied_to(later)
         if is_known or arrival.ledger.holds(later):
@@ -82,14 +84,43 @@ def _batches(
     return batches
 
 
-def _with_returns_only(later: Interactions) -> Interactions:
-    """A model without weights takes no amounts, but a return still cancels its purchase."""
-    if "amount" not in later.fields:
+def _in_terms_of(held: Interactions, later: Interactions) -> Interactions:
+    """The later rows with the model's spelling of ids, and with amounts only if it has some."""
+    later = replace(
+        later, users=_respelled(later.users, held.users), items=_respelled(later.items, held.items)
+    )
+    if "type" not in held.fields:  # format 1 kept only the types' weights
+        later = replace(later, fields={n: v for n, v in later.fields.items() if n != "type"})
+    if "weight" not in held.origin.columns:
+        (columns := dict(later.origin.columns)).pop("weight", None)
+        later = replace(later, origin=replace(later.origin, columns=columns))
+    if (amounts := later.fields.get("amount")) is None or (
+        held.fields.get("amount", amounts[:0]) > 0
+    ).any():
         return later
-    amounts = np.where(later.fields["amount"] < 0, later.fields["amount"], np.float32("nan"))
-    (columns := dict(later.origin.columns)).pop("weight", None)
-    origin = replace(later.origin, columns=columns)
-    return replace(later, fields=later.fields | {"amount": amounts}, origin=origin)
+    if (amounts < 0).any() and not held.fields.keys() & {"amount", "type"}:
+        raise GraphrecError(
+            "the new rows have returns, and the model does not hold what they would cancel; "
+            "train anew, or ignore a quantity with --columns weight="
+        )
+    fields = later.fields | {"amount": np.where(amounts < 0, amounts, np.float32("nan"))}
+    if not (amounts < 0).any():
+        del fields["amount"]
+    return replace(later, fields=fields)
+
+
+def _respelled(ids: Vocabulary, held: Vocabulary) -> Vocabulary:
+    """A model of format 1 may hold 17 as 17.000000000, and a UUID in lower case."""
+    if not re.fullmatch(r"-?\d+\.\d*0|[0-9a-f-]{36}", held.ids[0].as_py()):
+        return ids
+    usual, theirs = (
+        pc.replace_substring_regex(pc.utf8_lower(each.ids), r"\.0+$|(\.\d*[1-9])0+$", r"\1")
+        for each in (held, ids)
+    )
+    twins = held.ids.take(pc.index_in(theirs, usual))
+    return Vocabulary(
+        pc.if_else(held.encode(ids.ids) == UNKNOWN, pc.coalesce(twins, ids.ids), ids.ids)
+    )
 
 
 def _require_alike(held: Interactions, later: Interactions) -> None:

@@ -16,6 +16,7 @@ from graphrec.limits import MAX_ID_BYTES
 
 FEATURE = "feature "  # before a feature's name, which could be that of a role
 OTHERS = "others"  # a hash of the columns that have no role, which can tell two rows apart
+NO_BREAK = "\xa0"
 _EXACT_BELOW = {"FLOAT": 2**24, "DOUBLE": 2**53}
 _NO_TIME = -1e12  # for a date such as 0000-00-00, which is left out with the other false times
 _DAYS_TO_1970 = 25_569  # as spreadsheets count them
@@ -65,9 +66,17 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
     named = [*selected.items(), *features.items()]
     if source.quantity:
         named.append(("quantity", _number(_text(source, source.quantity))))
+    if source.order_columns:
+        named.append(("order", _hash_of(source, source.order_columns)))
     if time and (others := [*source.unused, *filter(None, [source.columns.get("history")])]):
         named.append((OTHERS, f"(hash({', '.join(map(identifier, others))}) >> 32)::UINTEGER"))
     return rows.project(", ".join(f"{value} AS {identifier(name)}" for name, value in named))
+
+
+def _hash_of(source: Source, names: list[str]) -> str:
+    """Of the columns' text, so that it is the same in a CSV and in a dataframe."""
+    texts = ", ".join(_text(source, name) for name in names)
+    return f"(md5_number_lower(concat_ws(chr(31), {texts})) >> 32)::UINTEGER"
 
 
 def _id(source: Source, role: Role, schema: Schema) -> str:
@@ -93,7 +102,7 @@ def _id(source: Source, role: Role, schema: Schema) -> str:
     is_nested = f"prefix({column}, '[') OR prefix({column}, '{{')" if type == "JSON" else "false"
     return f"""CASE WHEN {is_nested} THEN error({literal(nested)})
         WHEN strlen({raw}) > {MAX_ID_BYTES} THEN error({complaint} || left({raw}, 40))
-        WHEN contains({raw}, '+') AND {text} SIMILAR TO '{ROUNDED}' THEN {rounded}
+        WHEN substr({raw}, 2, 1) IN ('.', ',', 'e', 'E') AND {text} SIMILAR TO '{ROUNDED}' THEN {rounded}
         ELSE nullif({whole}, '') END"""
 
 
@@ -164,17 +173,20 @@ def _label(text: str) -> Parsed:
 
 def _number(text: str) -> str:
     """With separators as in 1,250.5 or 1.250,5. Accounts write a negative as (3) or 3-."""
-    signed = rf"regexp_replace(replace({text}, '−', '-'), '^\((.*)\)$|^(.*)-$', '-\1\2')"
+    signed = (
+        rf"regexp_replace(translate({text}, '− {NO_BREAK}', '-'), '^\((.*)\)$|^(.*)-$', '-\1\2')"
+    )
     commas_group = rf"{signed} SIMILAR TO '-?[1-9]\d{{0,2}}(,\d{{3}})+(\.\d+)?'"
     spelled = f"""if({commas_group}, replace({signed}, ',', ''),
         if(contains({text}, ','), replace(replace({signed}, '.', ''), ',', '.'), {signed}))"""
-    return f"coalesce(try_cast({text} AS FLOAT), try_cast({spelled} AS FLOAT))"
+    number = f"coalesce(try_cast({text} AS FLOAT), try_cast({spelled} AS FLOAT))"
+    return f"nullif(nullif({number}, 'inf'), '-inf')"
 
 
 def _amount(text: str) -> Parsed:
     """An event's weight, which may be missing, or negative for a return."""
     absent = f"CASE WHEN coalesce({text}, '') IN {sql_list(MISSING)} THEN 'NaN'::FLOAT END"
-    return f"coalesce({absent}, nullif({_number(text)}, 'inf'))", "a number"
+    return f"coalesce({absent}, {_number(text)})", "a number"
 
 
 def _weight(text: str) -> Parsed:

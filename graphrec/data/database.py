@@ -31,7 +31,7 @@ def blaming(name: str) -> Iterator[None]:
     try:
         yield
     except GraphrecError as error:
-        raise GraphrecError(f"{name}: {error}") from None
+        raise type(error)(f"{name}: {error}") from None
     except duckdb.InterruptException:
         raise KeyboardInterrupt from None
     except duckdb.Error as error:

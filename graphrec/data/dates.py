@@ -20,7 +20,8 @@ LEAST_UNIX_TIME = 1e8  # in 1973; a smaller number is on some clock of its own
 
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"
-    r"|\d\d?[ -]MONTH[ -]\d{2,4}|MONTH \d\d?,? \d{4})(,?[ T]\d\d?:\d\d.*)?".replace(
+    r"|\d\d?[ -]MONTH[ -]\d{2,4}|MONTH \d\d?,? \d{4})(,?[ T]\d\d?:\d\d.*)?"
+    r"|.{0,12}MONTH.{0,9}\d\d:\d\d.*|\d{8}T\d{6}.*|(19|20)\d\d-(0[1-9]|1[0-2])".replace(
         "MONTH", "(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
     ),
     re.IGNORECASE,

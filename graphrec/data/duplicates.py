@@ -9,7 +9,7 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.vocabulary import Vocabulary
 
 DAY, HOUR = 86_400, 3600
-_COMPARED = ("label", "weight", "rating", "amount", "type")
+_COMPARED = ("label", "weight", "rating", "amount", "type", "order")
 
 
 def duplicates(

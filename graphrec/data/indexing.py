@@ -49,8 +49,8 @@ def indexed(
         amount = f"if({weight_sql(types)} = {RETURN}, {returned}, {amount or 'NULL'})"
     if amount:
         numbers["amount"] = f"coalesce({amount}, 'NaN')::FLOAT"
-    if OTHERS in connection.table("events").columns:
-        numbers[OTHERS] = f"coalesce({OTHERS}, 0)"
+    for name in {"order", OTHERS} & {*connection.table("events").columns}:
+        numbers[name] = f"coalesce({identifier(name)}, 0)"
     numbers |= {"history": "histories.code"} if is_joined else {}
     # Where times do not tell, a longer pre-joined history is a later one; then the file decides.
     clocks = {

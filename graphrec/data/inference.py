@@ -17,10 +17,14 @@ from graphrec.errors import GraphrecError
 Sample = Mapping[str, Sequence[str]]  # the first cells of each column
 
 _OF_USER_OR_ITEM = re.compile(
-    "birth|^dob$|signup|regist|joined|joindate|since|release|publi|launch|upload|expir|version"
+    "birth|^dob$|signup|regist|joined|joindate|since|release|publi|launch|upload|expir|^version"
 )
 _CODE = re.compile("(id|no|nr|num|number|code|phone|mobile|key|hash|isbn|ean|upc|sku)$")
-_QUANTITY = re.compile("quantit|qty|^units|menge|anzahl|cantidad|aantal")
+_QUANTITY = re.compile("quantit|qty|units|menge|anzahl|cantidad|aantal|amount")
+_OF_STOCK = re.compile("pack|stock|avail|onhand|^min|^max|discount|tax")
+_ORDER = re.compile(
+    "(order|invoice|basket|transaction|receipt|booking|event|session)(id|no|nr|num|number)?"
+)
 
 
 def time_column(sample: Sample, must_be_sure: bool = True) -> str | None:
@@ -55,6 +59,21 @@ def time_of_day_column(sample: Sample) -> str | None:
     return clocks[0] if len(clocks) == 1 else None
 
 
+def finer_time_column(days: Sequence[str], sample: Sample) -> str | None:
+    """For a time column of whole days, one that has the times of day, alone or with those days."""
+    if not holds_dates(days) or any(":" in day and "00:00:00" not in day for day in days):
+        return None
+    for name, cells in sample.items():
+        if [cell[:10] for cell in cells if ":" in cell] == [day[:10] for day in days]:
+            return name
+    return time_of_day_column(sample)
+
+
+def order_columns(names: Sequence[str]) -> list[str]:
+    """The columns that say which order, session or event a row belongs to."""
+    return sorted((name for name in names if _ORDER.fullmatch(plain(name))), key=plain)
+
+
 def type_column(sample: Sample) -> str | None:
     """A column that mostly holds the usual event types, of more than one kind."""
     for name, cells in sample.items():
@@ -66,5 +85,6 @@ def type_column(sample: Sample) -> str | None:
 
 def quantity_column(names: Sequence[str], roles: Mapping[Role, str]) -> str | None:
     """The column in which a negative number would be a return."""
-    found = [name for name in names if name not in roles.values() and _QUANTITY.search(plain(name))]
-    return min(found, key=len, default=None)
+    free = [n for n in names if n not in roles.values() and not _OF_STOCK.search(plain(n))]
+    found = [name for name in free if _QUANTITY.search(plain(name))]
+    return min(found, key=lambda name: ("amount" in plain(name), len(name)), default=None)

@@ -38,7 +38,7 @@ def split_histories(connection: duckdb.DuckDBPyConnection) -> None:
         ] AS ids
         FROM (SELECT DISTINCT coalesce(history, '') AS cell FROM events)
     """)
-    rounded = f"""SELECT id FROM (SELECT unnest(ids) AS id FROM histories WHERE contains(cell, '+'))
+    rounded = f"""SELECT id FROM (SELECT unnest(ids) AS id FROM histories WHERE cell ILIKE '%e%')
         WHERE id SIMILAR TO '{ROUNDED}' LIMIT 1"""
     if found := connection.sql(rounded).fetchall():
         raise GraphrecError(f"the id {found[0][0]} in a history {LOST_DIGITS}")

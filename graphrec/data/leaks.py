@@ -50,4 +50,4 @@ def _rank_correlation(one: np.ndarray, other: np.ndarray) -> float:
     for values in (one, other):
         _, places, ties = np.unique(values, return_inverse=True, return_counts=True)
         ranks.append((np.cumsum(ties) - ties / 2)[places])
-    return float(np.corrcoef(ranks).item(1)) if all(map(np.ptp, ranks)) else 0
+    return float(np.ravel(np.corrcoef(ranks))[1]) if all(map(np.ptp, ranks)) else 0

@@ -79,7 +79,6 @@ class Ledger:
 
 
 def _digest(log: Interactions) -> str:
-    """Of the fields that every release has read, so that a saved digest keeps its meaning."""
     rows = log.logged_rows
-    fields = {name: values for name, values in rows.fields.items() if name != "type"}
-    return replace(rows, fields=fields, features=Features()).fingerprint()
+    digest = replace(rows, features=Features()).fingerprint()
+    return " ".join([digest, *rows.origin.type_weights]) if "type" in rows.fields else digest

@@ -54,7 +54,7 @@ def merged(held: Interactions, later: Interactions) -> Interactions:
 
     is_later = order.values >= len(held)
     if "time" in fields:
-        compared = fields.keys() - ({"rating"} - later.fields.keys())
+        compared = fields.keys() - ({"rating", "amount", "order"} - later.fields.keys())
         is_held = already_held(joined, is_later, [*compared])
     else:
         is_held = np.zeros(len(joined), bool)
@@ -91,7 +91,9 @@ def _joined_fields(held: Interactions, later: Interactions) -> dict[str, np.ndar
             return log.fields[name]
         if name == "weight":
             return np.where(field(log, "label"), _sole_weight(log), 1).astype(np.float32)
-        return np.full(len(log), True if name == "label" else np.float32("nan"))
+        return np.full(
+            len(log), {"label": True, "order": np.uint32(0)}.get(name, np.float32("nan"))
+        )
 
     fields = {
         name: np.concatenate([field(held, name), field(later, name)]) for name in sorted(names)

@@ -52,19 +52,21 @@ def damped(amounts: np.ndarray) -> np.ndarray:
 
 def _net_of_returns(rows: Rows) -> Rows:
     """What is left of each amount becomes a factor on its row's weight."""
-    if "amount" not in rows.fields:
+    if (logged := rows.fields.get("amount")) is None:
         return rows
-    fields, amounts = dict(rows.fields), rows.fields["amount"].copy()
-    del fields["amount"]
-    is_return, is_positive = amounts < 0, fields.get("label", np.ones(len(rows), bool))
+    is_return, weighs = logged < 0, "weight" in rows.origin.columns
+    if not (weighs or is_return.any()):
+        return rows
+    fields = {name: values for name, values in rows.fields.items() if name != "amount"}
+    is_positive = fields.get("label", np.ones(len(rows), bool)) & ~is_return
+    is_purchase = is_positive & _are_purchases(rows)
+    # Of a view, or where amounts weigh nothing, 0 only says that there is no amount.
+    amounts = np.where((logged == 0) & ~(is_purchase & weighs), np.float32("nan"), logged)
     if is_return.any():
-        is_purchase = is_positive & ~is_return & _are_purchases(rows)
-        order, starts = _by_pair(rows, is_purchase | is_return, is_return, in_file_order=False)
-        _cancel(order, starts, amounts)
-    keep = ~is_return & ~(is_positive & (amounts == 0))
-    factors = np.ones(len(rows), np.float32)
+        _cancel(*_by_pair(rows, is_purchase | is_return, is_return, in_file_order=False), amounts)
+    keep, factors = ~is_return & (amounts != 0), np.ones(len(rows), np.float32)
     factors[keep & is_positive] = damped(amounts[keep & is_positive])
-    if (factors != 1).any():
+    if weighs and (factors != 1).any():
         fields["weight"] = factors * fields.get("weight", np.float32(1))
     rows = replace(rows, fields=fields)
     return rows if keep.all() else rows.keeping(keep)

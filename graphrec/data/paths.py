@@ -10,6 +10,7 @@ from urllib.parse import unquote
 from graphrec.errors import GraphrecError
 
 _NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+_UNFINISHED = {"_SUCCESS", "_temporary"}  # what a Spark job leaves beside its parts
 _TABLE_LOGS = ("_delta_log", ".hoodie")
 
 
@@ -18,7 +19,8 @@ def paths_in(source: Any) -> list[Path] | None:
     patterns = source if isinstance(source, list | tuple) else [source]
     if not (patterns and all(isinstance(each, str | os.PathLike) for each in patterns)):
         return None
-    return [path for each in patterns for path in _files_of(os.fspath(each))]
+    files = (path for each in patterns for path in _files_of(os.fspath(each)))
+    return list({path.resolve(): path for path in files}.values())  # each once
 
 
 def partitions_of(path: Path) -> dict[str, str | None]:
@@ -31,11 +33,6 @@ def partitions_of(path: Path) -> dict[str, str | None]:
     }
 
 
-def export_of(path: Path) -> Path:
-    """Equal for the parts that one job wrote together, which never overlap."""
-    return path.parent if path.name.startswith(("part-", "part.")) else path
-
-
 def _files_of(pattern: str) -> list[Path]:
     path = Path(pattern).expanduser()
     if path.is_file():
@@ -45,7 +42,7 @@ def _files_of(pattern: str) -> list[Path]:
     if path.exists():
         raise GraphrecError(f"{pattern} is a pipe or device; save it to a file first")
     matches = [Path(name) for name in glob.glob(str(path), recursive=True)]  # noqa: PTH207
-    files = [each for each in matches if each.is_file() and each.name != "_SUCCESS"]
+    files = [each for each in matches if each.is_file() and not _UNFINISHED & {*each.parts}]
     if "**" not in pattern:
         files += [file for each in matches if "=" in each.name for file in _data_files(each)]
     if not files:

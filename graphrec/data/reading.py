@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -10,7 +9,7 @@ import numpy as np
 
 from graphrec.config import ReadSettings
 from graphrec.data.cells import OTHERS
-from graphrec.data.columns import EVENTS, is_usual, kinds_by_column, match_features
+from graphrec.data.columns import EVENTS, is_usual, kinds_by_column, match_features, plain
 from graphrec.data.database import blaming, database
 from graphrec.data.duplicates import duplicates
 from graphrec.data.false_times import false_times
@@ -20,7 +19,6 @@ from graphrec.data.joined import remove_padding, split_histories
 from graphrec.data.labels import check_for_hidden_labels, check_for_twins_of_the_label, label_events
 from graphrec.data.loading import load
 from graphrec.data.outcomes import resolved
-from graphrec.data.paths import export_of
 from graphrec.data.sessions import cut_into_sessions, k_core
 from graphrec.data.sources import Source
 from graphrec.errors import GraphrecError
@@ -32,7 +30,7 @@ MEANINGS = ("rating_above", "types", "features", "item_features", "kinds", "sess
 
 
 class NoRows(GraphrecError):
-    """A table with nothing under its header."""
+    """A table with no row that counts."""
 
 
 def read(source: Any, **options: Any) -> Interactions:
@@ -91,7 +89,7 @@ def read_rows(source: Any, settings: ReadSettings, times_are_dates: bool = False
             dropped = without_ids, _drop(connection, f"{label} IS NULL")
             if not connection.sql("FROM events LIMIT 1").fetchall():
                 cause = f", where {rule}" if rule else " of a type that counts" * bool(weights)
-                raise GraphrecError(f"no events: no row has a user and an item{cause}")
+                raise NoRows(f"no events: no row has a user and an item{cause}")
             amount, first = _amounts(connection, sources)
             if "history" in first.columns:
                 split_histories(connection)
@@ -129,13 +127,23 @@ def _amounts(
 ) -> tuple[str | None, Source]:
     """SQL for each row's amount, and the first source, whose quantity may now be its weight."""
     first, quantity = sources[0], next((each.quantity for each in sources if each.quantity), None)
-    has_returns = quantity and connection.sql("FROM events WHERE quantity < 0 LIMIT 1").fetchall()
+    if quantity is None:
+        return "weight" if "weight" in first.columns else None, first
+    ((returned,),) = connection.sql(
+        "SELECT avg(coalesce(quantity < 0, false)::INT) FROM events"
+    ).fetchall()
     if "weight" in first.columns:
         negative = "-coalesce(nullif(nullif(abs(weight), 0), 'NaN'), 'inf')"
-        return f"if(quantity < 0, {negative}, weight)" if has_returns else "weight", first
-    if quantity and has_returns:
-        return "quantity", replace(first, columns=first.columns | {"weight": quantity})
-    return None, first
+        return f"if(quantity < 0, {negative}, weight)", first
+    if returned > 0.5 and "amount" in plain(quantity):  # as on a bank statement
+        raise GraphrecError(
+            f"most of {quantity!r} is negative; --columns weight={quantity} takes those rows for "
+            "returns, and --columns weight= ignores the column"
+        )
+    # A quantity with no returns weighs nothing, but a later return may be of part of it.
+    return "quantity", replace(
+        first, columns=first.columns | {"weight": quantity}
+    ) if returned else first
 
 
 def _for_later_files(settings: ReadSettings, first: Source) -> dict[str, Any]:
@@ -160,10 +168,7 @@ def _without_false_rows(rows: Interactions, sources: list[Source], are_dates: bo
         return rows
     files = None
     if places is not None:
-        exports = [str(export_of(Path(each.name))) for each in sources]
-        firsts = {name: number for number, name in reversed(list(enumerate(exports)))}
-        numbers = np.array([firsts[name] for name in exports], np.int32)
-        files = numbers.repeat([each.size for each in sources])[places]
+        files = np.arange(len(sources)).repeat([each.size for each in sources])[places]
     is_false = false_times(rows.fields["time"], are_dates)
     is_double = duplicates(rows, others, files) & ~is_false
     origin = replace(

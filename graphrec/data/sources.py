@@ -3,7 +3,7 @@
 import re
 import secrets
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -47,6 +47,7 @@ class Source:
     features: list[str]
     day: str | None = None  # the column of dates, if the time column has only times of day
     quantity: str | None = None  # a column with no role, which may turn out to hold returns
+    order_columns: list[str] = field(default_factory=list)  # they tell one day's events apart
     date_format: str | None = None
     size: int = 0  # its rows, once they are loaded
 
@@ -137,14 +138,22 @@ def _with_inferred_roles(source: Source, given: Mapping[Role, Any]) -> Source:
     for role in filter(is_open, EVENTS.extras):
         if name := usual_column(source.partitions, role):
             columns[role] = name
-    if time := columns.get("time"):
+    time = columns.get("time")
+    if time and "time" not in given and (finer := inference.finer_time_column(sample[time], own)):
+        columns["time"], day = finer, time
+    if time and not day:
         day = next((name for name in flat if plain(name) == "date"), None)
         if not day and holds_times_of_day(sample[time]):
             day = inference.time_column(own, False) or inference.time_column(folders, False)
     names = [*flat, *source.features]
     quantity = inference.quantity_column(names, columns) if "weight" not in given else None
+    orders = inference.order_columns(flat) + source.partitions * (time in source.partitions)
     return replace(
-        source, columns=dict(sorted(columns.items(), key=_place)), day=day, quantity=quantity
+        source,
+        columns=dict(sorted(columns.items(), key=_place)),
+        day=day,
+        quantity=quantity,
+        order_columns=orders if time else [],
     )
 
 

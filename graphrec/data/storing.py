@@ -12,7 +12,7 @@ from graphrec.data.impressions import Impressions
 from graphrec.data.interactions import Described, Features, Interactions, Origin
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
-from graphrec.files import read_arrays, write_arrays
+from graphrec.files import path_digest, read_arrays, write_arrays
 
 _LOGGED = "logged-"  # before the files of the rows as they were logged
 
@@ -31,10 +31,10 @@ def write_log(log: Interactions, folder: Path) -> None:
     tables = {name: table for name, table in tables.items() if table is not None}
     for name, table in tables.items():
         parquet.write_table(table, folder / f"{name}.parquet")
-    sources = map(Path, [*log.origin.files, *features.files])
+    sources = [*log.origin.files, *features.files]
     facts = {
         "tables": list(tables),
-        "files": sorted({str(each.resolve()) for each in sources if each.is_file()}),
+        "files": sorted(set(filter(None, map(path_digest, sources)))),
         "columns": log.origin.columns,
         "type_weights": log.origin.type_weights,
         "kinds": features.kinds,

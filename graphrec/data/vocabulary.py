@@ -19,7 +19,7 @@ UNKNOWN = -1
 # How R, pandas and databases write a missing value. As an id in quotes, each is ordinary text.
 MISSING = ("", "NA", "N/A", "n/a", "NaN", "nan", "NULL", "null", "None", "\\N")
 # How spreadsheets and floats write a number whose last digits they have dropped.
-ROUNDED = r"-?\d([.,]\d+)?[eE]\+\d+"
+ROUNDED = r"-?\d([.,]\d+[eE]\+?|[eE]\+)\d\d?"
 LOST_DIGITS = "has lost digits to a float or a spreadsheet; export the ids as text"
 _FEW_IDS = 20
 _FLOAT = re.compile(r"-?\d+\.0+")

@@ -11,7 +11,7 @@ import pyarrow as pa
 from graphrec.data.examples import Histories
 from graphrec.data.interactions import is_common
 from graphrec.data.ragged import Ragged
-from graphrec.data.sessions import Sessions
+from graphrec.data.sessions import Sessions, joined_sessions
 from graphrec.data.vocabulary import UNKNOWN, as_cells
 from graphrec.errors import GraphrecError, unknown
 from graphrec.models.popular import Popular
@@ -118,5 +118,10 @@ class Opened:
 
     @cached_property
     def _disliked(self) -> Ragged | None:
+        """For each user; or for each session, all that its user has disliked."""
+        if not self.log.has_real_negatives:
+            return None
         rows = self.log.rows
-        return rows.sequences.where(rows.are_disliked()) if self.log.has_real_negatives else None
+        of_users = joined_sessions(rows, self.config.read.session_gap).sequences
+        owners = np.searchsorted(of_users.offsets, rows.sequences.offsets[:-1], side="right") - 1
+        return of_users.where(rows.are_disliked()).rows(owners)

@@ -144,7 +144,9 @@ def _settings(before: Trained, given: ConfigSource, sources: dict[str, Any]) -> 
         for role, name in before.log.origin.columns.items()
         if role in saved.read.columns and not re.fullmatch(r"column\d+", name)
     }
-    values = saved.model_dump()
+    values, roles = saved.model_dump(), before.log.origin.columns
+    # Format 1 also saved the roles that it had ignored.
+    values["read"]["columns"] = {r: n for r, n in saved.read.columns.items() if r in roles or not n}
     for group, source in sources.items():  # the separator of a CSV says nothing of a dataframe
         paths, own = paths_in(source), getattr(saved, group)
         for key in unused_settings(format_of(paths[0], own) if paths else "dataframe", own):

@@ -276,3 +276,47 @@ def test_an_event_of_the_same_day_that_differs_is_added(name, values, tmp_path):
 def test_a_log_of_nothing_but_returns_is_refused():
     with pytest.raises(GraphrecError, match="every row was returned"):
         graphrec.read(frame([("u", "a", 1), ("u", "a", -1)], "user item quantity"))
+
+
+def test_a_partial_return_leaves_the_rest_whenever_it_comes(tmp_path, histories_of):
+    sold = frame([("u", "a", NOON, 10), ("u", "b", NOON, 1)], "user item time sales_units")
+    graphrec.train(sold, "graph", output=tmp_path)
+    graphrec.update(tmp_path, frame([("u", "a", NOON + 5, -1)], "user item time sales_units"))
+    assert histories_of(graphrec.load(tmp_path).log) == {"u": ["a", "b"]}
+    rows = [("u", "v", 1, "view", 0), ("u", "a", 2, "buy", 5), ("u", "a", 3, "refund", 1)]
+    typed = frame(rows, "user item time event quantity")
+    for columns in ({}, {"weight": "quantity"}):
+        assert histories_of(graphrec.read(typed, columns=columns)) == {"u": ["v", "a"]}
+
+
+def test_a_dislike_holds_in_later_sessions():
+    rows = RATINGS.assign(time=RATINGS.time * DAY)
+    model = graphrec.train(graphrec.read(rows, rating_above=3, session_gap=30), "graph")
+    assert "jam" not in items_for(model, "ann")
+
+
+def test_orders_of_one_day_in_two_files_are_two_events(tmp_path):
+    orders = frame([("u", "a", "2024-05-01", n) for n in (1, 2)], "user item date order_id")
+    for n in (0, 1):
+        orders[n : n + 1].to_csv(tmp_path / f"shop{n}.csv", index=False)
+    assert len(graphrec.read(tmp_path / "shop*.csv")) == 2
+    graphrec.train(tmp_path / "shop0.csv", "graph", output=(model := tmp_path / "model"))
+    assert [graphrec.update(model, orders).added_events for _ in range(2)] == [1, 0]
+
+
+def test_a_folder_named_for_a_removed_user_leaves_no_trace(tmp_path):
+    for user in ("ann77", "bob"):
+        (folder := tmp_path / "log" / f"user={user}").mkdir(parents=True)
+        (folder / "a.csv").write_text("item,n\nx,5\ny,5\n")
+    graphrec.train(tmp_path / "log", "graph", output=(model := tmp_path / "model"))
+    graphrec.update(model, remove_users=["ann77"])
+    assert not any(b"ann77" in each.read_bytes() for each in model.glob("*/*"))
+
+
+@pytest.mark.parametrize(("name", "values"), [("event", ("view", "buy")), ("qty", (2, -2))])
+def test_an_untimed_table_that_differs_in_one_column_is_new(name, values, tmp_path):
+    first, second = (
+        frame([("u", "a", v), ("u", "b", values[0])], f"user item {name}") for v in values
+    )
+    graphrec.train(first, "graph", output=tmp_path)
+    assert [graphrec.update(tmp_path, each).added_events for each in (second, second)] == [2, 0]

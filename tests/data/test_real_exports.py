@@ -39,6 +39,9 @@ def saved(tmp_path):
         {"x": pd.to_datetime(["2024-05-20", "2024-05-02"], utc=True)},
         {"order_date": "2024-05-02", "order_time": ["18:00:00", "09:30:00"]},
         {"order_date": ["2024-05-20", "2024-05-02"], "time": ["08:00", "09:00"]},
+        {"date": "2024-05-02", "order_time": ["15:00", "09:00"]},
+        {"date": "2024-05-02", "at_utc": ["2024-05-02 15:00:00", "2024-05-02 09:00:00"]},
+        {"conversion_time": ["2024-05-20", "2024-05-02"]},
         {"paid": ["2024-05-20", "2024-05-02"], "birth_date": "1980-01-01", "order_id": 1234567890},
     ],
     ids=lambda columns: "+".join(columns),
@@ -148,9 +151,10 @@ def test_a_spark_folder_is_one_log_and_its_partitions_supply_columns(saved, tmp_
         pd.DataFrame({"user": ["x", 8e18], "item": 1}),
         pd.DataFrame({"user": "a", "item": 1, "history": [[8e18, 2.0]]}),
         "user,item\na,12345\nb,4.00638E+12\n",
+        "user,item\na,4.00638E12\n",
         "user;item\na;4,00638E+12\n",
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_ids_that_have_lost_digits_are_refused(source, saved):
     with pytest.raises(GraphrecError, match="has lost digits"):

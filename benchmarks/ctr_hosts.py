@@ -13,8 +13,8 @@ import numpy as np
 import torch
 from harness import padded_histories
 
-from graphrec.data.examples import Examples
 from graphrec.data.ragged import Ragged
+from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import split
 
 DIM, HIDDEN, ATTENTION, BATCH = 32, [200, 80], [36], 1024
@@ -278,7 +278,7 @@ def recbole_run(log, model, embedding, seed, history, settings, spare_item=None)
     from recbole.utils import get_model, get_trainer, init_seed
 
     sequences = log.sequences
-    rows = np.c_[sequences.owners(), sequences.values + 1, sequences.ranks()]
+    rows = np.c_[sequences.owners(), sequences.values + 1, sequences.positions()]
     if spare_item:  # a user of one event gives it an index, and no training row
         rows = np.r_[rows, [[len(sequences), spare_item, 0]]]
     Path("log").mkdir(exist_ok=True)

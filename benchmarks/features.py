@@ -5,8 +5,8 @@ from harness import compared, describe_machine, events_of, parts_to_run, report,
 
 import graphrec
 from graphrec.config import configure
-from graphrec.data.catalogue import with_features
-from graphrec.data.examples import Examples
+from graphrec.data.io.catalogue import with_features
+from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import split
 from graphrec.evaluation.metrics import auc
 from graphrec.models.recipes import TrainingData

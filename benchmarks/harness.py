@@ -120,7 +120,7 @@ def padded_histories(examples, width: int) -> np.ndarray:
     """A row for each candidate, with items counted from 1 and 0 as padding."""
     histories = examples.histories(width)
     block = np.zeros((len(examples), width), np.int64)
-    block[histories.owners(), histories.ranks()] = histories.values + 1
+    block[histories.owners(), histories.positions()] = histories.values + 1
     return block.repeat(examples.candidates.shape[1], axis=0)
 
 

@@ -8,7 +8,7 @@ from harness import data_folder, describe_machine, events_of, report
 
 import graphrec
 from graphrec.config import configure
-from graphrec.data.examples import Examples
+from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import split
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.training.embed import method_of

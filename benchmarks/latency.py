@@ -12,7 +12,7 @@ from harness import describe_machine, report, seconds
 import graphrec
 from graphrec.config import configure
 from graphrec.recall.arrays import under
-from graphrec.recall.eligible import Eligible
+from graphrec.recall.filters import ItemFilter
 from graphrec.recall.index import ExactIndex
 
 CALLS = 2000
@@ -29,7 +29,7 @@ def time_calls(model: graphrec.Recommender, users: np.ndarray, target: float) ->
 def check_index(model: graphrec.Recommender, users: np.ndarray) -> None:
     """On other users than those that the index was tuned on, and by items rather than scores."""
     retriever, histories = model.retriever, model.trained.log.sequences.rows(users)
-    queries, eligible = retriever.scores(histories).queries[0], Eligible.after(histories, False)
+    queries, eligible = retriever.scores(histories).queries[0], ItemFilter.after(histories, False)
     for k in (10, 100):
         found, truth = (
             index.search(queries, k, eligible).items

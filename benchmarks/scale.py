@@ -9,7 +9,7 @@ import pyarrow as pa
 from harness import command, describe_machine, events_of, parts_to_run, report
 
 import graphrec
-from graphrec.data.writing import write_tables
+from graphrec.data.io.writing import write_tables
 
 SIZES = (1_000_000, 10_000_000, 100_000_000)
 
@@ -70,10 +70,10 @@ def workers(data) -> None:
     """Validation AUC on Beauty, alone and with two workers of a local cluster."""
     with TemporaryDirectory() as folder:
         figures = []
-        for team in ((), ("--workers=2",)):
-            taken = command("train", events_of(data, "beauty"), "-o", folder, "--model=din", *team)
+        for group in ((), ("--workers=2",)):
+            taken = command("train", events_of(data, "beauty"), "-o", folder, "--model=din", *group)
             figures.append(graphrec.load(folder).summary.validation)
-            print(f"{' '.join(team) or 'alone'}: AUC {figures[-1]:.4f}, {taken}", flush=True)
+            print(f"{' '.join(group) or 'alone'}: AUC {figures[-1]:.4f}, {taken}", flush=True)
     report("difference in AUC", abs(figures[0] - figures[1]), "≤", 0.002)
 
 

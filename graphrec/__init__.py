@@ -6,25 +6,25 @@ from typing import TYPE_CHECKING, Any
 from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
+    from graphrec.data.datasets.simulator import Simulator
     from graphrec.data.interactions import Interactions
-    from graphrec.data.reading import read
-    from graphrec.data.simulator import Simulator
-    from graphrec.data.vectors import Vectors, read_vectors
-    from graphrec.exporting.export import export
+    from graphrec.data.io.reading import read
+    from graphrec.data.io.vectors import Vectors, read_vectors
+    from graphrec.experiments.compare import compare
+    from graphrec.experiments.study import study
     from graphrec.graph.domains import find_domains
     from graphrec.graph.interest_graph import InterestGraph
     from graphrec.graph.network import Network, read_edges
-    from graphrec.models.smoothing import smooth_graph
-    from graphrec.nn.attach import attach, freeze
+    from graphrec.graph.smoothing import smooth_graph
+    from graphrec.incremental.update import update
+    from graphrec.integration.attach import attach, freeze
     from graphrec.nn.optim import RowAdam
     from graphrec.nn.res_embedding import ResEmbedding
+    from graphrec.serving.export.parts import export
+    from graphrec.serving.http.server import serve
     from graphrec.serving.recommender import Recommender, load
-    from graphrec.training.compare import compare
     from graphrec.training.embed import embed
-    from graphrec.training.study import study
     from graphrec.training.train import train
-    from graphrec.training.update import update
-    from graphrec.web.server import serve
 
 __version__ = "0.1.0.dev0"
 __all__ = [
@@ -62,23 +62,23 @@ _MODULES = {
     "Recommender": "serving.recommender",
     "ResEmbedding": "nn.res_embedding",
     "RowAdam": "nn.optim",
-    "Simulator": "data.simulator",
-    "Vectors": "data.vectors",
-    "attach": "nn.attach",
-    "compare": "training.compare",
+    "Simulator": "data.datasets.simulator",
+    "Vectors": "data.io.vectors",
+    "attach": "integration.attach",
+    "compare": "experiments.compare",
     "embed": "training.embed",
-    "export": "exporting.export",
+    "export": "serving.export.parts",
     "find_domains": "graph.domains",
-    "freeze": "nn.attach",
+    "freeze": "integration.attach",
     "load": "serving.recommender",
-    "read": "data.reading",
+    "read": "data.io.reading",
     "read_edges": "graph.network",
-    "read_vectors": "data.vectors",
-    "serve": "web.server",
-    "smooth_graph": "models.smoothing",
-    "study": "training.study",
+    "read_vectors": "data.io.vectors",
+    "serve": "serving.http.server",
+    "smooth_graph": "graph.smoothing",
+    "study": "experiments.study",
     "train": "training.train",
-    "update": "training.update",
+    "update": "incremental.update",
 }
 
 

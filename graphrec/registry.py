@@ -94,12 +94,12 @@ rankers: "Registry[RankerRecipe]" = Registry(
     "graphrec.rankers",
     "graphrec.models.ranker:RankerRecipe",
     {
-        "mlp": "graphrec.models.mlp:MLPRecipe",
-        "pnn": "graphrec.models.pnn:PNNRecipe",
-        "din": "graphrec.models.din:DINRecipe",
-        "dien": "graphrec.models.dien:DIENRecipe",
-        "deepfm": "graphrec.models.deepfm:DeepFMRecipe",
-        "wide-deep": "graphrec.models.wide_deep:WideDeepRecipe",
+        "mlp": "graphrec.models.rankers.mlp:MLPRecipe",
+        "pnn": "graphrec.models.rankers.pnn:PNNRecipe",
+        "din": "graphrec.models.rankers.din:DINRecipe",
+        "dien": "graphrec.models.rankers.dien:DIENRecipe",
+        "deepfm": "graphrec.models.rankers.deepfm:DeepFMRecipe",
+        "wide-deep": "graphrec.models.rankers.wide_deep:WideDeepRecipe",
     },
 )
 embeddings: "Registry[EmbeddingRecipe]" = Registry(
@@ -107,13 +107,13 @@ embeddings: "Registry[EmbeddingRecipe]" = Registry(
     "graphrec.embeddings",
     "graphrec.models.recipes:EmbeddingRecipe",
     {
-        "plain": "graphrec.models.embeddings:Plain",
-        "plain-l2": "graphrec.models.embeddings:PlainL2",
-        "res": "graphrec.models.embeddings:Smooth",
-        "res-domains": "graphrec.models.embeddings:Domains",
-        "res-mean": "graphrec.models.embeddings:ResMean",
-        "res-gcn": "graphrec.models.embeddings:ResGCN",
-        "res-attention": "graphrec.models.embeddings:ResAttention",
+        "plain": "graphrec.models.embeddings.plain:Plain",
+        "plain-l2": "graphrec.models.embeddings.plain:PlainL2",
+        "res": "graphrec.models.embeddings.res:Smooth",
+        "res-domains": "graphrec.models.embeddings.res:Domains",
+        "res-mean": "graphrec.models.embeddings.res:ResMean",
+        "res-gcn": "graphrec.models.embeddings.res:ResGCN",
+        "res-attention": "graphrec.models.embeddings.res:ResAttention",
     },
 )
 central_layers: "Registry[nn.Module]" = Registry(
@@ -132,17 +132,17 @@ retrievers: "Registry[RetrieverRecipe]" = Registry(
     "graphrec.retrievers",
     "graphrec.models.recipes:RetrieverRecipe",
     {
-        "popular": "graphrec.models.popular:PopularRecipe",
-        "graph": "graphrec.models.graph:GraphRecipe",
-        "graph-next": "graphrec.models.graph:NextRecipe",
-        "graph-wide": "graphrec.models.graph:WideRecipe",
-        "swing": "graphrec.models.swing:SwingRecipe",
-        "ppr": "graphrec.models.ppr:PPRRecipe",
-        "vectors": "graphrec.models.vectors:VectorsRecipe",
-        "dssm": "graphrec.models.dssm:DSSMRecipe",
-        "youtube-dnn": "graphrec.models.youtube_dnn:YouTubeDNNRecipe",
-        "sasrec": "graphrec.models.sasrec:SASRecRecipe",
-        "pipeline": "graphrec.models.pipeline:PipelineRecipe",
+        "popular": "graphrec.models.retrievers.popular:PopularRecipe",
+        "graph": "graphrec.models.retrievers.graph:GraphRecipe",
+        "graph-next": "graphrec.models.retrievers.graph:NextRecipe",
+        "graph-wide": "graphrec.models.retrievers.graph:WideRecipe",
+        "swing": "graphrec.models.retrievers.swing:SwingRecipe",
+        "ppr": "graphrec.models.retrievers.ppr:PPRRecipe",
+        "vectors": "graphrec.models.retrievers.vectors:VectorsRecipe",
+        "dssm": "graphrec.models.retrievers.dssm:DSSMRecipe",
+        "youtube-dnn": "graphrec.models.retrievers.youtube_dnn:YouTubeDNNRecipe",
+        "sasrec": "graphrec.models.retrievers.sasrec:SASRecRecipe",
+        "pipeline": "graphrec.models.retrievers.pipeline:PipelineRecipe",
     },
 )
 ALL: tuple[Registry[Any], ...] = (embeddings, central_layers, rankers, retrievers)
@@ -161,7 +161,7 @@ def embedding_recipe(name: str) -> "type[EmbeddingRecipe]":
         layer = name.removeprefix("res-")
         if layer != name and layer in central_layers.names():
             central_layers[layer]  # a layer that is broken fails now, before any training
-            return resolve_name("graphrec.models.embeddings:Res").with_central(layer)
+            return resolve_name("graphrec.models.embeddings.res:Res").with_central(layer)
         if "." in name or "/" in name:
-            return resolve_name("graphrec.models.embeddings:FromFile").at(name)
+            return resolve_name("graphrec.models.embeddings.from_file:FromFile").at(name)
     return embeddings[name]

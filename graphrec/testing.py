@@ -12,19 +12,19 @@ import torch
 from torch import Tensor
 
 from graphrec.config import Config, configure, flat
-from graphrec.data.examples import Examples
+from graphrec.data.datasets.simulator import Simulator
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
-from graphrec.data.simulator import Simulator
+from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import split
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.evaluation.evaluator import popularity_auc
+from graphrec.experiments.runs import run
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.models.recipes import TrainingData
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.res_embedding import ResEmbedding
 from graphrec.serving.recommender import Recommender, load
-from graphrec.training.runs import run
 from graphrec.training.train import train
 
 _QUICK = {"batch_size": 256, "learning_rate": 0.01, "max_epochs": 12}

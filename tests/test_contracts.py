@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from graphrec import registry, testing
-from graphrec.models.pnn import PNN
+from graphrec.models.rankers.pnn import PNN
 from graphrec.nn.central import MeanCentral
 from graphrec.nn.embedding import PlainEmbedding
 

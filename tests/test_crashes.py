@@ -44,7 +44,7 @@ main()
 def start():
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload(
-        ["graphrec.training.update", "graphrec.training.rankers", "torch._dynamo"]
+        ["graphrec.incremental.update", "graphrec.training.rankers", "torch._dynamo"]
     )
 
     def started(command, size=None, step=None):

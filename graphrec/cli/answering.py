@@ -12,13 +12,12 @@ from graphrec.cli import options
 from graphrec.cli.clusters import spread_over
 from graphrec.cli.output import deliver, meaning_of_scores, remark
 from graphrec.cli.results import deliver_results
-from graphrec.cli.starting import skip_probes
 from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from graphrec.data.item_lists import AreIds
+    from graphrec.data.io.id_lists import AreIds
     from graphrec.serving.recommender import Recommender
 
 # The settings that say how a table is read.
@@ -37,13 +36,13 @@ def score(
     as_json: options.Json = False,
 ) -> None:
     """Score pairs of user and item, in the order given."""
-    from graphrec.data.lookups import read_occasions
+    from graphrec.data.io.lookups import read_pairs
 
     settings = options.config_from(context.params)
     model = _load(folder, settings.device, output, pairs)
     features = ["read.features"] if model.context_columns else []
     options.check_settings(context.params, [*_PAIRS, *features, "device"])
-    table, histories, given = read_occasions(pairs, settings.read, model.context_columns)
+    table, histories, given = read_pairs(pairs, settings.read, model.context_columns)
     if absent := [name for name in model.context_columns if name not in given]:
         remark(f"Taken from what is known of each user: {', '.join(absent)}.")
     scores = model.score(table["user"], table["item"], histories=histories, context=given)
@@ -85,7 +84,7 @@ def recommend(
     as_json: options.Json = False,
 ) -> None:
     """Recommend items for a user, a history, or every user."""
-    from graphrec.data.item_lists import split_ids
+    from graphrec.data.io.id_lists import split_ids
 
     if (user is not None) + (history is not None) + all_users != 1:
         raise GraphrecError("give one of --user, --history and --all-users")
@@ -152,7 +151,6 @@ def _load(
 ) -> "Recommender":
     """Open a model, and refuse an `output` that would replace its log or one of the `sources`."""
 
-    skip_probes()
     model = graphrec.load(folder, device, mapped=True)
     options.protect_inputs(output, *sources, *map(Path, model.log.origin.files))
     return model
@@ -180,7 +178,7 @@ def _listed(
     model: "Recommender", flag: str, texts: list[str] | None, files: list[Path] | None
 ) -> list[str] | None:
     """All that the flags name together. A mistake in them must not let items through."""
-    from graphrec.data.item_lists import read_item_list, split_ids
+    from graphrec.data.io.id_lists import read_item_list, split_ids
 
     ids, are_items = [], _are_items(model)
     for source in [*(texts or ()), *(files or ())]:

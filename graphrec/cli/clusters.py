@@ -7,18 +7,18 @@ from typing import TYPE_CHECKING
 from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
-    from graphrec.spread import Spread
+    from graphrec.tasks import TaskRunner
     from graphrec_ray import Workers
 
 
 @contextmanager
-def spread_over(address: str | None, gpus: float | None, device: str) -> Iterator["Spread"]:
+def spread_over(address: str | None, gpus: float | None, device: str) -> Iterator["TaskRunner"]:
     if address is None:
-        from graphrec.spread import in_turn
+        from graphrec.tasks import run_serially
 
         if gpus is not None:
             raise GraphrecError("--gpus-per-trial needs --address; `local` starts Ray here")
-        yield in_turn
+        yield run_serially
         return
     from graphrec_ray import OverRay, connect
     from graphrec_ray.resources import Resources

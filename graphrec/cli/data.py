@@ -25,7 +25,7 @@ def inspect(
     as_json: options.Json = False,
 ) -> None:
     """Say what a log holds, and which column is taken for what."""
-    from graphrec.data.catalogue import with_features
+    from graphrec.data.io.catalogue import with_features
 
     events = with_features(log, options.config_from(context.params), items, users)
     facts = _facts(events)
@@ -58,7 +58,7 @@ def fetch(
     as_json: options.Json = False,
 ) -> None:
     """Download a MovieLens data set from GroupLens."""
-    from graphrec.data import movielens
+    from graphrec.data.datasets import movielens
 
     events = movielens.fetch(name, output or Path(name), base_url or movielens.PUBLISHER)
     remark("MovieLens is by GroupLens Research. Its terms are in the README beside the log.")
@@ -73,7 +73,7 @@ def simulate(
     seed: int | None = None,
 ) -> None:
     """Write a simulated log, from the paper's interest delay model."""
-    from graphrec.data.simulator import Simulator
+    from graphrec.data.datasets.simulator import Simulator
 
     given = {"events": events, "items": items, "domains": domains, "seed": seed}
     simulator = Simulator.parse({key: value for key, value in given.items() if value is not None})
@@ -81,11 +81,11 @@ def simulate(
     remark(f"Wrote {simulator.events:,} simulated events to {output}")
 
 
-def read_aloud(
+def read_and_report(
     source: str, config: "Config", items: str | None = None, users: str | None = None
 ) -> "Interactions":
     """Read a log, and remark on what was made of it."""
-    from graphrec.data.catalogue import with_features
+    from graphrec.data.io.catalogue import with_features
 
     log = with_features(source, config, items, users)
     roles = ", ".join(f"{role} from {name!r}" for role, name in log.origin.columns.items())
@@ -129,9 +129,9 @@ def _features(log: "Interactions") -> dict[str, list[str]]:
     """By what they describe, each with its kind."""
     if not (log.features.items or log.features.users or log.rows.columns):
         return {}
-    from graphrec.data.describing import described
+    from graphrec.data.features.fitting import fit_features
 
-    about = described(log).described
+    about = fit_features(log).described
     assert about is not None
     sides = {
         "item": about.item_fields,

@@ -7,7 +7,7 @@ from typer import Argument, Context, Option
 
 import graphrec
 from graphrec.cli import options
-from graphrec.cli.data import read_aloud
+from graphrec.cli.data import read_and_report
 from graphrec.cli.output import print_json
 from graphrec.errors import GraphrecError
 
@@ -25,7 +25,7 @@ def embed(
     as_json: options.Json = False,
 ) -> None:
     """Write a vector for each item of a log, or each node of an edge list."""
-    from graphrec.data.vectors import check_writable
+    from graphrec.data.io.vectors import check_writable
     from graphrec.training.embed import DEFAULT_METHOD, method_of
 
     if (log is None) == (edges is None) or (directed and edges is None):
@@ -34,7 +34,7 @@ def embed(
     options.protect_inputs(output, log, edges, config, *method_of(settings).files())
     source: graphrec.Interactions | graphrec.Network
     if log is not None:
-        source = read_aloud(log, settings)
+        source = read_and_report(log, settings)
         check_writable(output, source.items)
     else:
         source = graphrec.read_edges(edges, directed, **settings.read.model_dump())

@@ -176,20 +176,20 @@ def protect_inputs(output: Path | None, *sources: str | Path | None) -> None:
     """Refuse an output that would replace one of the `sources`, other data, or part of a model."""
     if output is None:
         return
-    from graphrec.data.writing import check_output
+    from graphrec.data.io.writing import check_output
 
     files: list[str | Path] = [each for each in sources if isinstance(each, Path)]
     if patterns := [each for each in sources if isinstance(each, str)]:
-        from graphrec.data.paths import paths_in
+        from graphrec.data.io.paths import paths_in
 
         files += paths_in(patterns) or ()
     check_output(output, files)
 
 
 def comma_list(text: str | None) -> list[str]:
-    from graphrec.data import item_lists  # it needs numpy, which --help does without
+    from graphrec.data.io import id_lists  # it needs numpy, which --help does without
 
-    return item_lists.comma_list(text)
+    return id_lists.comma_list(text)
 
 
 def pairs(texts: list[str], flag: str) -> dict[str, str]:

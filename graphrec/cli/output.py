@@ -43,7 +43,7 @@ def printable(text: str) -> str:
 
 def deliver(tables: Iterable["pa.Table"], output: Path | None, as_json: bool, few: bool) -> None:
     """Send rows to a file, or to stdout: as JSON, as a table if they are few, or else as CSV."""
-    from graphrec.data.writing import write_csv, write_tables
+    from graphrec.data.io.writing import write_csv, write_tables
 
     if output is not None:
         write_tables(tables, output)

@@ -17,8 +17,8 @@ from graphrec.errors import GraphrecError
 if TYPE_CHECKING:
     import numpy as np
 
-    from graphrec.data.item_lists import AreIds
-    from graphrec.serving.trained import Trained
+    from graphrec.data.io.id_lists import AreIds
+    from graphrec.persistence.artifact import Artifact
 
 _IDS = "A comma list, or a file with one id on each line."
 _FILE_NAME = r'(?i)[^:,"]*/[^,]*|.*\.(txt|csv|tsv|dat|json|ids|li?st)'
@@ -106,10 +106,10 @@ def serve(
 
 def _id_lists(folder: Path, given: dict[str, list[str]], encoding: str) -> dict[str, list[str]]:
     """The ids that each of the --remove and --restore options names."""
-    from graphrec.serving import store
-    from graphrec.serving.trained import Trained
+    from graphrec.persistence import store
+    from graphrec.persistence.artifact import Artifact
 
-    model, lists = store.open_current(folder, partial(Trained.read, mapped=True)), {}
+    model, lists = store.open_current(folder, partial(Artifact.read, mapped=True)), {}
     for name, sources in given.items():
         are_ids = partial(_are_ids, model, name.partition("_")[2])
         flag = f"--{name.replace('_', '-')}"
@@ -117,7 +117,7 @@ def _id_lists(folder: Path, given: dict[str, list[str]], encoding: str) -> dict[
     return lists
 
 
-def _are_ids(model: "Trained", kind: str, texts: list[str]) -> "np.ndarray":
+def _are_ids(model: "Artifact", kind: str, texts: list[str]) -> "np.ndarray":
     """Whether the model holds each text among its "users" or "items", or has removed it."""
     from graphrec.data.sessions import Sessions
     from graphrec.data.vocabulary import UNKNOWN, as_texts
@@ -125,11 +125,11 @@ def _are_ids(model: "Trained", kind: str, texts: list[str]) -> "np.ndarray":
     held = getattr(model.log, kind)
     if kind == "users" and model.config.read.session_gap:
         held = Sessions(held.ids)
-    return (held.find(texts) != UNKNOWN) | model.ledger.bars(kind, as_texts(texts))
+    return (held.find(texts) != UNKNOWN) | model.tombstones.bars(kind, as_texts(texts))
 
 
 def _ids(source: str, are_ids: "AreIds", flag: str, encoding: str) -> list[str]:
-    from graphrec.data.item_lists import read_item_list, split_ids
+    from graphrec.data.io.id_lists import read_item_list, split_ids
 
     is_id = are_ids([source])[0]
     if _is_file(source):

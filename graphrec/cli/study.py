@@ -10,7 +10,7 @@ import graphrec
 from graphrec.cli import options
 from graphrec.cli.clusters import spread_over
 from graphrec.cli.comparison import print_comparison
-from graphrec.cli.data import read_aloud
+from graphrec.cli.data import read_and_report
 from graphrec.cli.output import print_json, printable
 
 
@@ -43,7 +43,7 @@ def study(
     settings = options.config_for_several(context.params)
     options.protect_inputs(report, log, items, users, config)
     kept = options.run_cache(cache, fresh)
-    events = read_aloud(log, settings, items, users)
+    events = read_and_report(log, settings, items, users)
     with spread_over(address, gpus_per_trial, settings.device) as spread:
         found = graphrec.study(
             events,

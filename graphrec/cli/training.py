@@ -10,7 +10,7 @@ import graphrec
 from graphrec.cli import options
 from graphrec.cli.clusters import spread_over, workers_at
 from graphrec.cli.comparison import print_comparison
-from graphrec.cli.data import read_aloud
+from graphrec.cli.data import read_and_report
 from graphrec.cli.output import meaning_of_scores, print_json, print_table, remark
 
 _MODELS = "pipeline, sasrec, graph, din, or another model from `graphrec plugins`."
@@ -43,14 +43,14 @@ def train(
 
     The number of epochs is picked on held-out events; the model is then fitted on every event.
     """
-    from graphrec.serving.store import check_destination
+    from graphrec.persistence.store import check_destination
 
     settings = options.config_from(context.params, model=model, embedding=embedding)
     check_destination(output)
-    events = read_aloud(log, settings.spelled_out(), items, users)
-    with workers_at(address, workers, settings.device) as team:
+    events = read_and_report(log, settings.spelled_out(), items, users)
+    with workers_at(address, workers, settings.device) as group:
         trained = graphrec.train(
-            events, config=settings, output=output, resume=resume, workers=team
+            events, config=settings, output=output, resume=resume, workers=group
         )
     remark(meaning_of_scores(trained.summary.gives_probabilities))
     summary = trained.summary
@@ -98,7 +98,7 @@ def compare(
     settings = options.config_for_several(context.params)
     options.protect_inputs(report, log, items, users, config)
     kept = options.run_cache(cache, fresh)
-    events = read_aloud(log, settings, items, users)
+    events = read_and_report(log, settings, items, users)
     with spread_over(address, gpus_per_trial, settings.device) as spread:
         comparison = graphrec.compare(
             events,

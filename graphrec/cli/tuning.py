@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Context, Option
 
 from graphrec.cli import options
-from graphrec.cli.data import read_aloud
+from graphrec.cli.data import read_and_report
 from graphrec.cli.output import print_json, print_table
 
 if TYPE_CHECKING:
@@ -49,7 +49,7 @@ def tune(
         "embedding.name": options.comma_list(embedding),
     }
     search = graphrec_ray.tune(
-        read_aloud(log, settings, items, users),
+        read_and_report(log, settings, items, users),
         output,
         space={**as_mapping(space), **{key: each for key, each in names.items() if each}},
         trials=trials,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphrec.data.dates import LEAST_UNIX_TIME
 from graphrec.data.interactions import Interactions
+from graphrec.data.io.columns.dates import LEAST_UNIX_TIME
 from graphrec.data.vocabulary import Vocabulary
 
 DAY, HOUR = 86_400, 3600

@@ -29,7 +29,7 @@ class Impressions(Interactions):
         rows, clock = np.arange(len(self)), self.fields.get("time", self.fields.get("history"))
         if clock is None:
             return rows
-        is_first = (self.sequences.ranks() == 0) | (clock != np.roll(clock, 1))
+        is_first = (self.sequences.positions() == 0) | (clock != np.roll(clock, 1))
         return np.maximum.accumulate(rows * is_first)
 
     def positives(self) -> Interactions:

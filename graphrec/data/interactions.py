@@ -17,9 +17,9 @@ from graphrec.data.vocabulary import Vocabulary
 from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
-    from graphrec.data.fields import Fields, Tokens
+    from graphrec.data.features.context import ContextFeatures
+    from graphrec.data.features.fields import Fields, Tokens
     from graphrec.data.impressions import Impressions
-    from graphrec.data.profiles import Profiles
 
 FRESH = "fresh"  # the field that marks the rows which an update has added
 COMMON_REPEAT_RATE = 0.1
@@ -90,14 +90,14 @@ class Features:
 
 
 @dataclass(frozen=True, eq=False)
-class Described:
+class FittedFeatures:
     """Features as fitted to a training log. Its last `new_items` have features and no rows."""
 
     new_items: int
     item_columns: list[str]
     item_fields: "Fields"
     item_tokens: "Tokens | None"
-    profiles: "Profiles | None"
+    profiles: "ContextFeatures | None"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -118,7 +118,7 @@ class Interactions:
     columns: pa.Table | None = None
     features: Features = Features()
     impressions: "Impressions | None" = None
-    described: Described | None = None
+    described: FittedFeatures | None = None
     logged: "Interactions | None" = None
     trained_repeat_rate: float | None = None  # in an update, that of the model's first log
 
@@ -155,7 +155,7 @@ class Interactions:
         return len(self.items) - (self.described.new_items if self.described else 0)
 
     @property
-    def profiles(self) -> "Profiles | None":
+    def profiles(self) -> "ContextFeatures | None":
         return self.described.profiles if self.described else None
 
     @cached_property
@@ -231,7 +231,7 @@ class Interactions:
             found |= np.array(verdicts)[self.fields["type"]]
         return found & ~self.fields["label"]
 
-    def strengths(self, half_life: float | None) -> np.ndarray | None:
+    def edge_weights(self, half_life: float | None) -> np.ndarray | None:
         """What each event counts for in a graph: its weight, halved for each `half_life` days.
 
         Age is from the start of the half-life that the latest event falls in, so that later events

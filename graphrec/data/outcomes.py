@@ -1,7 +1,7 @@
 """Rows whose meaning a later row changes: returns, clicks on impressions, and new ratings.
 
 A log keeps its rows as they were logged beside the result. An update or a split by time starts
-from those, so that a return can arrive late, and a held-out one changes nothing that is trained.
+from those, so that a return can ingest late, and a held-out one changes nothing that is trained.
 """
 
 from dataclasses import replace

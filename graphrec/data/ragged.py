@@ -63,7 +63,7 @@ class Ragged:
         """For each value, the list that holds it."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
 
-    def ranks(self) -> np.ndarray:
+    def positions(self) -> np.ndarray:
         """For each value, its place in its list."""
         return np.arange(len(self.values)) - np.repeat(self.offsets[:-1], self.lengths)
 

@@ -25,7 +25,11 @@ def cut_into_sessions(rows: Rows, minutes: float | None) -> Rows:
     begins = np.diff(rows.fields["time"], prepend=-np.inf) > 60 * minutes
     begins[rows.sequences.offsets[:-1]] = True
     sessions = Ragged(np.flatnonzero(begins), running_total(begins)[rows.sequences.offsets])
-    parts = (rows.users.decode(sessions.owners()), pa.array(sessions.ranks() + 1), pa.scalar("#"))
+    parts = (
+        rows.users.decode(sessions.owners()),
+        pa.array(sessions.positions() + 1),
+        pa.scalar("#"),
+    )
     names = pc.binary_join_element_wise(*(each.cast(pa.large_string()) for each in parts))
     offsets = np.append(sessions.values, len(rows))
     return replace(rows, users=Vocabulary(names), sequences=Ragged(rows.sequences.values, offsets))

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from graphrec.config import SplitKind
-from graphrec.data.describing import described
-from graphrec.data.examples import Examples
+from graphrec.data.features.fitting import fit_features
 from graphrec.data.impressions import Impressions
 from graphrec.data.interactions import Interactions
-from graphrec.data.negatives import draw_negatives
 from graphrec.data.outcomes import resolved
 from graphrec.data.ragged import Ragged, ranges
+from graphrec.data.sampling.examples import Examples
+from graphrec.data.sampling.negatives import draw_negatives
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
 
@@ -126,7 +126,7 @@ def _training(rows: Interactions, parts: np.ndarray, as_logged: bool = False) ->
     if not len(train := (resolved(own) if as_logged else own).positives()):
         raise GraphrecError("the split leaves no positive to train on")
     later = [rows.keeping(parts == part) for part in (VALIDATION, TEST) if rows.columns]
-    return described(
+    return fit_features(
         train, later, rows.described.item_columns if rows.described else None
     ).collapsed()
 

@@ -5,7 +5,7 @@ import numpy as np
 from graphrec.data.interactions import Interactions
 from graphrec.data.splits import HeldOut
 from graphrec.evaluation.metrics import auc, calibration, calibration_error, log_loss, per_user_auc
-from graphrec.models.popular import Popular
+from graphrec.models.retrievers.popular import Popular
 
 OF_PROBABILITIES = (log_loss, calibration, calibration_error)
 

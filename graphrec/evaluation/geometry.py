@@ -20,7 +20,7 @@ def envelope_radii(vectors: np.ndarray, domains: np.ndarray) -> np.ndarray:
     return radii
 
 
-def spread(vectors: np.ndarray) -> float:
+def rms_radius(vectors: np.ndarray) -> float:
     """The root mean square distance from the mean: the scale on which radii compare."""
     return float(np.sqrt(vectors.var(0).sum()))
 
@@ -28,7 +28,9 @@ def spread(vectors: np.ndarray) -> float:
 def interest_sequences(histories: Ragged, domains: np.ndarray) -> int:
     """How many distinct ways there are through the domains, with each stay counted once."""
     visited = Ragged(domains[histories.values], histories.offsets)
-    moves = visited.where((visited.ranks() == 0) | (visited.values != np.roll(visited.values, 1)))
+    moves = visited.where(
+        (visited.positions() == 0) | (visited.values != np.roll(visited.values, 1))
+    )
     return len({moves[row].tobytes() for row in range(len(moves))})
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrec.data.examples import Examples
+from graphrec.data.sampling.examples import Examples
 from graphrec.evaluation.metrics import placements
 
 RESAMPLES = 1000

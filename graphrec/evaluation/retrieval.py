@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrec.data.examples import Examples
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
+from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import HeldOut
 from graphrec.evaluation.metrics import mean
-from graphrec.models.popular import Popular
-from graphrec.recall.eligible import Eligible
+from graphrec.graph.csr import CsrMatrix
+from graphrec.models.retrievers.popular import Popular
+from graphrec.recall.filters import ItemFilter
 from graphrec.recall.retriever import HISTORIES_PER_BATCH, Retriever
-from graphrec.recall.scored import Scored
 
 CUTOFFS = (10, 20, 50)
 NDCG = "ndcg@10"
@@ -40,21 +40,23 @@ def place(model: Retriever, train: Interactions, events: Examples, depth: int) -
     for histories, eligible, targets in requests(events, train.repeats_are_common):
         found = popular.standing_in(model, histories, depth + 1, eligible)
         ranks.append(ranks_in(found, targets))
-        np.minimum.at(best_places, found.items.values, np.float32(found.items.ranks() + 1))
+        np.minimum.at(best_places, found.items.values, np.float32(found.items.positions() + 1))
     every_rank = np.concatenate(ranks)
     return Placings(np.where(every_rank <= depth, every_rank, np.inf), best_places)
 
 
-def requests(events: Examples, include_seen: bool) -> Iterator[tuple[Ragged, Eligible, np.ndarray]]:
+def requests(
+    events: Examples, include_seen: bool
+) -> Iterator[tuple[Ragged, ItemFilter, np.ndarray]]:
     """Batches of histories, what may follow them, and what did."""
     for first in range(0, len(events), HISTORIES_PER_BATCH):
         batch = events[first : first + HISTORIES_PER_BATCH]
         histories = batch.histories(MAX_SEEN)
-        eligible = Eligible.after(histories, include_seen).without(batch.disliked(MAX_SEEN))
+        eligible = ItemFilter.after(histories, include_seen).without(batch.disliked(MAX_SEEN))
         yield histories, eligible, batch.candidates[:, 0]
 
 
-def ranks_in(found: Scored, targets: np.ndarray) -> np.ndarray:
+def ranks_in(found: CsrMatrix, targets: np.ndarray) -> np.ndarray:
     """How many items of its row score at least as high as each target; infinite if it is absent."""
     owners, bars = found.items.owners(), np.full(len(found), np.inf)
     is_target = found.items.values == targets[owners]

@@ -29,13 +29,13 @@ def strongest_neighbours(
     seed: int,
     scales: np.ndarray | None = None,
     loops: bool = False,
-    strengths: np.ndarray | None = None,
+    edge_weights: np.ndarray | None = None,
     rows: np.ndarray | None = None,
 ) -> tuple[Ragged, np.ndarray]:
     """Each item's k strongest neighbours, strongest first, and their weights.
 
     A neighbour gains `window[0, d]` each time it comes d + 1 places before the item, and
-    `window[1, d]` when it comes as far after, times that event's entry in `strengths`. Its sum is
+    `window[1, d]` when it comes as far after, times that event's entry in `edge_weights`. Its sum is
     then multiplied by its entry in `scales`.
 
     Equal weights are ordered by a hash of the seed and both items' `keys`, so a row depends on
@@ -50,9 +50,9 @@ def strongest_neighbours(
     room = running_total(np.minimum(np.diff(bounds) * window.size, min(k, num_items)))
     neighbours, counts = np.empty(room[-1], np.int32), np.zeros(room[-1], np.float32)
     keys = _salted(keys, np.uint64(seed))
-    if strengths is not None:
-        strengths, given = np.zeros(len(tape), np.float32), strengths
-        strengths[tape != _GAP] = given
+    if edge_weights is not None:
+        edge_weights, given = np.zeros(len(tape), np.float32), edge_weights
+        edge_weights[tape != _GAP] = given
 
     def count(rows: tuple[int, int]) -> None:
         _count_rows(
@@ -61,7 +61,7 @@ def strongest_neighbours(
             places,
             bounds,
             window,
-            strengths,
+            edge_weights,
             scales,
             loops,
             keys,
@@ -115,7 +115,7 @@ def _count_rows(
     places: np.ndarray,
     bounds: np.ndarray,
     window: np.ndarray,
-    strengths: np.ndarray | None,
+    edge_weights: np.ndarray | None,
     scales: np.ndarray | None,
     loops: bool,
     keys: np.ndarray,
@@ -151,7 +151,7 @@ def _count_rows(
                     met[num_met] = slot
                     num_met += holders[slot] == _GAP
                     holders[slot] = other
-                    strength = 1 if strengths is None else strengths[place]
+                    strength = 1 if edge_weights is None else edge_weights[place]
                     tally[slot] += window[side, distance] * strength
                     prefetch(keys, other)
                     if scales is not None:

@@ -61,7 +61,7 @@ class InterestGraph:
         only those items get neighbours.
         """
         return cls._count(
-            log.sequences, window, k, log.items.hashes(), seed, log.strengths(half_life), rows
+            log.sequences, window, k, log.items.hashes(), seed, log.edge_weights(half_life), rows
         )
 
     @classmethod
@@ -77,7 +77,7 @@ class InterestGraph:
     ) -> "InterestGraph":
         flat = np.ones((2, reach_of(sequences, window, k)))
         return cls(
-            *strongest_neighbours(sequences, flat, k, keys, seed, strengths=weights, rows=rows),
+            *strongest_neighbours(sequences, flat, k, keys, seed, edge_weights=weights, rows=rows),
             num_items=len(keys),
         )
 

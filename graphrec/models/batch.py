@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphrec.data.examples import Examples
-from graphrec.nn.features import Bags
+from graphrec.data.sampling.examples import Examples
+from graphrec.nn.layers.features import Bags
 
 
 @dataclass(frozen=True, eq=False)

@@ -11,24 +11,24 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from graphrec import row_kernels
 from graphrec.config import HistoryLength
-from graphrec.data.examples import Histories
 from graphrec.data.ragged import Ragged, ranges
+from graphrec.data.sampling.examples import Histories
 from graphrec.data.vocabulary import UNKNOWN
+from graphrec.graph.csr import CsrMatrix
 from graphrec.graph.spectral import unit
 from graphrec.models.recipes import RetrieverRecipe, Space, between
-from graphrec.nn import kernels
-from graphrec.nn.dropout import Dropout
 from graphrec.nn.embedding import ItemEmbedding
-from graphrec.nn.features import Bags
-from graphrec.nn.sampled_softmax import MAX_LOGIT
+from graphrec.nn.layers.dropout import Dropout
+from graphrec.nn.layers.features import Bags
+from graphrec.nn.layers.sampled_softmax import MAX_LOGIT
 from graphrec.nn.sparse import group_shares, weighted_sums
 from graphrec.nn.weights import restored_on
 from graphrec.recall.arrays import Arrays, under
-from graphrec.recall.eligible import Eligible
+from graphrec.recall.filters import ItemFilter
 from graphrec.recall.index import ExactIndex, open_index
 from graphrec.recall.retriever import Retriever, Scores
-from graphrec.recall.scored import Scored
 
 _COMPARED_EVENTS = 10
 
@@ -79,7 +79,7 @@ class Lookback:
 
     @classmethod
     def of(cls, histories: Ragged, device: torch.device, *, last_only: bool) -> "Lookback":
-        own, depths = np.arange(len(histories.values)), histories.ranks() + 1
+        own, depths = np.arange(len(histories.values)), histories.positions() + 1
         if last_only:
             own, depths = histories.offsets[1:] - 1, histories.lengths
         outputs, ages = np.repeat(np.arange(len(own)), depths), ranges(0 * depths, depths)
@@ -115,11 +115,11 @@ class Encoder(nn.Module):
         wanted = Lookback.of(histories, x.device, last_only=last_only)
         return F.normalize(self.encode(self.dropout(x), wanted))
 
-    def situated(self, users: Tensor, context: Bags) -> Tensor:
+    def add_context(self, users: Tensor, context: Bags) -> Tensor:
         """[rows, interests, dim] unit vectors, turned by the features of each user and occasion."""
         if self.embedding.context is None:
             return users
-        shifts = self.embedding.context.summed(context, len(users))
+        shifts = self.embedding.context.pooled(context, len(users))
         return F.normalize(users + shifts[:, None], dim=2)
 
     def queries(self, x: Tensor, histories: Ragged) -> Tensor:
@@ -144,7 +144,7 @@ class NearestItems(Retriever):
             x, Ragged.from_lengths(histories.values, histories.lengths[filled])
         )
         if context is not None:
-            found = self.encoder.situated(found, Bags.of(context[filled], self.device))
+            found = self.encoder.add_context(found, Bags.of(context[filled], self.device))
         queries = np.zeros((found.shape[1], len(histories), found.shape[2]), np.float32)
         queries[:, filled] = found.transpose(0, 1).numpy(force=True)
         return _Cosines(self.index, histories, queries)
@@ -159,11 +159,11 @@ class _Cosines(Scores):
     histories: Ragged
     queries: np.ndarray  # [interests, histories, dim]
 
-    def best(self, k: int, eligible: Eligible) -> Scored:
+    def best(self, k: int, eligible: ItemFilter) -> CsrMatrix:
         found = [self.index.search(each, k, eligible) for each in self.queries]
         if len(found) == 1:
             return found[0]
-        return self.best_among(Scored.joined(*found).summed().items, k)
+        return self.best_among(CsrMatrix.joined(*found).sum_duplicates().items, k)
 
     def at(self, candidates: Ragged) -> np.ndarray:
         return self._dots(self.queries, candidates).max(0)
@@ -181,5 +181,5 @@ class _Cosines(Scores):
         """[n, histories, dim] → [n, candidates]."""
         owners, items = candidates.owners().astype(np.int64), candidates.values.astype(np.int64)
         vectors, rows = self.index.vectors, np.maximum(items, 0)
-        dots = np.stack([kernels.pair_dots(each, owners, vectors, rows) for each in queries])
+        dots = np.stack([row_kernels.pair_dots(each, owners, vectors, rows) for each in queries])
         return dots * (items != UNKNOWN)

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from graphrec.graph.training_data import TrainingData
+from graphrec.models.training_data import TrainingData
 from graphrec.nn.attributed import AttributedEmbedding
 from graphrec.nn.embedding import ItemEmbedding
-from graphrec.nn.features import FeatureEncoder
+from graphrec.nn.layers.features import FeatureEncoder
 
 
 def embedding_for(data: TrainingData) -> ItemEmbedding:

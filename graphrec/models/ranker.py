@@ -10,15 +10,15 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from graphrec.config import HistoryLength
-from graphrec.data.examples import Examples
 from graphrec.data.interactions import Interactions
+from graphrec.data.sampling.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.models.batch import Batch
-from graphrec.models.graph import GraphRecipe
-from graphrec.models.layers import Activation, feed_forward, relu
+from graphrec.models.rankers.shortlist import Shortlisted
 from graphrec.models.recipes import ModelRecipe, Space
-from graphrec.models.shortlisted import Shortlisted
+from graphrec.models.retrievers.graph import GraphRecipe
 from graphrec.nn.embedding import ItemEmbedding
+from graphrec.nn.layers.feed_forward import Activation, feed_forward, relu
 from graphrec.nn.weights import restored_on
 from graphrec.recall.arrays import Arrays, under
 

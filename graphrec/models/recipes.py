@@ -9,7 +9,7 @@ from pydantic import NonNegativeFloat, PositiveFloat
 
 from graphrec.data.interactions import Interactions
 from graphrec.errors import GraphrecError
-from graphrec.graph.training_data import TrainingData
+from graphrec.models.training_data import TrainingData
 from graphrec.recall.arrays import Arrays
 from graphrec.recall.retriever import Retriever
 from graphrec.settings import Settings

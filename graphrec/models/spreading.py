@@ -8,12 +8,12 @@ from pydantic import Field, PositiveInt
 
 from graphrec.config import HistoryLength
 from graphrec.data.ragged import Ragged
-from graphrec.models.popular import Popular
+from graphrec.graph.csr import CsrMatrix
 from graphrec.models.recipes import RetrieverRecipe, Space, TrainingData, between
+from graphrec.models.retrievers.popular import Popular
 from graphrec.recall.arrays import Arrays, pack_edges, unpack_edges
-from graphrec.recall.eligible import Eligible
+from graphrec.recall.filters import ItemFilter
 from graphrec.recall.retriever import Retriever, Scores
-from graphrec.recall.scored import Scored
 
 Share = Annotated[float, Field(ge=0, le=1)]
 Recency = Annotated[float, Field(ge=0, le=8)]
@@ -31,13 +31,13 @@ class SpreadingRecipe(RetrieverRecipe):
     def space(self) -> Space:
         return {"model.recency": between(0, 2.5, log=False), "model.neighbours": between(20, 400)}
 
-    def edges(self, data: TrainingData) -> Scored:
+    def edges(self, data: TrainingData) -> CsrMatrix:
         """For each item, at most `neighbours` others, with positive weights."""
         raise NotImplementedError
 
-    def spread(self, seeds: Scored, edges: Scored) -> Scored:
+    def propagate(self, seeds: CsrMatrix, edges: CsrMatrix) -> CsrMatrix:
         """Must be linear in the seeds, so that a score splits into its events' shares."""
-        return seeds.through(edges)
+        return seeds.matmul(edges)
 
     def count(self, data: TrainingData) -> Arrays:
         edges = self.edges(data)
@@ -48,32 +48,34 @@ class SpreadingRecipe(RetrieverRecipe):
 
 
 class Spreading(Retriever):
-    edges: Scored
+    edges: CsrMatrix
     threads = None
 
-    def __init__(self, recipe: SpreadingRecipe, edges: Scored, popular: Popular) -> None:
+    def __init__(self, recipe: SpreadingRecipe, edges: CsrMatrix, popular: Popular) -> None:
         self.recipe, self.edges, self.popular = recipe, edges, popular
         self.max_history = recipe.max_history
 
     def scores(self, histories: Ragged) -> Scores:
-        return _Reached(self, histories, self.recipe.spread(self._seeds(histories), self.edges))
+        return _Reached(self, histories, self.recipe.propagate(self._seeds(histories), self.edges))
 
     def is_filler(self, score: float) -> bool:
         return score < 0
 
     def influences(self, one: Ragged, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Exact shares: they add up to the scores."""
-        seeds = self._seeds(one).summed()
-        apart = self.recipe.spread(Scored.apart(seeds.items.values, seeds.scores), self.edges)
+        seeds = self._seeds(one).sum_duplicates()
+        apart = self.recipe.propagate(
+            CsrMatrix.one_hot(seeds.items.values, seeds.scores), self.edges
+        )
         return seeds.items.values, apart.at_each(items)
 
-    def _seeds(self, histories: Ragged) -> Scored:
+    def _seeds(self, histories: Ragged) -> CsrMatrix:
         return weigh_by_recency(histories.latest(self.max_history), self.recipe.recency)
 
 
-def weigh_by_recency(histories: Ragged, recency: float) -> Scored:
+def weigh_by_recency(histories: Ragged, recency: float) -> CsrMatrix:
     weights = (histories.ages() + 1).astype(np.float32) ** np.float32(-recency)
-    return Scored(histories, weights).normalised()
+    return CsrMatrix(histories, weights).normalised()
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,22 +84,24 @@ class _Reached(Scores):
 
     model: Spreading
     histories: Ragged
-    reached: Scored
+    reached: CsrMatrix
 
-    def best(self, k: int, eligible: Eligible) -> Scored:
+    def best(self, k: int, eligible: ItemFilter) -> CsrMatrix:
         found = eligible.best(self.reached, k)
         if (found.items.lengths >= k).all():
             return found
         popular = self.model.popular.best(k, eligible)
         popular = popular.where(found.at(popular.items) == 0)
-        return Scored.joined(found, Scored(popular.items, _below_zero(popular.scores))).best(k)
+        return CsrMatrix.joined(found, CsrMatrix(popular.items, _below_zero(popular.scores))).best(
+            k
+        )
 
     def at(self, candidates: Ragged) -> np.ndarray:
         scores = self.reached.at(candidates)
         return np.where(scores > 0, scores, _below_zero(self.model.popular.at(candidates)))
 
     def features(self, candidates: Ragged) -> list[np.ndarray]:
-        from_last = weigh_by_recency(self.histories.latest(1), 0).through(self.model.edges)
+        from_last = weigh_by_recency(self.histories.latest(1), 0).matmul(self.model.edges)
         return [np.log1p(each.at(candidates) / _FAINT) for each in (self.reached, from_last)]
 
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from graphrec.data.vocabulary import UNKNOWN
-from graphrec.graph.lineage import Lineage
+from graphrec.incremental.id_remap import IdRemap
+from graphrec.incremental.warm_start import Weights
 from graphrec.models.batch import Batch
 from graphrec.nn.embedding import ItemEmbedding
-from graphrec.nn.inheriting import Weights
 from graphrec.nn.sparse import group_shares, take
 
 _BITS = 31
@@ -56,8 +56,8 @@ class Wide(nn.Module):
         shared = shares.new_zeros(size).scatter_add(0, owners, shared * shares)
         return own * (batch.candidates != UNKNOWN) + shared[:, None]
 
-    def inherited(self, former: Weights, lineage: Lineage) -> dict[str, Any]:
-        codes = lineage.moved(former["item_codes"])
+    def inherited(self, former: Weights, remap: IdRemap) -> dict[str, Any]:
+        codes = remap.moved(former["item_codes"])
         lacking = (codes == 0) & (self.item_codes.numpy(force=True) > 0)
         codes[lacking] = _codes(codes.sum(), lacking.sum())
         return {"item_codes": codes}

@@ -7,11 +7,11 @@ from torch import Tensor
 
 from graphrec.data.ragged import Ragged
 from graphrec.nn.embedding import ItemEmbedding, Lookups
-from graphrec.nn.features import Bags, FeatureEncoder
-from graphrec.nn.neighbourhood import Adjacency
+from graphrec.nn.layers.features import Bags, FeatureEncoder
+from graphrec.nn.layers.neighbourhood import Adjacency
 
 if TYPE_CHECKING:
-    from graphrec.data.fields import Tokens
+    from graphrec.data.features.fields import Tokens
 
 
 class AttributedEmbedding(ItemEmbedding):
@@ -35,7 +35,7 @@ class AttributedEmbedding(ItemEmbedding):
         return self.ids.num_embeddings
 
     def vectors(self, items: Tensor) -> Tensor:
-        central = self.attributes.summed(Bags(*self.links.edges(items)), len(items)) + self.common
+        central = self.attributes.pooled(Bags(*self.links.edges(items)), len(items)) + self.common
         has_id = items < self.ids.num_embeddings
         if self.training and self.id_dropout:
             has_id &= torch.rand(len(items), device=items.device) >= self.id_dropout

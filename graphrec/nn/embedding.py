@@ -8,10 +8,10 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from graphrec.errors import GraphrecError
-from graphrec.graph.lineage import Lineage
+from graphrec.incremental.id_remap import IdRemap
+from graphrec.incremental.warm_start import Weights
 from graphrec.jit import zero_table
-from graphrec.nn.features import FeatureEncoder
-from graphrec.nn.inheriting import Weights
+from graphrec.nn.layers.features import FeatureEncoder
 from graphrec.nn.sparse import distinct, take, weighted_squares, weighted_sums, without
 
 INITIAL_STD = 0.01
@@ -134,7 +134,7 @@ class ItemEmbedding(nn.Module):
             scales *= self.l2_scale.index_select(0, items)
         return weighted_squares(rows, scales)
 
-    def inherited(self, former: Weights, lineage: Lineage) -> dict[str, Any]:
+    def inherited(self, former: Weights, remap: IdRemap) -> dict[str, Any]:
         """For `inherit`. None keeps a tensor as it is."""
         return {"l2_scale": None}
 
@@ -192,9 +192,9 @@ class FineTunedEmbedding(ItemEmbedding):
     def penalised(self, items: Tensor) -> Tensor:
         return self.rows(self.shift, items)
 
-    def inherited(self, former: Weights, lineage: Lineage) -> dict[str, Any]:
-        shift = lineage.within(len(former["shift"]), self.num_embeddings).moved(former["shift"])
-        return super().inherited(former, lineage) | {"shift": shift}
+    def inherited(self, former: Weights, remap: IdRemap) -> dict[str, Any]:
+        shift = remap.within(len(former["shift"]), self.num_embeddings).moved(former["shift"])
+        return super().inherited(former, remap) | {"shift": shift}
 
 
 class FrozenEmbedding(ItemEmbedding):

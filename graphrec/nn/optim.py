@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.optim.adam import adam
 
 from graphrec.jit import zero_table
-from graphrec.nn import kernels
+from graphrec.nn.kernels.adam import adam_rows
 from graphrec.nn.sparse import as_array, has_kernels, summed_rows
 
 
@@ -69,7 +69,7 @@ class RowAdam(torch.optim.Optimizer):
         if has_kernels(table):
             constants = np.array([step_size, 1 - beta1, 1 - beta2, group["eps"]], np.float32)
             arrays = [each.detach().numpy() for each in (table, mean, square, rows)]
-            kernels.adam_rows(*[*arrays, as_array(grads), constants])
+            adam_rows(*[*arrays, as_array(grads), constants])
         else:
             mean[rows] = new_mean = mean[rows].lerp(grads, 1 - beta1)
             square[rows] = new_square = square[rows].lerp(grads.square(), 1 - beta2)

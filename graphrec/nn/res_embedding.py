@@ -11,13 +11,13 @@ from torch_geometric import EdgeIndex
 from graphrec import registry
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.graph.interest_graph import InterestGraph
-from graphrec.graph.lineage import Lineage
+from graphrec.incremental.id_remap import IdRemap
+from graphrec.incremental.warm_start import Weights
 from graphrec.nn.central import AttentionCentral, CentralLayer, GCNCentral, MeanCentral
-from graphrec.nn.dropout import Dropout
 from graphrec.nn.embedding import ROWS_PER_CHUNK, ItemEmbedding
-from graphrec.nn.fused import plus_centres
-from graphrec.nn.inheriting import Weights
-from graphrec.nn.neighbourhood import Adjacency
+from graphrec.nn.kernels.fused import plus_centres
+from graphrec.nn.layers.dropout import Dropout
+from graphrec.nn.layers.neighbourhood import Adjacency
 from graphrec.nn.sparse import has_kernels
 
 _FUSED = (CentralLayer, MeanCentral, GCNCentral, AttentionCentral)
@@ -97,21 +97,21 @@ class ResEmbedding(ItemEmbedding):
     def penalised(self, items: Tensor) -> Tensor:
         return self.rows(self.residual, items)
 
-    def inherited(self, former: Weights, lineage: Lineage) -> dict[str, Any]:
+    def inherited(self, former: Weights, remap: IdRemap) -> dict[str, Any]:
         """A new item is its central vector, and its basis row is its neighbours' mean."""
         size = len(former["residual"])
-        lineage, fresh = lineage.within(size, self.num_embeddings), self.basis.numpy(force=True)
-        basis = lineage.filled(former["basis"], fresh[: self.num_embeddings])
-        return super().inherited(former, lineage) | {
+        remap, fresh = remap.within(size, self.num_embeddings), self.basis.numpy(force=True)
+        basis = remap.filled(former["basis"], fresh[: self.num_embeddings])
+        return super().inherited(former, remap) | {
             "basis": np.concatenate([basis, former["basis"][size:]]),
-            "residual": lineage.moved(former["residual"]),
+            "residual": remap.moved(former["residual"]),
             "dropout_scale": None,
         }
 
-    def settle(self, former: Weights, lineage: Lineage) -> None:
+    def settle(self, former: Weights, remap: IdRemap) -> None:
         """Shift the residuals so that old items keep their vectors under their new neighbours."""
         state = {name: torch.from_numpy(each).to(self._device) for name, each in former.items()}
-        sources = lineage.within(len(former["residual"]), self.num_embeddings).sources
+        sources = remap.within(len(former["residual"]), self.num_embeddings).sources
         was_training, _ = self.training, self.eval()
         with torch.no_grad():
             for items in torch.from_numpy(np.flatnonzero(sources != UNKNOWN)).split(ROWS_PER_CHUNK):

@@ -12,8 +12,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from graphrec import row_kernels
 from graphrec.jit import zero_table
-from graphrec.nn import kernels
 
 
 def weighted_sums(
@@ -109,7 +109,7 @@ def without(indices: Tensor, padding: int) -> tuple[Tensor, Tensor]:
 def distinct(indices: Tensor) -> tuple[Tensor, Tensor]:
     """The distinct values in order of first appearance, and each index's place among them."""
     if has_kernels() and indices.is_cpu:
-        values, places = kernels.distinct(as_array(indices))
+        values, places = row_kernels.distinct(as_array(indices))
         return torch.from_numpy(values), torch.from_numpy(places)
     ascending, inverse = indices.unique(return_inverse=True)
     positions = torch.arange(len(indices), device=indices.device)
@@ -137,7 +137,7 @@ class _WeightedSums(torch.autograd.Function):
     ) -> Tensor:
         ctx.save_for_backward(x, sources, weights, targets)
         out = zero_table(size, x.shape[1])
-        kernels.add_weighted(out, *map(as_array, (targets, x, sources, weights)))
+        row_kernels.add_weighted(out, *map(as_array, (targets, x, sources, weights)))
         return torch.from_numpy(out)
 
     @staticmethod
@@ -153,7 +153,7 @@ class _PairDots(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor) -> Tensor:
         ctx.save_for_backward(a, a_rows, b, b_rows)
-        return torch.from_numpy(kernels.pair_dots(*map(as_array, (a, a_rows, b, b_rows))))
+        return torch.from_numpy(row_kernels.pair_dots(*map(as_array, (a, a_rows, b, b_rows))))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
@@ -167,7 +167,7 @@ class _WeightedSquares(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, weights: Tensor) -> Tensor:
         ctx.save_for_backward(x, weights)
         rows = np.arange(len(x))
-        norms = kernels.pair_dots(as_array(x), rows, as_array(x), rows)
+        norms = row_kernels.pair_dots(as_array(x), rows, as_array(x), rows)
         return torch.from_numpy(norms).dot(weights)
 
     @staticmethod
@@ -182,7 +182,7 @@ class _Take(torch.autograd.Function):
     def forward(ctx: Any, x: Tensor, rows: Tensor, sparse: bool) -> Tensor:
         ctx.save_for_backward(rows)
         ctx.size, ctx.sparse = len(x), sparse
-        return torch.from_numpy(kernels.take(as_array(x), as_array(rows)))
+        return torch.from_numpy(row_kernels.take(as_array(x), as_array(rows)))
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None, None]:

@@ -9,7 +9,7 @@ from torch import nn
 
 from graphrec.nn.devices import pick_device
 from graphrec.nn.embedding import FrozenEmbedding, ItemEmbedding
-from graphrec.nn.features import FeatureEncoder
+from graphrec.nn.layers.features import FeatureEncoder
 
 Network = TypeVar("Network", bound=nn.Module)
 

@@ -5,7 +5,7 @@ from typing import TypeAlias
 import numpy as np
 
 from graphrec.data.ragged import Ragged
-from graphrec.recall.scored import Scored
+from graphrec.graph.csr import CsrMatrix
 
 Arrays: TypeAlias = dict[str, np.ndarray]
 
@@ -23,5 +23,5 @@ def pack_edges(neighbours: Ragged, weights: np.ndarray) -> Arrays:
     return {"values": neighbours.values, "offsets": neighbours.offsets, "weights": weights}
 
 
-def unpack_edges(arrays: Arrays) -> Scored:
-    return Scored(Ragged(arrays["values"], arrays["offsets"]), arrays["weights"])
+def unpack_edges(arrays: Arrays) -> CsrMatrix:
+    return CsrMatrix(Ragged(arrays["values"], arrays["offsets"]), arrays["weights"])

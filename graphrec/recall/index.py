@@ -9,11 +9,11 @@ import torch
 
 from graphrec.config import IndexSettings
 from graphrec.data.ragged import Ragged
-from graphrec.nn.kernels import pair_dots
+from graphrec.graph.csr import CsrMatrix
+from graphrec.graph.topk import top_k
 from graphrec.recall.arrays import Arrays
-from graphrec.recall.eligible import Eligible
-from graphrec.recall.scored import Scored
-from graphrec.recall.topk import top_k
+from graphrec.recall.filters import ItemFilter
+from graphrec.row_kernels import pair_dots
 
 logger = logging.getLogger("graphrec")
 
@@ -30,7 +30,7 @@ class ExactIndex:
     def __init__(self, vectors: np.ndarray) -> None:
         self.vectors = vectors
 
-    def search(self, queries: np.ndarray, k: int, eligible: Eligible) -> Scored:
+    def search(self, queries: np.ndarray, k: int, eligible: ItemFilter) -> CsrMatrix:
         items, seen, seen_by = None, eligible.seen.values, eligible.seen.owners()
         if eligible.allowed is not None:
             items, matters = np.flatnonzero(eligible.allowed), eligible.allowed[seen]
@@ -46,8 +46,8 @@ class ExactIndex:
             places = top_k(Ragged.from_matrix(scores), k)
             columns = first + places.values % max(len(vectors), 1)
             best = (columns if items is None else items[columns]).astype(np.int32)
-            found.append(Scored(Ragged(best, places.offsets), scores.ravel()[places.values]))
-        return found[0] if len(found) == 1 else Scored.joined(*found).best(k)
+            found.append(CsrMatrix(Ragged(best, places.offsets), scores.ravel()[places.values]))
+        return found[0] if len(found) == 1 else CsrMatrix.joined(*found).best(k)
 
     def arrays(self) -> Arrays:
         return {}
@@ -68,7 +68,7 @@ class FaissIndex(ExactIndex):
         super().__init__(vectors)
         self.index, self.effort = index, effort
 
-    def search(self, queries: np.ndarray, k: int, eligible: Eligible) -> Scored:
+    def search(self, queries: np.ndarray, k: int, eligible: ItemFilter) -> CsrMatrix:
         size = len(self.vectors)
         allowed = size if eligible.allowed is None else np.count_nonzero(eligible.allowed)
         # A filter thins out what a search of a given effort finds.
@@ -81,7 +81,7 @@ class FaissIndex(ExactIndex):
         if not len(short := np.flatnonzero(is_short)):
             return found
         scanned = super().search(queries[short], k, eligible.rows(short)).placed(short, len(found))
-        return Scored.joined(found.where(~is_short[found.items.owners()]), scanned)
+        return CsrMatrix.joined(found.where(~is_short[found.items.owners()]), scanned)
 
     def arrays(self) -> Arrays:
         import faiss
@@ -99,7 +99,7 @@ class FaissIndex(ExactIndex):
             return super().as_faiss()
         return self.index
 
-    def _nearest(self, queries: np.ndarray, depth: int, effort: int) -> Scored:
+    def _nearest(self, queries: np.ndarray, depth: int, effort: int) -> CsrMatrix:
         import faiss
 
         if isinstance(self.index, faiss.IndexHNSW):
@@ -113,11 +113,11 @@ class FaissIndex(ExactIndex):
         found = Ragged.from_matrix(items).where(items.ravel() >= 0)  # faiss pads with −1
         owners = found.owners().astype(np.int64)
         scores = pair_dots(queries, owners, self.vectors, found.values)
-        return Scored(Ragged(found.values.astype(np.int32), found.offsets), scores)
+        return CsrMatrix(Ragged(found.values.astype(np.int32), found.offsets), scores)
 
 
 def build_index(
-    vectors: np.ndarray, settings: IndexSettings, queries: np.ndarray, eligible: Eligible
+    vectors: np.ndarray, settings: IndexSettings, queries: np.ndarray, eligible: ItemFilter
 ) -> ExactIndex:
     """An index that searches just widely enough to reach the wanted recall on these queries."""
     kind, exact = settings.kind, ExactIndex(vectors)
@@ -174,7 +174,7 @@ def _filled(kind: str, vectors: np.ndarray) -> Any:
     return index
 
 
-def _recalls(found: Scored, truth: Scored) -> np.ndarray:
+def _recalls(found: CsrMatrix, truth: CsrMatrix) -> np.ndarray:
     """For each row, the share of places filled by an item as good as the truth's last."""
     owners, wanted = found.items.owners(), truth.items.lengths
     bars = truth.scores[truth.items.offsets[1:][owners] - 1] - 1e-6

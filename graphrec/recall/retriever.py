@@ -5,10 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from graphrec.data.examples import Examples, Histories
 from graphrec.data.ragged import Ragged
-from graphrec.recall.eligible import Eligible
-from graphrec.recall.scored import Scored
+from graphrec.data.sampling.examples import Examples, Histories
+from graphrec.graph.csr import CsrMatrix
+from graphrec.recall.filters import ItemFilter
 
 if TYPE_CHECKING:
     from graphrec.recall.index import ExactIndex
@@ -23,7 +23,7 @@ class Scores(ABC):
     """A score for every item after each of a batch of histories, worked out only where asked."""
 
     @abstractmethod
-    def best(self, k: int, eligible: Eligible) -> Scored:
+    def best(self, k: int, eligible: ItemFilter) -> CsrMatrix:
         """The k best eligible items in each row, or all of them if there are fewer."""
 
     @abstractmethod
@@ -34,8 +34,8 @@ class Scores(ABC):
         """What a re-ranker should know of the candidates."""
         return [self.at(candidates)]
 
-    def best_among(self, candidates: Ragged, k: int) -> Scored:
-        return Scored(candidates, self.at(candidates)).best(k)
+    def best_among(self, candidates: Ragged, k: int) -> CsrMatrix:
+        return CsrMatrix(candidates, self.at(candidates)).best(k)
 
 
 class Retriever(ABC):
@@ -44,7 +44,7 @@ class Retriever(ABC):
     max_history: int
     vectors: np.ndarray | None = None  # of the items
     index: "ExactIndex | None" = None  # of those, if they have unit length
-    edges: Scored | None = None  # from each item to those that it speaks for
+    edges: CsrMatrix | None = None  # from each item to those that it speaks for
     gives_logits = False
     threads: int | None = 1  # how many batches may run side by side; None for one on each core
 

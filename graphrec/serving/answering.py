@@ -7,18 +7,18 @@ from typing import Any
 
 import numpy as np
 
-from graphrec.data.examples import Examples, Histories
 from graphrec.data.ragged import Ragged
+from graphrec.data.sampling.examples import Examples, Histories
 from graphrec.data.vocabulary import UNKNOWN, as_text, as_texts
-from graphrec.recall.scored import Scored
-from graphrec.serving.explaining import reasons_for
+from graphrec.graph.csr import CsrMatrix
+from graphrec.serving.explanations import reasons_for
 from graphrec.serving.opened import Opened
-from graphrec.serving.requests import USUAL_LENGTH, Request, Resolved
+from graphrec.serving.requests import USUAL_LENGTH, EncodedRequests, Request
 from graphrec.serving.results import Answer, Recommendation, Unknown
 
 
 def answer(model: Opened, requests: Sequence[Request]) -> list[Answer]:
-    asked, groups = Resolved.of(requests, model.log), defaultdict(list)
+    asked, groups = EncodedRequests.of(requests, model.log), defaultdict(list)
     lengths = (asked.histories.lengths + asked.blocked.lengths).tolist()
     for row, each in enumerate(requests):
         shares = each.is_usual and not each.context and lengths[row] <= USUAL_LENGTH
@@ -34,15 +34,15 @@ def score_items(
     model: Opened, request: Request, items: Sequence[Any]
 ) -> tuple[np.ndarray, Unknown]:
     """Each item's score for one request, and the unknown ids."""
-    asked, candidates = Resolved.of([request], model.log), model.items.find(items)
+    asked, candidates = EncodedRequests.of([request], model.log), model.items.find(items)
     (strangers,) = asked.unknown
     if len(places := np.flatnonzero(candidates == UNKNOWN)):
         strangers["items"] = [as_text(items[place]) for place in places.tolist()]
-    examples = Examples.after(_situated(model, asked.histories, [request]), candidates[None])
+    examples = Examples.after(_with_context(model, asked.histories, [request]), candidates[None])
     return model.shown(model.retriever.predict(examples)[0]), strangers
 
 
-def named(model: Opened, found: Scored, scores: np.ndarray) -> list[Recommendation]:
+def named(model: Opened, found: CsrMatrix, scores: np.ndarray) -> list[Recommendation]:
     items = found.items.values
     results = list(map(Recommendation, model.items.decode(items).to_pylist(), scores.tolist()))
     if model.trained.titles is not None:
@@ -52,11 +52,11 @@ def named(model: Opened, found: Scored, scores: np.ndarray) -> list[Recommendati
 
 
 def _results(
-    model: Opened, requests: list[Request], asked: Resolved, rows: np.ndarray
+    model: Opened, requests: list[Request], asked: EncodedRequests, rows: np.ndarray
 ) -> list[list[Recommendation]]:
     """For requests that are alike in all but their users, histories and blocked items."""
     first, allowed = requests[0], None
-    histories = _situated(model, asked.histories.rows(rows), requests)
+    histories = _with_context(model, asked.histories.rows(rows), requests)
     if first.allow is not None:
         allowed = np.zeros(len(model.items), bool)
         allowed[asked.allowed[rows[0]]] = True
@@ -74,7 +74,7 @@ def _results(
     return [results[start:stop] for start, stop in pairwise(found.items.offsets.tolist())]
 
 
-def _situated(model: Opened, lists: Ragged, requests: list[Request]) -> Histories:
+def _with_context(model: Opened, lists: Ragged, requests: list[Request]) -> Histories:
     given, tokens = requests[0].context, None
     if given or model.profiles:
         users = as_texts("" if each.user is None else each.user for each in requests)

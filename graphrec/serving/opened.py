@@ -8,20 +8,20 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 
-from graphrec.data.examples import Histories
 from graphrec.data.interactions import is_common
 from graphrec.data.ragged import Ragged
+from graphrec.data.sampling.examples import Histories
 from graphrec.data.sessions import Sessions, joined_sessions
 from graphrec.data.vocabulary import UNKNOWN, as_cells
 from graphrec.errors import GraphrecError, unknown
-from graphrec.models.popular import Popular
-from graphrec.recall.eligible import Eligible
-from graphrec.recall.scored import Scored
+from graphrec.graph.csr import CsrMatrix
+from graphrec.models.retrievers.popular import Popular
+from graphrec.persistence.artifact import Artifact
+from graphrec.recall.filters import ItemFilter
 from graphrec.serving.similarity import Similarity
-from graphrec.serving.trained import Trained
 
 if TYPE_CHECKING:
-    from graphrec.data.fields import Tokens
+    from graphrec.data.features.fields import Tokens
 
 Context = Mapping[str, Any] | None
 
@@ -29,7 +29,7 @@ _REUSED_BYTES = 30 << 20
 
 
 class Opened:
-    def __init__(self, trained: Trained, device: str = "auto") -> None:
+    def __init__(self, trained: Artifact, device: str = "auto") -> None:
         self.trained, self.device = trained, device
         self.config, self.summary, self.graph = trained.config, trained.summary, trained.graph
         self.users, self.items = trained.log.users, trained.log.items
@@ -54,8 +54,8 @@ class Opened:
         return [each.name for each in self.profiles.fields.each] if self.profiles else []
 
     @cached_property
-    def edges(self) -> Scored:
-        return self.retriever.edges or Scored(self.graph.neighbours, self.graph.weights)
+    def edges(self) -> CsrMatrix:
+        return self.retriever.edges or CsrMatrix(self.graph.neighbours, self.graph.weights)
 
     @cached_property
     def similarity(self) -> Similarity:
@@ -86,10 +86,10 @@ class Opened:
         allowed: np.ndarray | None,
         users: np.ndarray,
         blocked: Ragged | None = None,
-    ) -> Scored:
+    ) -> CsrMatrix:
         """Each history's best items, with the scores to show. A user may be `UNKNOWN`."""
         seen_too = self.recommends_seen if include_seen is None else include_seen
-        eligible, k = Eligible.after(histories, seen_too, allowed), min(k, len(self.items))
+        eligible, k = ItemFilter.after(histories, seen_too, allowed), min(k, len(self.items))
         eligible = eligible.without(blocked)
         if self._disliked is not None and not include_seen:
             lengths = self._disliked.lengths[users] * (users != UNKNOWN)
@@ -101,7 +101,7 @@ class Opened:
         else:
             found = self._popular.standing_in(self.retriever, histories, k, eligible)
         are_counts = np.repeat(histories.lengths == 0, found.items.lengths)
-        return Scored(found.items, np.where(are_counts, found.scores, self.shown(found.scores)))
+        return CsrMatrix(found.items, np.where(are_counts, found.scores, self.shown(found.scores)))
 
     def shown(self, scores: np.ndarray) -> np.ndarray:
         """In double precision, so that confident scores stay distinct."""

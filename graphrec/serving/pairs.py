@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from graphrec.data.examples import Examples
 from graphrec.data.ragged import Ragged, ranges, running_total
+from graphrec.data.sampling.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_list, listed
 from graphrec.errors import GraphrecError
 from graphrec.serving.opened import Context, Opened

@@ -14,16 +14,16 @@ from graphrec.config import LookupSettings
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import UNKNOWN, as_texts, listed, report_unknown
 from graphrec.errors import GraphrecError
-from graphrec.serving import store
+from graphrec.persistence import store
+from graphrec.persistence.artifact import Artifact
 from graphrec.serving.answering import answer, named
+from graphrec.serving.batch_inference import recommend_for_all_users
 from graphrec.serving.devices import check_device
-from graphrec.serving.everyone import for_everyone
 from graphrec.serving.opened import Context, Opened
 from graphrec.serving.pairs import score_pairs
 from graphrec.serving.requests import Request, check_count, check_flag, check_id, check_ids
 from graphrec.serving.results import Recommendation
-from graphrec.serving.trained import Trained
-from graphrec.spread import Spread, in_turn
+from graphrec.tasks import TaskRunner, run_serially
 
 Ids = Iterable[Any]
 
@@ -87,7 +87,7 @@ class Recommender(Opened):
         *,
         allow: Ids | None = None,
         block: Ids | None = None,
-        spread: Spread = in_turn,
+        spread: TaskRunner = run_serially,
     ) -> Iterator[pa.Table]:
         """Every user's results, as tables of user, item, rank, score and perhaps title."""
         allowed = None if allow is block is None else np.full(len(self.items), allow is None)
@@ -96,7 +96,7 @@ class Recommender(Opened):
                 found = self.items.find(check_ids(ids, name), _FATES[name])
                 allowed[found[found != UNKNOWN]] = name == "allow"
         include_seen = None if include_seen is None else check_flag(include_seen, "include_seen")
-        return for_everyone(self, check_count(k), include_seen, allowed, spread)
+        return recommend_for_all_users(self, check_count(k), include_seen, allowed, spread)
 
     def similar(self, item: Any, k: int = 10) -> list[Recommendation]:
         """The k items nearest to one: by cosine, or in a model without vectors by edge weight."""
@@ -108,7 +108,7 @@ class Recommender(Opened):
 
     def use_titles(self, items: Any, **options: Any) -> None:
         """Take titles from a file or table. The options are those of `read`."""
-        from graphrec.data.catalogue import read_titles
+        from graphrec.data.io.catalogue import read_titles
 
         titles = read_titles(items, LookupSettings.parse(options), self.items)
         self.trained = replace(self.trained, titles=titles)
@@ -118,7 +118,7 @@ class Recommender(Opened):
 
         Users and items that were removed from that folder's model are left out of the saved copy.
         """
-        from graphrec.training.successors import save
+        from graphrec.incremental.retrain import save
 
         save(self.trained, Path(folder).expanduser())
 
@@ -127,7 +127,7 @@ class Recommender(Opened):
         if (tokens := self.tokens(as_texts(listed(users)), context)) is None:
             return {}
         rows = Ragged(tokens.indices, tokens.indptr)
-        shape, places = (len(rows), rows.lengths.max(initial=1)), (rows.owners(), rows.ranks())
+        shape, places = (len(rows), rows.lengths.max(initial=1)), (rows.owners(), rows.positions())
         padded = {"tokens": np.zeros(shape, np.int64), "weights": np.zeros(shape, np.float32)}
         padded["tokens"][places], padded["weights"][places] = tokens.indices, tokens.data
         return padded
@@ -138,6 +138,6 @@ def load(folder: str | PathLike[str], device: str = "auto", *, mapped: bool = Fa
 
     If `mapped`, its arrays are read only where they are used, so nothing may overwrite the files.
     """
-    trained = store.open_current(Path(folder), partial(Trained.read, mapped=mapped))
+    trained = store.open_current(Path(folder), partial(Artifact.read, mapped=mapped))
     check_device(device, trained.config)
     return Recommender(trained, device)

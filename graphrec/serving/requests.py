@@ -54,7 +54,7 @@ class Request:
 
 
 @dataclass(frozen=True, eq=False)
-class Resolved:
+class EncodedRequests:
     """A row for each request. `unknown` has the skipped ids, by the field that they were in."""
 
     users: np.ndarray
@@ -64,7 +64,7 @@ class Resolved:
     unknown: list[dict[str, list[str]]]
 
     @classmethod
-    def of(cls, requests: Sequence[Request], log: Interactions) -> "Resolved":
+    def of(cls, requests: Sequence[Request], log: Interactions) -> "EncodedRequests":
         unknown: list[dict[str, list[str]]] = [{} for _ in requests]
         users = log.users.find(["" if each.user is None else each.user for each in requests])
         for row in np.flatnonzero(users == UNKNOWN).tolist():

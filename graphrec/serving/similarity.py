@@ -7,10 +7,10 @@ import numpy as np
 
 from graphrec.config import IndexSettings
 from graphrec.data.ragged import Ragged
+from graphrec.graph.csr import CsrMatrix
 from graphrec.graph.spectral import unit
-from graphrec.recall.eligible import Eligible
+from graphrec.recall.filters import ItemFilter
 from graphrec.recall.retriever import Retriever
-from graphrec.recall.scored import Scored
 
 if TYPE_CHECKING:
     from graphrec.recall.index import ExactIndex
@@ -19,10 +19,10 @@ _SAMPLED_ITEMS = 500
 
 
 class Similarity:
-    def __init__(self, model: Retriever, edges: Scored, settings: IndexSettings) -> None:
+    def __init__(self, model: Retriever, edges: CsrMatrix, settings: IndexSettings) -> None:
         self.model, self.edges, self.settings = model.core, edges, settings
 
-    def nearest(self, items: np.ndarray, k: int, in_bulk: bool = False) -> Scored:
+    def nearest(self, items: np.ndarray, k: int, in_bulk: bool = False) -> CsrMatrix:
         """A row for each item. Only `in_bulk` is worth building an index for."""
         others = _but(items)
         if self.model.vectors is None:
@@ -48,5 +48,5 @@ class Similarity:
         return self.model.index or ExactIndex(unit(self.model.vectors))
 
 
-def _but(items: np.ndarray) -> Eligible:
-    return Eligible(Ragged.from_matrix(items.astype(np.int32)[:, None]))
+def _but(items: np.ndarray) -> ItemFilter:
+    return ItemFilter(Ragged.from_matrix(items.astype(np.int32)[:, None]))

@@ -16,11 +16,11 @@ from filelock import FileLock, Timeout
 from graphrec.config import Config
 from graphrec.errors import GraphrecError
 from graphrec.files import replacing
-from graphrec.serving import store
-from graphrec.serving.trained import Trained
+from graphrec.persistence import store
+from graphrec.persistence.artifact import Artifact
 
 if TYPE_CHECKING:
-    from graphrec.training.fitting import Check
+    from graphrec.training.fitting import EvaluationResult
 
 logger = logging.getLogger("graphrec")
 
@@ -51,7 +51,7 @@ class Checkpoint:
         except Exception as error:
             raise GraphrecError(f"{self.path} is damaged; run without --resume") from error
 
-    def __call__(self, trainer: Any, check: "Check") -> None:
+    def __call__(self, trainer: Any, check: "EvaluationResult") -> None:
         # A worker on another machine may not see the folder.
         if (started := time.monotonic()) < self.due or not self.path.parent.is_dir():
             return
@@ -132,7 +132,7 @@ def _check_restart(folder: Path) -> None:
                 "give those, or leave out --resume"
             )
     try:
-        model = store.open_current(folder.parent, partial(Trained.read, mapped=True))
+        model = store.open_current(folder.parent, partial(Artifact.read, mapped=True))
     except GraphrecError:  # there is no model yet, or a damaged one
         return
     if model.summary.updates:

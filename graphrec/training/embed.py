@@ -7,9 +7,9 @@ import numpy as np
 
 from graphrec import registry
 from graphrec.config import Config, ConfigSource, configure
+from graphrec.data.io.reading import as_log
+from graphrec.data.io.vectors import Vectors
 from graphrec.data.provenance import SeenEvents
-from graphrec.data.reading import as_log
-from graphrec.data.vectors import Vectors
 from graphrec.errors import GraphrecError
 from graphrec.graph.network import as_network
 from graphrec.jit import CORES

@@ -8,24 +8,24 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from graphrec.data.examples import Examples
-from graphrec.data.negatives import SharedNegatives
+from graphrec.data.sampling.examples import Examples
+from graphrec.data.sampling.negatives import SharedNegatives
+from graphrec.data.sampling.windows import Windows
 from graphrec.data.splits import HeldOut
-from graphrec.data.windows import Windows
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.retrieval import NDCG, validation_ndcg
 from graphrec.models.encoder import Encoder, EncoderRecipe, NearestItems
 from graphrec.models.inputs import embedding_for
 from graphrec.models.recipes import TrainingData
-from graphrec.nn.features import Bags
-from graphrec.nn.sampled_softmax import sampled_softmax
+from graphrec.nn.layers.features import Bags
+from graphrec.nn.layers.sampled_softmax import sampled_softmax
 from graphrec.nn.sparse import distinct, take
 from graphrec.nn.weights import weights_of
 from graphrec.recall.arrays import Arrays, prefixed
-from graphrec.recall.eligible import Eligible
+from graphrec.recall.filters import ItemFilter
 from graphrec.recall.index import ExactIndex, build_index
+from graphrec.training.distributed import ProcessGroup
 from graphrec.training.loop import Trainer
-from graphrec.training.team import Team
 
 _INDEX_QUERIES = 500
 
@@ -61,8 +61,8 @@ class EncoderTrainer(Trainer[Encoder]):
         for batch in self._windows().shuffled(self.steps_per_epoch, self.rng):
             yield batch, *self.negatives.draw(self.rng)
 
-    def part_of(self, batch: Batch, team: Team) -> Batch:
-        return team.part_of(batch[0]), *batch[1:]
+    def part_of(self, batch: Batch, group: ProcessGroup) -> Batch:
+        return group.part_of(batch[0]), *batch[1:]
 
     def loss(self, batch: Batch) -> Tensor:
         windows, negatives, corrections = batch
@@ -75,7 +75,7 @@ class EncoderTrainer(Trainer[Encoder]):
         x, targets, others = vectors.split([len(bias), len(bias), len(negatives)])
         users, events = self.network(x, histories, last_only=False), windows.target_events()
         if self.context is not None:
-            users = self.network.situated(
+            users = self.network.add_context(
                 users[:, None], Bags.of(self.context[events], self.device)
             )[:, 0]
         users = users / self.network.temperature
@@ -96,7 +96,7 @@ class EncoderTrainer(Trainer[Encoder]):
             active, min(len(active), _INDEX_QUERIES), replace=False
         )
         histories = log.sequences.rows(users).latest(model.max_history)
-        eligible = Eligible.after(histories, log.repeats_are_common)
+        eligible = ItemFilter.after(histories, log.repeats_are_common)
         queries = model.scores(histories).queries[0]
         index = build_index(model.vectors, self.data.config.index, queries, eligible)
         return {

@@ -22,7 +22,7 @@ _BYTES_PER_EVENT = 24
 
 
 @dataclass(frozen=True)
-class Check:
+class EvaluationResult:
     """Where training stood at one of its pauses."""
 
     epoch: float
@@ -30,13 +30,15 @@ class Check:
     validation: float | None
 
 
-Hook = Callable[[Any, Check], None]
+Hook = Callable[[Any, EvaluationResult], None]
 
 
 class Fitter(Protocol):
     metric: str
 
-    def fit(self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()) -> Check:
+    def fit(
+        self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()
+    ) -> EvaluationResult:
         """Validation events may choose where training stops, and nothing else.
 
         Hooks are called with the trainer at each of its checks.
@@ -85,8 +87,8 @@ def fitter_for(data: TrainingData) -> Fitter:
 
     # Only now, since torch takes seconds to import.
     from graphrec.models.encoder import EncoderRecipe
-    from graphrec.models.pipeline import PipelineRecipe
     from graphrec.models.ranker import RankerRecipe
+    from graphrec.models.retrievers.pipeline import PipelineRecipe
     from graphrec.training.encoders import EncoderTrainer
     from graphrec.training.pipeline import PipelineFitter
     from graphrec.training.rankers import RankerTrainer
@@ -107,11 +109,13 @@ class Counter:
     def __init__(self, data: TrainingData, recipe: RetrieverRecipe) -> None:
         self.log, self.recipe, self.counted = data.log, recipe, recipe.count(data)
 
-    def fit(self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()) -> Check:
+    def fit(
+        self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()
+    ) -> EvaluationResult:
         if validation is None:
-            return Check(0, 0, None)
+            return EvaluationResult(0, 0, None)
         model = self.recipe.open(self.counted, "cpu")
-        return Check(0, 0, validation_ndcg(model, self.log, validation))
+        return EvaluationResult(0, 0, validation_ndcg(model, self.log, validation))
 
     def arrays(self) -> Arrays:
         return self.counted

@@ -15,15 +15,15 @@ from torch import Tensor, nn
 
 from graphrec.config import Config, TrainingSettings
 from graphrec.errors import GraphrecError
-from graphrec.graph.training_data import TrainingData
+from graphrec.incremental.warm_start import warm_start
+from graphrec.models.training_data import TrainingData
 from graphrec.nn.devices import pick_device
-from graphrec.nn.inheriting import inherit
 from graphrec.nn.optim import RowAdam
 from graphrec.progress import progress_bar
 from graphrec.recall.arrays import under
 from graphrec.training.checkpoints import Checkpoint, key_of
-from graphrec.training.fitting import Check, Hook
-from graphrec.training.team import Team
+from graphrec.training.distributed import ProcessGroup
+from graphrec.training.fitting import EvaluationResult, Hook
 
 logger = logging.getLogger("graphrec")
 
@@ -39,7 +39,7 @@ class Progress:
 
     step: int = 0
     stale: int = 0
-    best: Check | None = None
+    best: EvaluationResult | None = None
     best_weights: list[Tensor] = field(default_factory=list)
     average: list[Tensor] = field(default_factory=list)
     latest: list[Tensor] = field(default_factory=list)
@@ -61,13 +61,13 @@ class Trainer(ABC, Generic[Network]):
         self.progress = Progress()
         with self._seeded():
             self.network = build().to(self.device)
-        self.team = Team() if data.in_team and self.shares_batches else None
-        if self.team:
+        self.group = ProcessGroup() if data.is_distributed and self.shares_batches else None
+        if self.group:
             self.network.load_state_dict(
-                self.team.agreed({n: w.cpu() for n, w in self.network.state_dict().items()})
+                self.group.agreed({n: w.cpu() for n, w in self.network.state_dict().items()})
             )
         if earlier := data.earlier:
-            inherit(self.network, under("weights", earlier.arrays), earlier)
+            warm_start(self.network, under("weights", earlier.arrays), earlier)
             self.settings = _fine_tuning(config, earlier.fresh_rows)
         self.parameters: list[Tensor] = [
             each for each in self.network.parameters() if each.requires_grad
@@ -94,8 +94,8 @@ class Trainer(ABC, Generic[Network]):
             return self.rng.permutation(count)
         return self.rng.choice(count, ceil(count * self.settings.sample), replace=False)
 
-    def part_of(self, batch: Any, team: Team) -> Any:
-        return team.part_of(batch)
+    def part_of(self, batch: Any, group: ProcessGroup) -> Any:
+        return group.part_of(batch)
 
     def penalty(self) -> Tensor | float:
         return 0
@@ -104,18 +104,18 @@ class Trainer(ABC, Generic[Network]):
         """A batch's weights with a mean of 1, so that a penalty keeps its strength."""
         return torch.from_numpy(weights / weights.mean()).to(self.device)
 
-    def fit(self, validation: Any = None, hooks: Sequence[Hook] = ()) -> Check:
+    def fit(self, validation: Any = None, hooks: Sequence[Hook] = ()) -> EvaluationResult:
         """Train for `epochs` if that is set; else until the validation metric peaks, and keep that.
 
         Hooks are called at each check. Returns the check at which the network now stands.
         """
         if not (self.parameters and self.steps_per_epoch):
             self.network.eval()
-            return Check(0, 0, None if validation is None else self.validate(validation))
+            return EvaluationResult(0, 0, None if validation is None else self.validate(validation))
         if folder := self.data.checkpoints:
             name = key_of(f"{type(self).__name__} {len(self.data.log.rows)}", self.data.config)
             checkpoint = Checkpoint(folder / f"{name}.pt")
-            hooks = hooks if self.team and self.team.rank else [*hooks, checkpoint]
+            hooks = hooks if self.group and self.group.rank else [*hooks, checkpoint]
             if snapshot := self._first_alone(checkpoint.read):
                 logger.info(f"Resuming {self.title} at epoch {self.restore(snapshot):.2f}.")
         settings, progress = self.settings, self.progress
@@ -154,7 +154,7 @@ class Trainer(ABC, Generic[Network]):
     def restore(self, snapshot: dict[str, Any]) -> float:
         """Returns the epoch from which it goes on."""
         self.progress = progress = Progress(**snapshot["progress"])
-        progress.best = Check(*snapshot["progress"]["best"])
+        progress.best = EvaluationResult(*snapshot["progress"]["best"])
         for weights in (progress.best_weights, progress.average, progress.latest):
             weights[:] = [each.to(self.device) for each in weights]
         if snapshot["gpu"] != self._on_gpu:
@@ -169,18 +169,20 @@ class Trainer(ABC, Generic[Network]):
 
     def step(self, batch: Any) -> float:
         """One update. Returns the loss before it."""
-        loss = self.loss(self.part_of(batch, self.team) if self.team else batch)
+        loss = self.loss(self.part_of(batch, self.group) if self.group else batch)
         self.optimiser.zero_grad()
         (loss + self.penalty()).backward()
         mean = (
-            self.team.averaged(loss, list(self.network.parameters())) if self.team else loss.item()
+            self.group.averaged(loss, list(self.network.parameters()))
+            if self.group
+            else loss.item()
         )
         self.optimiser.step()
         return mean
 
     def _checks(
         self, epochs: float, validation: Any, show: Callable[[float, str], None]
-    ) -> Iterator[Check]:
+    ) -> Iterator[EvaluationResult]:
         """At each check, the network holds a moving average of its weights at the checks so far."""
         total = max(1, round(epochs * self.steps_per_epoch))
         interval = np.clip(self.steps_per_epoch / self.checks_per_epoch, *STEPS_PER_CHECK)
@@ -203,14 +205,14 @@ class Trainer(ABC, Generic[Network]):
                 if validation is not None:
                     score = self._first_alone(lambda: self.validate(validation))
                     status = f", validation {self.metric.upper()} {score:.4f}"
-                yield Check(epoch, float(np.mean(losses)), score)
+                yield EvaluationResult(epoch, float(np.mean(losses)), score)
                 self._swap(progress.latest)
                 self.network.train()
                 losses = []
 
     def _first_alone(self, work: Callable[[], Any]) -> Any:
-        """In a team, the first process does it for all."""
-        return self.team.agreed(None if self.team.rank else work()) if self.team else work()
+        """In a group, the first process does it for all."""
+        return self.group.agreed(None if self.group.rank else work()) if self.group else work()
 
     def _averaged(self, average: list[Tensor]) -> list[Tensor]:
         if not (kept := self.settings.averaging):

@@ -9,13 +9,13 @@ import numpy as np
 from graphrec.config import EmbeddingChoice, ModelChoice, configure
 from graphrec.data.splits import HeldOut, hold_out_latest
 from graphrec.evaluation.retrieval import NDCG, validation_ndcg
-from graphrec.models.pipeline import PipelineRecipe
 from graphrec.models.recipes import TrainingData
+from graphrec.models.retrievers.pipeline import PipelineRecipe
 from graphrec.nn.weights import weights_of
 from graphrec.recall.arrays import Arrays, prefixed, under
 from graphrec.training.fitting import (
     VECTORS_KNOW_THE_LOG,
-    Check,
+    EvaluationResult,
     Fitter,
     Hook,
     epochs_without_validation,
@@ -46,11 +46,13 @@ class PipelineFitter:
         self.data, self.log, self.config, self.recipe = data, data.log, data.config, recipe
         self.fitter_for, self.fitted = fitter_for, Arrays()
 
-    def fit(self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()) -> Check:
+    def fit(
+        self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()
+    ) -> EvaluationResult:
         if before := self.data.earlier:  # the re-ranker's features mean what they meant
             parts, epochs = self._parts(self.data, dict.fromkeys(self.recipe.parts), None)
             self.fitted = parts | prefixed("reranker", under("reranker", before.arrays))
-            return Check(max(each or 0 for each in epochs.values()), 0, None)
+            return EvaluationResult(max(each or 0 for each in epochs.values()), 0, None)
         earlier, latest = hold_out_latest(self.log, HELD_OUT_EVENTS)
         given = self.config.training.epochs if latest else epochs_without_validation(self.config)
         config, is_leaky = self.config, self.config.embedding_recipe().has_seen(self.log, earlier)
@@ -59,17 +61,17 @@ class PipelineFitter:
             config = config.model_copy(update={"embedding": EmbeddingChoice(name="plain")})
             config, given = config.spelled_out(), epochs_without_validation(config)
         first = replace(self.data, log=earlier, config=config)
-        rehearsed, epochs = self._parts(
+        first_fit, epochs = self._parts(
             first, dict.fromkeys(self.recipe.parts, given), latest, hooks
         )
-        reranker, peak = self._reranker(rehearsed, latest)
-        del rehearsed
+        reranker, peak = self._reranker(first_fit, latest)
+        del first_fit
         self.fitted = self._parts(self.data, epochs, None)[0] | prefixed("reranker", reranker)
         score = None if is_leaky else peak.validation
         if validation is not None:
             model = self.recipe.open(self.fitted, self.config.device)
             score = validation_ndcg(model, self.log, validation)
-        return Check(max(each or 0 for each in epochs.values()), peak.loss, score)
+        return EvaluationResult(max(each or 0 for each in epochs.values()), peak.loss, score)
 
     def arrays(self) -> Arrays:
         return self.fitted
@@ -94,8 +96,8 @@ class PipelineFitter:
             arrays |= prefixed(f"parts.{name}", fitter.arrays())
         return arrays, peaks
 
-    def _reranker(self, parts: Arrays, latest: HeldOut) -> tuple[Arrays, Check]:
-        stage, events = self.recipe.first_stage(parts, self.config.device), latest.examples
+    def _reranker(self, parts: Arrays, latest: HeldOut) -> tuple[Arrays, EvaluationResult]:
+        stage, events = self.recipe.candidate_generator(parts, self.config.device), latest.examples
         judging = np.unique(events.users, return_inverse=True)[1] % JUDGING_USERS == 1
         repeats = self.log.repeats_are_common
         lists = CandidateLists.of(stage, events[~judging], repeats)

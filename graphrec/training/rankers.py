@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from graphrec.data.examples import Examples
+from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import HeldOut
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError

@@ -9,14 +9,14 @@ import torch
 from torch import Tensor
 
 from graphrec.config import TrainingSettings
-from graphrec.data.examples import Examples
 from graphrec.data.ragged import Ragged
+from graphrec.data.sampling.examples import Examples
 from graphrec.evaluation.retrieval import NDCG, discounts, ranks_in, requests
-from graphrec.graph.training_data import TrainingData
-from graphrec.models.pipeline import FirstStage, PipelineRecipe, Reranker
+from graphrec.graph.csr import CsrMatrix
+from graphrec.models.retrievers.pipeline import CandidateGenerator, PipelineRecipe, Reranker
+from graphrec.models.training_data import TrainingData
 from graphrec.nn.sparse import group_logsumexp
-from graphrec.recall.scored import Scored
-from graphrec.training.fitting import Check, Hook
+from graphrec.training.fitting import EvaluationResult, Hook
 from graphrec.training.loop import Trainer
 
 _SCHEDULE = TrainingSettings(batch_size=64, learning_rate=5e-3, epochs=10, averaging=0.6)
@@ -34,7 +34,9 @@ class CandidateLists:
     weights: np.ndarray | None = None
 
     @classmethod
-    def of(cls, stage: FirstStage, events: Examples, include_seen: bool) -> "CandidateLists":
+    def of(
+        cls, stage: CandidateGenerator, events: Examples, include_seen: bool
+    ) -> "CandidateLists":
         none = Ragged.from_lists([])
         rows, lengths, targets = [stage.read(none).features(none)], [none.lengths], [none.values]
         were_found = [np.zeros(0, bool)]
@@ -46,7 +48,7 @@ class CandidateLists:
             found = np.bincount(owners, is_target, len(candidates)) > 0
             rows.append(evidence.features(candidates.where(found[owners])))
             lengths.append(candidates.lengths[found])
-            targets.append(candidates.ranks()[is_target])
+            targets.append(candidates.positions()[is_target])
             were_found.append(found)
         features = Ragged.from_lengths(np.concatenate(rows), np.concatenate(lengths))
         weights = None if events.weights is None else events.weights[np.concatenate(were_found)]
@@ -65,7 +67,9 @@ class RerankerTrainer(Trainer[Reranker]):
     def __init__(self, lists: CandidateLists, recipe: PipelineRecipe, data: TrainingData) -> None:
         self.lists, features = lists, torch.from_numpy(lists.features.values)
         config = data.config.model_copy(update={"training": _SCHEDULE, "device": "cpu"})
-        data = replace(data, config=config, checkpoints=None if data.in_team else data.checkpoints)
+        data = replace(
+            data, config=config, checkpoints=None if data.is_distributed else data.checkpoints
+        )
         super().__init__(
             lambda: Reranker(features.shape[1], recipe.hidden),
             data,
@@ -73,9 +77,13 @@ class RerankerTrainer(Trainer[Reranker]):
         self.network.standardise(features)
         self.steps_per_epoch = ceil(len(lists.targets) / self.settings.batch_size)
 
-    def fit(self, validation: CandidateLists | None = None, hooks: Sequence[Hook] = ()) -> Check:
+    def fit(
+        self, validation: CandidateLists | None = None, hooks: Sequence[Hook] = ()
+    ) -> EvaluationResult:
         """With no list to learn from, it stays an even blend."""
-        return super().fit(validation, hooks) if self.steps_per_epoch else Check(0, 0, None)
+        return (
+            super().fit(validation, hooks) if self.steps_per_epoch else EvaluationResult(0, 0, None)
+        )
 
     def epoch(self) -> Iterator[np.ndarray]:
         yield from np.array_split(
@@ -95,5 +103,7 @@ class RerankerTrainer(Trainer[Reranker]):
         lists = held_out.features
         chunks = torch.from_numpy(lists.values).split(_ROWS_PER_CALL)
         logits = torch.cat([self.network(chunk) for chunk in chunks]).numpy()
-        ranks = ranks_in(Scored(Ragged(lists.ranks(), lists.offsets), logits), held_out.targets)
+        ranks = ranks_in(
+            CsrMatrix(Ragged(lists.positions(), lists.offsets), logits), held_out.targets
+        )
         return float(discounts(ranks).sum() / held_out.events)

@@ -11,17 +11,18 @@ from typing import Any
 import numpy as np
 
 from graphrec.config import Config, ConfigSource, configure
-from graphrec.data.catalogue import titles_of, with_features
-from graphrec.data.describing import described
+from graphrec.data.features.fitting import fit_features
 from graphrec.data.interactions import Interactions
-from graphrec.data.ledger import Ledger
+from graphrec.data.io.catalogue import titles_of, with_features
 from graphrec.data.splits import split
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
+from graphrec.incremental.retrain import Retrain
 from graphrec.models.recipes import TrainingData
-from graphrec.serving import store
+from graphrec.persistence import store
+from graphrec.persistence.artifact import POPULARITY, Artifact, Summary
+from graphrec.persistence.tombstones import Tombstones
 from graphrec.serving.recommender import Recommender
-from graphrec.serving.trained import POPULARITY, Summary, Trained
 from graphrec.training.checkpoints import key_of, run_folder
 from graphrec.training.fitting import (
     VECTORS_KNOW_THE_LOG,
@@ -29,7 +30,6 @@ from graphrec.training.fitting import (
     fitter_for,
     require_room,
 )
-from graphrec.training.successors import Successor
 from graphrec.training.unused import refuse_unused, unused_in_training
 
 logger = logging.getLogger("graphrec")
@@ -75,24 +75,26 @@ def train(
     settings.embedding_recipe().check(log)
     settings, files = with_reading(settings, log), settings.embedding_recipe().files()
     log = log.with_features(replace(log.features, files=[*log.features.files, *map(str, files)]))
-    log.strengths(settings.graph.half_life)  # to refuse now what cannot decay
+    log.edge_weights(settings.graph.half_life)  # to refuse now what cannot decay
     if "time" not in log.fields:
         logger.info("The log has no time column, so each user's events are in the file's order.")
 
-    ledger = Ledger().noting(log)
+    tombstones = Tombstones().noting(log)
 
-    def fitted(log: Interactions, checkpoints: Path | None) -> Trained:
-        data = TrainingData(log, settings, checkpoints=checkpoints, in_team=workers is not None)
-        work = partial(fit_model, data, ledger)
+    def fitted(log: Interactions, checkpoints: Path | None) -> Artifact:
+        data = TrainingData(
+            log, settings, checkpoints=checkpoints, is_distributed=workers is not None
+        )
+        work = partial(fit_model, data, tombstones)
         return workers(work) if workers else work()
 
     if output is None:
         trained = fitted(log, None)
     else:
-        successor = Successor(folder := Path(output).expanduser().absolute())
-        key = key_of((log := successor.allowed(log)).fingerprint(), settings)
+        retrain = Retrain(folder := Path(output).expanduser().absolute())
+        key = key_of((log := retrain.allowed(log)).fingerprint(), settings)
         with run_folder(folder / store.TRAINING, key, resume) as checkpoints:
-            trained = successor.save(fitted(log, checkpoints))
+            trained = retrain.save(fitted(log, checkpoints))
     return Recommender(trained, "cpu" if workers else settings.device)
 
 
@@ -114,18 +116,18 @@ def _require_use_of_inputs(config: Config, log: Interactions, has_workers: bool)
         logger.warning(f"{name} uses no features")
 
 
-def fit_model(data: TrainingData, ledger: Ledger) -> Trained:
+def fit_model(data: TrainingData, tombstones: Tombstones) -> Artifact:
     """All of training, once the log and the settings have been checked."""
     log, settings, kind, validation = data.log, data.config, None, None
     require_room(log, settings)
     # A model that holds events out by itself needs no split, unless one is asked for.
     by_itself = settings.model_recipe().validates_itself or not settings.takes_embedding
     if settings.split != "auto" or not (by_itself or settings.training.epochs):
-        kind, epochs, validation = _rehearse(data)
+        kind, epochs, validation = _select_epochs(data)
         if settings.takes_embedding and not settings.training.epochs:
             settings = configure(settings, {"training.epochs": epochs or None})
 
-    log = described(log) if settings.takes_embedding else log
+    log = fit_features(log) if settings.takes_embedding else log
     data = replace(data, log=log.collapsed(), config=settings)
     fitter = fitter_for(data)
     final = fitter.fit()
@@ -136,10 +138,10 @@ def fit_model(data: TrainingData, ledger: Ledger) -> Trained:
     summary = Summary(epochs, kind, fitter.metric, validation, log.repeat_rate, calibrated)
     titles = titles_of(log.features.titles, log.items)
     arrays = fitter.arrays() | {POPULARITY: data.popularity}
-    return Trained(settings, summary, log, data.graph, arrays, titles, ledger)
+    return Artifact(settings, summary, log, data.graph, arrays, titles, tombstones)
 
 
-def _rehearse(data: TrainingData) -> tuple[str | None, float, float | None]:
+def _select_epochs(data: TrainingData) -> tuple[str | None, float, float | None]:
     """The split that was used, the best number of epochs on it, and the validation metric there."""
     log, config = data.log, data.config
     parts = split(log, config.split)

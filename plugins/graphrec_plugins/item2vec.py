@@ -7,9 +7,9 @@ import numpy as np
 import pyarrow.compute as pc
 from pydantic import Field, NonNegativeFloat
 
-from graphrec.data.columns import GROUPS
 from graphrec.data.interactions import Interactions
-from graphrec.data.lookups import read_table
+from graphrec.data.io.columns.roles import GROUPS
+from graphrec.data.io.lookups import read_table
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
 from graphrec.models.recipes import Pretrained, Space, TrainingData

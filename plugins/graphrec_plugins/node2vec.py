@@ -64,6 +64,6 @@ def _users_to_items(log: Interactions, half_life: float | None) -> scipy.sparse.
     """Nodes are the items and then the users. An edge weighs as much as its events together."""
     ends = (log.sequences.owners() + len(log.items), log.sequences.values)
     size = len(log.items) + len(log.users)
-    strengths = log.strengths(half_life)
-    weights = np.ones(len(log), np.float32) if strengths is None else strengths
+    edge_weights = log.edge_weights(half_life)
+    weights = np.ones(len(log), np.float32) if edge_weights is None else edge_weights
     return scipy.sparse.csr_array((weights, ends), shape=(size, size))

@@ -11,7 +11,7 @@ import pyarrow as pa
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from graphrec.data.writing import write_tables
+from graphrec.data.io.writing import write_tables
 from graphrec.files import replacing
 from graphrec_ray.journal import Trial
 from graphrec_ray.space import key_of

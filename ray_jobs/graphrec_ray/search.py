@@ -16,17 +16,17 @@ from filelock import FileLock, Timeout
 from ray import tune as ray_tune
 
 from graphrec.config import FILE_GROUPS, Config, ConfigSource, configure, flat
-from graphrec.data.catalogue import with_features
 from graphrec.data.interactions import Interactions
+from graphrec.data.io.catalogue import with_features
 from graphrec.data.splits import Split, split
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.metrics import AUC
 from graphrec.evaluation.retrieval import NDCG
+from graphrec.experiments.refit_best import refit_best
 from graphrec.files import replacing
-from graphrec.serving import store
-from graphrec.training.finals import finals
+from graphrec.incremental.retrain import Retrain
+from graphrec.persistence import store
 from graphrec.training.fitting import require_unseen
-from graphrec.training.successors import Successor
 from graphrec.training.unused import reason_for, refuse_unused, unused_in_training
 from graphrec_ray import report
 from graphrec_ray.cluster import connect, environment
@@ -34,7 +34,7 @@ from graphrec_ray.fan_out import RETRIES, OverRay
 from graphrec_ray.journal import Journal, Trial
 from graphrec_ray.resources import Resources
 from graphrec_ray.space import Space
-from graphrec_ray.steering import Halving, Proposer
+from graphrec_ray.steering import Halving, TrialSearcher
 from graphrec_ray.trial import Trials
 
 logger = logging.getLogger("graphrec")
@@ -81,8 +81,8 @@ def tune(
         raise GraphrecError("a search needs at least one trial, and some time")
     limit = trials or (None if minutes else DEFAULT_TRIALS)
     _check_folder(folder, resume)
-    successor = Successor(folder)
-    log = successor.allowed(with_features(log, base, items, users))
+    retrain = Retrain(folder)
+    log = retrain.allowed(with_features(log, base, items, users))
     parts, first = split(log, base.split), options.config(options.defaults)
     parts.require_held_out(with_negatives=first.is_ranker)
     choices = [options.config(names).spelled_out() for names in options.pairs]
@@ -95,21 +95,23 @@ def tune(
         resources = Resources.settle(cpus_per_trial, gpus_per_trial, base.device)
         logger.info(f"Each trial takes {resources}, so {resources.slots()} run at once.")
         with _journal(folder, log, options) as journal:
-            proposer = Proposer(journal, options, limit, base.seed)
-            if proposer.has_more:
+            searcher = TrialSearcher(journal, options, limit, base.seed)
+            if searcher.has_more:
                 _run_trials(
-                    parts, proposer, resources, minutes, journal.path.parent / "checkpoints"
+                    parts, searcher, resources, minutes, journal.path.parent / "checkpoints"
                 )
             winner = _winner(journal)
             settings = _for_training(options.config(winner.settings), winner, log)
             logger.info(f"Trial {winner.number} is fitted on every event.")
             key = settings.model_dump_json(exclude={"device", *FILE_GROUPS})
             is_tested = journal.tested.get("config") == key
-            test, trained = finals(log, None if is_tested else parts, settings, OverRay(resources))
-            successor.save(trained)
+            test, trained = refit_best(
+                log, None if is_tested else parts, settings, OverRay(resources)
+            )
+            retrain.save(trained)
             journal.tested = {"config": key, "metrics": test or journal.tested["metrics"]}
             journal.write()
-            metric, shares = AUC if first.is_ranker else NDCG, report.importances(proposer.study)
+            metric, shares = AUC if first.is_ranker else NDCG, report.importances(searcher.study)
             found = Search(
                 metric, journal.trials, winner, settings, journal.tested["metrics"], shares
             )
@@ -154,15 +156,19 @@ def _journal(folder: Path, log: Interactions, space: Space) -> Iterator[Journal]
 
 
 def _run_trials(
-    parts: Split, proposer: Proposer, resources: Resources, minutes: float | None, checkpoints: Path
+    parts: Split,
+    searcher: TrialSearcher,
+    resources: Resources,
+    minutes: float | None,
+    checkpoints: Path,
 ) -> None:
     def graphrec_trial(proposal: dict[str, Any], trials: Trials) -> None:
         trials.run_alone(Config.model_validate_json(proposal["settings"]))
 
     sharing = ray_tune.with_parameters(graphrec_trial, trials=Trials(parts, checkpoints))
     steering = ray_tune.TuneConfig(
-        search_alg=proposer,
-        scheduler=Halving(proposer.journal),
+        search_alg=searcher,
+        scheduler=Halving(searcher.journal),
         num_samples=-1,
         time_budget_s=minutes and 60 * minutes,
         reuse_actors=True,
@@ -184,9 +190,9 @@ def _run_trials(
             tune_config=steering,
             run_config=ray_tune.RunConfig(storage_path=scratch, failure_config=retries, verbose=0),
         ).fit()
-    if not any(trial.state == "unfinished" for trial in proposer.journal.trials):
+    if not any(trial.state == "unfinished" for trial in searcher.journal.trials):
         shutil.rmtree(checkpoints)
-    proposer.journal.write()
+    searcher.journal.write()
 
 
 def _winner(journal: Journal) -> Trial:

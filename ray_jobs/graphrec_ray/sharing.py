@@ -25,7 +25,7 @@ class Shared:
         return pickle.loads(ray.get(self.reference))
 
 
-class Shelf:
+class SharedCache:
     """Called with a key and a way to build its value, it builds once for the whole cluster.
 
     Whoever asks first builds, with their own resources. If they die, their lease runs out.

@@ -21,7 +21,7 @@ _DRAWS = 100  # if as many give nothing new, the space is used up
 _REPORTED = {each.name for each in fields(Trial)}
 
 
-class Proposer(Searcher):
+class TrialSearcher(Searcher):
     """First the trials that an interruption cut short, then the defaults, then Optuna's.
 
     Tune's own record is written only now and then, so a killed driver would lose trials by it.

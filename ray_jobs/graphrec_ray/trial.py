@@ -14,11 +14,11 @@ from graphrec.config import Config, ConfigSource, configure
 from graphrec.errors import GraphrecError
 from graphrec.training.checkpoints import Checkpoint, key_of
 from graphrec_ray.resources import prepare_worker
-from graphrec_ray.sharing import Shared, Shelf
+from graphrec_ray.sharing import Shared, SharedCache
 
 if TYPE_CHECKING:
     from graphrec.data.splits import Split
-    from graphrec.training.fitting import Check
+    from graphrec.training.fitting import EvaluationResult
 
 CHECKPOINT_SECONDS = 30.0
 
@@ -32,7 +32,7 @@ def trainable(
     here, and its test events are sent nowhere. Workers that see the folder `checkpoints` keep
     their progress in it.
     """
-    from graphrec.data.reading import as_log
+    from graphrec.data.io.reading import as_log
     from graphrec.data.splits import split
 
     base = configure(config)
@@ -48,7 +48,7 @@ class Trials:
     """What all trials of a search share."""
 
     def __init__(self, parts: "Split", checkpoints: str | PathLike[str] | None) -> None:
-        self.events, self.shelf = Shared((parts.train, parts.validation)), Shelf()
+        self.events, self.cache = Shared((parts.train, parts.validation)), SharedCache()
         self.folder = Path.cwd()
         self.log_digest, self.checkpoint_seconds = parts.train.fingerprint(), CHECKPOINT_SECONDS
         self.checkpoints = None if checkpoints is None else Path(checkpoints).expanduser().resolve()
@@ -64,7 +64,7 @@ class Trials:
         if not validation:
             raise GraphrecError("too few events to validate on")
         reporter = _Reporter(config, self.checkpoint_of(config), self.checkpoint_seconds)
-        fitter = fitter_for(TrainingData(log, config, self.shelf))
+        fitter = fitter_for(TrainingData(log, config, self.cache))
         reporter.restore(fitter)
         reporter.finish(fitter.fit(validation, [reporter]))
 
@@ -100,7 +100,7 @@ class _Reporter:
         if self.checkpoint and (snapshot := self.checkpoint.read()):
             self.resumed_at = trainer.restore(snapshot)
 
-    def __call__(self, trainer: Any, check: "Check") -> None:
+    def __call__(self, trainer: Any, check: "EvaluationResult") -> None:
         if self.checkpoint:
             self.checkpoint(trainer, check)
         self.epoch = max(self.epoch, check.epoch)
@@ -109,12 +109,12 @@ class _Reporter:
             trainer.progress.best, interim=self.is_interim, stalled=stalled, finished=False
         )
 
-    def finish(self, peak: "Check") -> None:
+    def finish(self, peak: "EvaluationResult") -> None:
         if self.checkpoint:
             self.checkpoint.path.unlink(missing_ok=True)
         self._report(peak, interim=False, finished=True, done=True)
 
-    def _report(self, peak: "Check", **state: bool) -> None:
+    def _report(self, peak: "EvaluationResult", **state: bool) -> None:
         now = time.time()
         figures = {"score": peak.validation, "epoch": self.epoch, "peak_epoch": peak.epoch}
         place = {

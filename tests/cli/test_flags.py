@@ -9,7 +9,7 @@ from typer.main import get_command
 import graphrec
 from graphrec import GraphrecError
 from graphrec.cli.app import app
-from graphrec.web.app import create_app
+from graphrec.serving.http.app import create_app
 
 FILES = {
     "log.csv": "user,item,time\nann,a,1\nann,b,2\nbob,a,3\nbob,c,4\nbob,d,5\ncy,b,6\ncy,d,7\n",
@@ -125,7 +125,7 @@ def test_a_flag_changes_what_its_command_does(cli, files, monkeypatch, command, 
         model = graphrec.load("model").trained
         written = [path.read_text() for path in Path().glob("out*")]
         remarks = err if flag == "--users" else ""  # a model without their features says so
-        return status, out, remarks, written, model.config, model.ledger, model.titles
+        return status, out, remarks, written, model.config, model.tombstones, model.titles
 
     usual = outcome()
     assert not usual[0]

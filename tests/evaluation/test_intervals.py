@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.metrics import roc_auc_score
 
-from graphrec.data.examples import Examples
+from graphrec.data.sampling.examples import Examples
 from graphrec.evaluation.intervals import auc_gain
 
 USERS, EACH = 150, 4

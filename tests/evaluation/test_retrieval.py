@@ -7,8 +7,8 @@ from graphrec.data.ragged import Ragged
 from graphrec.data.splits import split
 from graphrec.evaluation.intervals import mean_gain
 from graphrec.evaluation.retrieval import CUTOFFS, evaluate_placings, place, popularity_bands
-from graphrec.models.popular import Popular
 from graphrec.models.recipes import TrainingData
+from graphrec.models.retrievers.popular import Popular
 from graphrec.training.fitting import fitter_for
 
 

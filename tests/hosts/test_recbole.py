@@ -14,7 +14,7 @@ from torch.testing import assert_close
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.nn.attached import attached_in
+from graphrec.integration.attached import attached_in
 from graphrec_plugins.hosts.recbole import patch, register, training_sequences, wrap
 
 patch()

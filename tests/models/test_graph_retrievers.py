@@ -68,7 +68,7 @@ def test_direction_counts_and_popular_items_fill_the_rest(log_of):
 
 
 def test_swing_matches_its_formula(small, monkeypatch):
-    monkeypatch.setattr("graphrec.models.swing._ITEMS_PER_TASK", 7)
+    monkeypatch.setattr("graphrec.models.retrievers.swing._ITEMS_PER_TASK", 7)
     expected = np.zeros((40, 40))
     for u, v in combinations(map(set, sequences(small)), 2):
         for i, j in combinations(u & v, 2):

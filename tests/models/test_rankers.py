@@ -9,14 +9,14 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from graphrec import registry
-from graphrec.data.examples import Examples
 from graphrec.data.ragged import Ragged
+from graphrec.data.sampling.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.models.wide import Wide, bucket_of
-from graphrec.nn.dice import Dice
 from graphrec.nn.embedding import PlainEmbedding
-from graphrec.nn.features import FeatureEncoder
-from graphrec.nn.recurrent import GRU, Steps
+from graphrec.nn.layers.dice import Dice
+from graphrec.nn.layers.features import FeatureEncoder
+from graphrec.nn.layers.recurrent import GRU, Steps
 
 ITEMS, DIM, FIELDS = 8, 6, [range(2), range(2, 5)]
 HISTORIES = [[], [3], [1, 2, 2, 5], [4, 0] * 40]

@@ -3,9 +3,9 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from graphrec.data.negatives import SharedNegatives
-from graphrec.nn.dropout import Dropout
-from graphrec.nn.sampled_softmax import sampled_softmax
+from graphrec.data.sampling.negatives import SharedNegatives
+from graphrec.nn.layers.dropout import Dropout
+from graphrec.nn.layers.sampled_softmax import sampled_softmax
 
 
 def test_with_every_item_as_a_negative_it_is_cross_entropy(device):

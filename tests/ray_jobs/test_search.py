@@ -16,7 +16,7 @@ import graphrec
 from graphrec import GraphrecError
 from graphrec.config import configure
 from graphrec.data.splits import split
-from graphrec.training.runs import run
+from graphrec.experiments.runs import run
 from graphrec_ray import OverRay, connect, sharing, tune
 from graphrec_ray.resources import Resources
 
@@ -142,19 +142,19 @@ def test_files_of_the_users_are_not_overwritten(log, tmp_path, model):
 
 def test_a_value_is_built_once_and_again_only_if_its_builder_dies(tmp_path):
     @ray.remote(max_retries=0)
-    def fetch(shelf, dies):
+    def fetch(cache, dies):
         def build():
             (tmp_path / str(time.time_ns())).touch()
             os._exit(1) if dies else time.sleep(2)
             return os.getpid()
 
         sharing.LEASE_SECONDS = 1
-        return shelf("key", build)
+        return cache("key", build)
 
-    shelf = sharing.Shelf()
+    cache = sharing.SharedCache()
     with pytest.raises(ray.exceptions.WorkerCrashedError):
-        ray.get(fetch.remote(shelf, True))
-    assert len({*ray.get([fetch.remote(shelf, False) for _ in range(3)])}) == 1
+        ray.get(fetch.remote(cache, True))
+    assert len({*ray.get([fetch.remote(cache, False) for _ in range(3)])}) == 1
     assert len(list(tmp_path.iterdir())) == 2
 
 
@@ -166,7 +166,7 @@ def test_compare_and_recommend_give_the_same_over_ray(log, monkeypatch):
     )
     np.testing.assert_equal([c.metrics for c in there.cells], [c.metrics for c in here.cells])
 
-    monkeypatch.setattr("graphrec.serving.everyone.ROWS_PER_TABLE", 16 * 20)
+    monkeypatch.setattr("graphrec.serving.batch_inference.ROWS_PER_TABLE", 16 * 20)
     model = graphrec.train(log, "graph")
     tables = list(model.recommend_all(3, block=["i1"], spread=spread))
     assert len(tables) > 10

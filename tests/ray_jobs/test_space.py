@@ -8,7 +8,7 @@ from graphrec.config import configure, flat
 from graphrec_ray.journal import Journal, Trial
 from graphrec_ray.report import importances
 from graphrec_ray.space import Space
-from graphrec_ray.steering import Halving, Proposer
+from graphrec_ray.steering import Halving, TrialSearcher
 
 SEARCHES = Path(__file__).parents[2] / "ray_jobs" / "searches"
 
@@ -19,12 +19,12 @@ def propose(tmp_path):
 
     def run(base, given=None, count=12, objective=lambda values: 0.5):
         space = Space(configure(base), given)
-        proposer = run.proposer = Proposer(Journal(tmp_path / "journal", {}), space, count, 0)
+        searcher = run.searcher = TrialSearcher(Journal(tmp_path / "journal", {}), space, count, 0)
         found = []
-        while proposer.suggest("id") != Proposer.FINISHED:
-            found.append(flat(space.config(proposer.running["id"].settings).spelled_out()))
+        while searcher.suggest("id") != TrialSearcher.FINISHED:
+            found.append(flat(space.config(searcher.running["id"].settings).spelled_out()))
             result = {"score": objective(found[-1]), "epoch": 1, "interim": False, "finished": True}
-            proposer.on_trial_complete("id", result)
+            searcher.on_trial_complete("id", result)
         return found
 
     return run
@@ -87,7 +87,7 @@ def test_proposals_close_in_on_the_best_and_name_what_mattered(propose):
         {"model": "swing"}, count=40, objective=lambda t: -abs(t["model.recency"] - 0.4)
     )
     assert sorted(abs(trial["model.recency"] - 0.4) for trial in trials[20:])[10] < 0.3
-    assert next(iter(importances(propose.proposer.study))) == "model.recency"
+    assert next(iter(importances(propose.searcher.study))) == "model.recency"
 
 
 @pytest.mark.parametrize("file", sorted(SEARCHES.iterdir()), ids=lambda file: file.name)

@@ -9,7 +9,7 @@ import pytest
 from graphrec.config import IndexSettings
 from graphrec.data.ragged import Ragged
 from graphrec.recall import index as indexes
-from graphrec.recall.eligible import Eligible
+from graphrec.recall.filters import ItemFilter
 
 KINDS = ["hnsw", "ivf", "lsh"]
 
@@ -21,7 +21,7 @@ def directions(count, seed):
 
 
 VECTORS, QUERIES, FRESH = directions(4000, 1), directions(200, 2), directions(200, 3)
-ANY = Eligible.after(Ragged.from_lists([[]] * 200), False)
+ANY = ItemFilter.after(Ragged.from_lists([[]] * 200), False)
 
 
 def brute_force(queries, k, seen=None, allowed=None):
@@ -47,7 +47,7 @@ def test_exact_search_in_blocks_matches_brute_force(monkeypatch, share):
     monkeypatch.setattr(indexes, "_SCORES_PER_BLOCK", 200 * 333)
     allowed = None if share is None else np.random.default_rng(0).random(4000) < share
     seen = Ragged.from_lists(np.array(brute_force(QUERIES, 6))[:, ::2])
-    found = built("exact").search(QUERIES, 7, Eligible.after(seen, False, allowed)).items
+    found = built("exact").search(QUERIES, 7, ItemFilter.after(seen, False, allowed)).items
     assert [found[row].tolist() for row in range(200)] == brute_force(QUERIES, 7, seen, allowed)
 
 
@@ -70,7 +70,7 @@ def test_filters_leave_k_results_or_all_there_are(kind, share, k):
     """With so little effort, IVF finds fewer than k and pads with −1."""
     allowed = np.random.default_rng(0).random(4000) < share
     seen = Ragged.from_lists(brute_force(QUERIES, 5))
-    found = built(kind, 0.05).search(QUERIES, k, Eligible.after(seen, False, allowed))
+    found = built(kind, 0.05).search(QUERIES, k, ItemFilter.after(seen, False, allowed))
     for row in range(0, 200, 20):
         eligible, items = {*np.flatnonzero(allowed)} - {*seen[row]}, found.items[row]
         assert {*items} <= eligible

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import graphrec
-from graphrec.serving import store
+from graphrec.persistence import store
 
 KEPT = Path(__file__).parent / "formats"
 PAIRS = ["u0", "u1", "u2", "nobody"], ["i1", "i2", "extra", "i3"]

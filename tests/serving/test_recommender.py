@@ -9,7 +9,7 @@ from sklearn.metrics.pairwise import cosine_similarity
 import graphrec
 from graphrec import GraphrecError
 from graphrec.config import configure
-from graphrec.data.examples import Examples
+from graphrec.data.sampling.examples import Examples
 from graphrec.models.recipes import TrainingData
 from graphrec.training.fitting import fitter_for
 
@@ -119,7 +119,7 @@ def test_strangers_get_popular_items_marked_as_such(each_kind, log):
 
 
 def test_all_users_are_filtered_as_each_is_alone(each_kind, monkeypatch):
-    monkeypatch.setattr("graphrec.serving.everyone.ROWS_PER_TABLE", 16 * 100)
+    monkeypatch.setattr("graphrec.serving.batch_inference.ROWS_PER_TABLE", 16 * 100)
     filters = {"allow": [f"i{n}" for n in range(90)], "block": ["i1", "i2"], "include_seen": False}
     tables = list(each_kind.recommend_all(k=4, **filters))
     assert max(map(len, tables)) == 400

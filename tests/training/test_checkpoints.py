@@ -6,7 +6,7 @@ import pytest
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.serving import store
+from graphrec.persistence import store
 from graphrec.training.checkpoints import run_folder
 
 

@@ -12,8 +12,8 @@ from sklearn.metrics import roc_auc_score
 import graphrec
 from graphrec import GraphrecError, registry
 from graphrec.config import configure
-from graphrec.data.catalogue import with_features
-from graphrec.data.describing import item_columns
+from graphrec.data.features.fitting import item_columns
+from graphrec.data.io.catalogue import with_features
 from graphrec.data.splits import split
 from graphrec.models.recipes import TrainingData
 from graphrec.training.fitting import fitter_for
@@ -50,7 +50,7 @@ def by_taste():
 
 @pytest.mark.parametrize("model", RANKERS)
 def test_a_ranker_learns_true_chances_from_all_three_kinds_of_feature(model, tmp_path, monkeypatch):
-    monkeypatch.delattr("graphrec.data.examples.draw_negatives")
+    monkeypatch.delattr("graphrec.data.sampling.examples.draw_negatives")
     log = graphrec.read(shown()[0], features=["slot"])
     config = QUICK | {"training.epochs": 2, "model.max_history": 2}
     graphrec.train(log, model, "res-gcn", items=ITEMS, users=USERS, config=config).save(tmp_path)

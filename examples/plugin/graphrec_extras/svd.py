@@ -12,5 +12,5 @@ class SVD(Pretrained):
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         counts = data.graph.to_scipy().log1p()
-        left, strengths, _ = svds(counts + counts.T, self.dim, random_state=data.config.seed)
-        return left * np.sqrt(strengths)
+        left, edge_weights, _ = svds(counts + counts.T, self.dim, random_state=data.config.seed)
+        return left * np.sqrt(edge_weights)

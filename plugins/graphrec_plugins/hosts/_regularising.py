@@ -5,7 +5,7 @@ from typing import Any
 
 from torch import Tensor, nn
 
-from graphrec.nn.attached import attached_in
+from graphrec.integration.attached import attached_in
 
 
 def with_penalty(model: nn.Module, regulariser: Callable[..., Any], *arguments: Any) -> Tensor:

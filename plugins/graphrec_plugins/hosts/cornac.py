@@ -7,11 +7,11 @@ import numpy as np
 
 import graphrec
 from graphrec.config import ConfigSource, configure
-from graphrec.data.examples import Examples
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
+from graphrec.data.sampling.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_texts
-from graphrec.models.popular import Popular
+from graphrec.models.retrievers.popular import Popular
 from graphrec_plugins.hosts import require
 
 require("cornac", "pip install cornac")

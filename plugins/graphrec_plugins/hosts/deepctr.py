@@ -6,7 +6,7 @@ from typing import Any
 
 import graphrec
 from graphrec.errors import unknown
-from graphrec.nn.attached import AttachedEmbedding
+from graphrec.integration.attached import AttachedEmbedding
 from graphrec_plugins.hosts import require
 
 require("deepctr_torch", "pip install deepctr-torch")

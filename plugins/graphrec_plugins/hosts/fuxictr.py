@@ -5,7 +5,7 @@ from typing import Any
 
 import graphrec
 from graphrec.errors import GraphrecError, unknown
-from graphrec.nn.attached import AttachedEmbedding
+from graphrec.integration.attached import AttachedEmbedding
 from graphrec_plugins.hosts import require
 from graphrec_plugins.hosts._regularising import with_penalty
 

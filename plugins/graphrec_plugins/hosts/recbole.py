@@ -13,7 +13,7 @@ import graphrec
 from graphrec.config import configure
 from graphrec.data.ragged import Ragged
 from graphrec.errors import GraphrecError
-from graphrec.nn.attached import attached_in
+from graphrec.integration.attached import attached_in
 from graphrec_plugins.hosts import require
 
 require(

@@ -7,7 +7,7 @@ from torch import nn
 
 import graphrec
 from graphrec.errors import unknown
-from graphrec.nn.attached import AttachedEmbedding
+from graphrec.integration.attached import AttachedEmbedding
 from graphrec_plugins.hosts import require
 from graphrec_plugins.hosts._regularising import with_penalty
 

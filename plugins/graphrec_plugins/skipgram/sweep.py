@@ -28,7 +28,7 @@ class Rules(NamedTuple):
     cbow: bool
 
 
-class Lookups(NamedTuple):
+class SamplingTables(NamedTuple):
     """Tables by item. Those of a feature that is off are empty."""
 
     keep: np.ndarray
@@ -50,7 +50,7 @@ def sweep(
     outputs: np.ndarray,
     met: np.ndarray,
     rules: Rules,
-    lookups: Lookups,
+    lookups: SamplingTables,
     rates: tuple[float, float],
     rng: np.random.Generator,
 ) -> tuple[float, int]:
@@ -139,7 +139,7 @@ def sweep(
 def _subsample(
     items: np.ndarray,
     weights: np.ndarray,
-    lookups: Lookups,
+    lookups: SamplingTables,
     kept: np.ndarray,
     kept_weights: np.ndarray,
     rng: np.random.Generator,
@@ -198,7 +198,7 @@ def _heavy_contexts(
 
 
 @inner_kernel
-def _draw_noise(noise: np.ndarray, lookups: Lookups, rng: np.random.Generator) -> int:
+def _draw_noise(noise: np.ndarray, lookups: SamplingTables, rng: np.random.Generator) -> int:
     """Many at once, so that their cache misses overlap. Returns how many are used: none."""
     for place in range(len(noise)):
         point = rng.random() * len(lookups.chances)
@@ -210,7 +210,11 @@ def _draw_noise(noise: np.ndarray, lookups: Lookups, rng: np.random.Generator) -
 
 @inner_kernel
 def _aim_at(
-    centre: int, negatives: np.ndarray, lookups: Lookups, targets: np.ndarray, labels: np.ndarray
+    centre: int,
+    negatives: np.ndarray,
+    lookups: SamplingTables,
+    targets: np.ndarray,
+    labels: np.ndarray,
 ) -> int:
     """What a context should predict: the centre among noise, its path in the tree, or both."""
     count = 0
@@ -231,7 +235,7 @@ def _aim_beyond_window(
     centre: int,
     converted: int,
     rules: Rules,
-    lookups: Lookups,
+    lookups: SamplingTables,
     targets: np.ndarray,
     labels: np.ndarray,
     rng: np.random.Generator,

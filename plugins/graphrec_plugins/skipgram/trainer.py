@@ -16,7 +16,7 @@ from graphrec.settings import Settings
 from graphrec_plugins.skipgram import tables
 from graphrec_plugins.skipgram.block import STRIDE
 from graphrec_plugins.skipgram.corpus import Corpus
-from graphrec_plugins.skipgram.sweep import NONE, Lookups, Rules, sweep
+from graphrec_plugins.skipgram.sweep import NONE, Rules, SamplingTables, sweep
 
 logger = logging.getLogger("graphrec")
 
@@ -168,13 +168,13 @@ class SkipGram(Settings):
         inputs *= (np.arange(width) < self.dim) * np.float32(self.dim**-0.5)
         return inputs, zero_table(nodes, width)
 
-    def _lookups(self, counts: np.ndarray, groups: np.ndarray | None) -> Lookups:
+    def _lookups(self, counts: np.ndarray, groups: np.ndarray | None) -> SamplingTables:
         keep = tables.keep_rates(counts, self.subsample_for(counts))
         chances, aliases = tables.alias_table(tables.noise_weights(counts, self.noise_exponent))
         no_tree = np.empty(0, np.int32), np.empty(0, np.int8)
         parents, turns = tables.huffman_tree(counts) if self.hierarchical else no_tree
         spans, members = _group_tables(np.empty(0, np.int64) if groups is None else groups)
-        return Lookups(keep, chances, aliases, parents, turns, spans, members)
+        return SamplingTables(keep, chances, aliases, parents, turns, spans, members)
 
 
 def _group_tables(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

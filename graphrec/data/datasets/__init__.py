@@ -1,0 +1,1 @@
+"""Logs to try graphrec on: MovieLens, and a simulator."""

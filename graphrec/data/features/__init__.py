@@ -1,0 +1,1 @@
+"""Columns of features, turned into weighted tokens."""

@@ -1,0 +1,138 @@
+"""Fitting a training log's features, and adding the items that have features but no events."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from graphrec.data.features.context import ContextFeatures
+from graphrec.data.features.fields import MOSTLY, Fields
+from graphrec.data.features.numerals import numbers_in
+from graphrec.data.interactions import FittedFeatures, Interactions
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary, picked
+
+_MIN_PAIRS = 10
+_WEAK = 0.1
+
+
+def fit_features(
+    log: Interactions,
+    later: Sequence[Interactions] = (),
+    of_items: list[str] | None = None,
+    like: FittedFeatures | None = None,
+) -> Interactions:
+    """The log, ready to train on. Only its own rows are fitted.
+
+    The rows of `later` give the features of items that it lacks, as a catalogue would. With
+    `like`, nothing is fitted, and values have the tokens that they have there.
+    """
+    rows, features = log.rows, log.features
+    if log.described or not (like or features.items or features.users or rows.columns):
+        return log
+    of_items = like.item_columns if like else of_items
+    of_items = item_columns(log) if of_items is None else of_items
+    items = _with_new_items(log.items, features.items, later if of_items else ())
+    attributes = _lookup(features.items, items)
+    if of_items:
+        attributes |= _item_values([rows, *later], of_items, items)
+    table = pa.table(attributes)
+    item_fields = like.item_fields if like else Fields.fit(table[: len(log.items)], features.kinds)
+    tokens = item_fields.encode(table) if item_fields else None
+    parts = FittedFeatures(
+        len(items) - len(log.items), of_items, item_fields, tokens, _profiles(log, of_items, like)
+    )
+    return replace(log, items=items, described=parts)
+
+
+def item_columns(log: Interactions) -> list[str]:
+    """The named columns that describe a row's item. The others are its context.
+
+    A sampled negative shares its positive's context, which would give the positive away if it
+    followed the item at all. With real negatives, only what is nearly fixed is the item's.
+    """
+    rows, found = log.rows, []
+    items, users = rows.sequences.values, rows.sequences.owners()
+    for name in rows.columns.column_names if rows.columns else ():
+        codes = _codes(rows.columns[name])  # type: ignore[index]
+        by_item, by_user = _agreement(codes, items, users), _agreement(codes, users, items)
+        unsure = np.isnan(by_item) or by_item > np.fmax(by_user, _WEAK)
+        if (
+            name in log.features.of_items
+            or by_item > MOSTLY
+            or (unsure and not log.has_real_negatives)
+        ):
+            found.append(name)
+    return found
+
+
+def _codes(column: pa.ChunkedArray) -> np.ndarray:
+    """Equal for equal cells, or among many numbers for those in the same tenth."""
+    coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
+    codes, numbers = coded.indices.to_numpy(), numbers_in(coded.dictionary)
+    if len(numbers) <= 10 or np.isnan(numbers).mean() > 1 - MOSTLY:
+        return codes
+    return np.searchsorted(np.nanquantile(numbers[codes], np.arange(1, 10) / 10), numbers)[codes]
+
+
+def _agreement(codes: np.ndarray, shared: np.ndarray, differing: np.ndarray) -> float:
+    """Cohen's kappa of pairs of rows that have the one in common and not the other."""
+    order = np.argsort(shared, kind="stable")
+    pairs = (np.diff(shared[order]) == 0) & (np.diff(differing[order]) != 0)
+    chance = np.square(np.bincount(codes) / len(codes)).sum()
+    if pairs.sum() < _MIN_PAIRS:
+        return np.nan
+    return ((np.diff(codes[order]) == 0)[pairs].mean() - chance) / max(1 - chance, 1e-9)
+
+
+def _with_new_items(
+    items: Vocabulary, catalogue: pa.Table | None, later: Sequence[Interactions]
+) -> Vocabulary:
+    offered = [each.items.decode(np.flatnonzero(each.item_counts)) for each in later]
+    for ids in [Vocabulary(catalogue["id"]).ids, *offered] if catalogue else offered:
+        items = items.extended(ids)
+    return items
+
+
+def _lookup(table: pa.Table | None, ids: Vocabulary) -> dict[str, pa.Array]:
+    if table is None:
+        return {}
+    rows = Vocabulary(table["id"]).encode(ids.ids)
+    return {name: picked(table[name], rows) for name in table.column_names[1:]}
+
+
+def _item_values(
+    logs: Sequence[Interactions], names: list[str], items: Vocabulary
+) -> dict[str, pa.Array]:
+    """From each item's earliest row that has a value, which no later event can have shaped."""
+    found: dict[str, list[pa.Array]] = {name: [] for name in names}
+    for log in logs:
+        assert log.columns is not None
+        order = np.argsort(log.fields.get("time", np.zeros(len(log))), kind="stable")
+        indices = items.encode(log.items.ids)[log.sequences.values]
+        for name in names:
+            filled = order[log.columns[name].is_valid().to_numpy()[order]]
+            which, first = np.unique(indices[filled], return_index=True)
+            rows = np.full(len(items), UNKNOWN)
+            rows[which] = filled[first]
+            found[name].append(picked(log.columns[name], rows))
+    trained = pa.array(np.arange(len(items)) < len(logs[0].items))
+    return {name: pc.if_else(trained, each[0], pc.coalesce(*each)) for name, each in found.items()}
+
+
+def _profiles(
+    log: Interactions, of_items: list[str], like: FittedFeatures | None
+) -> ContextFeatures | None:
+    rows, people, kinds = log.rows, log.features.users, log.features.kinds
+    context = rows.columns.drop_columns(of_items) if rows.columns else pa.table({})
+    users = log.users.extended(Vocabulary(people["id"]).ids) if people else log.users
+    own = _lookup(people, users)
+    if like:
+        fields = like.profiles.fields if like.profiles else Fields()
+    else:
+        fields = Fields.fit(pa.table(own)[: len(log.users)], kinds) + Fields.fit(context, kinds)
+    latest = np.full(len(users), UNKNOWN)
+    latest[: len(log.users)] = rows.sequences.offsets[1:] - 1
+    own |= {name: picked(context[name], latest) for name in context.column_names}
+    return ContextFeatures(fields, pa.table({"users.": users.ids, **own})) if fields else None

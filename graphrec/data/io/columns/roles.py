@@ -1,0 +1,172 @@
+"""Which column plays which role."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from graphrec.config import Role
+from graphrec.errors import GraphrecError
+
+Given = Mapping[Role, str | int | None]
+
+# Most trusted first. Case, punctuation and a RecBole type such as ":token" are ignored.
+USUAL_NAMES: dict[Role, str] = {
+    "user": "userid user uid customerid customer reviewerid visitorid memberid "
+    "userpseudoid sessionid session visitid",
+    "item": "itemid item iid productid product movieid parentasin asin articleid sku "
+    "stockcode isbn adgroupid trackid songid videoid bookid newsid itemsitemid",
+    "time": "timestamp time ts datetime eventtime eventtimestamp unixreviewtime unixtime "
+    "createdat invoicedate eventdate date",
+    "rating": "rating overall stars bookrating",
+    "label": "label click clicked clk isclick isclicked wasclicked",
+    "type": "eventtype event behaviortype behaviourtype behavior behaviour actiontype action btag "
+    "interactiontype eventname",
+    "history": "history clickhistory userhistory clicksequence hist histitemid histitem histitems "
+    "itemidlist",
+    "source": "source sourceid src from fromnodeid node1 id1",
+    "target": "target targetid dst dest destination to tonodeid node2 id2",
+    "weight": "weight count",
+    "group": "group groupid market category categoryid",
+    "title": "title name itemtitle itemname producttitle productname movietitle booktitle",
+}
+
+
+@dataclass(frozen=True)
+class Schema:
+    """A kind of table: the ids that each row needs, and what else it may have."""
+
+    ids: tuple[Role, ...]
+    extras: tuple[Role, ...] = ()
+    positional: bool = False  # without usual names, the columns come in this order
+    verbatim: bool = False  # every row is kept as it is, even one that says NA
+    lookup: bool = False  # rows of unknown ids are ignored, so a header may be taken for a row
+    described: bool = False  # its other columns are features, unless some are named
+
+
+EVENTS = Schema(("user", "item"), ("time", "rating", "label", "type", "weight", "history"))
+PAIRS = Schema(("user", "item"), ("history",), verbatim=True)
+EDGES = Schema(("source", "target"), ("weight",), positional=True)
+ITEMS = Schema(("item",), ("title",), lookup=True, described=True)
+USERS = Schema(("user",), lookup=True, described=True)
+GROUPS = Schema(("item", "group"), positional=True, lookup=True)
+
+
+class NoColumn(GraphrecError):
+    """No column could be found for an id."""
+
+
+def match_columns(
+    names: Sequence[str], given: Given, schema: Schema, partitions: Sequence[str] = ()
+) -> dict[Role, str]:
+    """The column for each role that has one. `given` wins; there, None or "" means no column.
+
+    A key of the file's `partitions` is taken only if it is given, or for an id that the file lacks.
+    """
+    roles = schema.ids + schema.extras
+    if stray := next((role for role in given if role not in roles), None):
+        raise GraphrecError(f"this file has no role {stray!r}; choose from {', '.join(roles)}")
+    if schema.positional and not (
+        given.keys() & schema.ids or names_its_columns(names, {}, schema)
+    ):
+        given = {**_in_order(names, given, schema), **given}
+    chosen = {
+        role: _named([*names, *partitions], given[role])
+        for role in roles
+        if given.get(role) not in (None, "")
+    }
+    for role in (role for role in roles if role not in given):
+        free = [name for name in names if name not in chosen.values()]
+        if role == "weight" and schema is EVENTS:  # a log's `count` could be of anything
+            free = [name for name in free if plain(name) == "weight"]
+        if usual := usual_column(free, role) or (
+            role in schema.ids and usual_column(partitions, role)
+        ):
+            chosen[role] = usual
+    if absent := next((role for role in schema.ids if role not in chosen), None):
+        raise NoColumn(f"no {absent} column among {listing(names)}")
+    first, second = schema.ids[0], schema.ids[-1]
+    if first != second and chosen[first] == chosen[second]:
+        raise GraphrecError(f"column {chosen[first]!r} cannot be both the {first} and the {second}")
+    return {role: chosen[role] for role in roles if role in chosen}
+
+
+def match_features(
+    names: Sequence[str], roles: Mapping[Role, str], named: Sequence[str] | None, schema: Schema
+) -> list[str]:
+    """The feature columns. None may say what became of a row, or which row it is."""
+    taken: dict[str, str] = {name: role for role, name in roles.items() if role != "title"}
+    outcomes: tuple[Role, ...] = ("label", "rating", "type")
+    if named is None or not schema.lookup:  # in a catalogue, Action may be a genre
+        taken |= {
+            n: role for role in outcomes for n in names if n not in taken and is_usual(n, role)
+        }
+    if named is not None:
+        for name in (features := [_named(names, each) for each in named]):
+            if taken.get(name, "time") not in ("time", *(["user"] if schema is EVENTS else [])):
+                raise GraphrecError(f"{name!r} is the {taken[name]} column, so it is no feature")
+        return list(dict.fromkeys(features))
+    rest = [n for n in names if n not in taken and not re.fullmatch("column0+|Unnamed: 0", n)]
+    if schema.lookup:  # as when a log is given for its titles
+        rest = [n for n in rest if not any(is_usual(n, role) for role in (*EVENTS.ids, "time"))]
+    return rest if schema.described else []
+
+
+def kinds_by_column(
+    names: Sequence[str], features: Sequence[str], kinds: Mapping[str, Any]
+) -> dict[str, Any]:
+    found = {_named(names, name): kind for name, kind in kinds.items()}
+    if stray := next((name for name in found if name not in features), None):
+        raise GraphrecError(f"{stray!r} is given a kind, but is not among the features")
+    return found
+
+
+def is_usual(name: str, role: Role) -> bool:
+    return usual_column([name], role) is not None
+
+
+def names_its_columns(names: Sequence[str], given: Given, schema: Schema) -> bool:
+    """Whether this row is surely the header: it names the ids."""
+    words = {plain(name) for name in names if not name.isdecimal()}
+    return all(
+        usual_column(names, role) or (role in given and plain(str(given[role])) in words)
+        for role in schema.ids
+    )
+
+
+def plain(name: str) -> str:
+    return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.lower())
+
+
+def _in_order(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, str]:
+    """Roles by position, or none where a column left over would make that a guess."""
+    taken = {_named(names, name) for name in given.values() if name not in (None, "")}
+    taken |= {name for role in schema.extras if (name := usual_column(names, role))}
+    free = [name for name in names if name not in taken]
+    if not all(re.fullmatch(r"(column)?\d+", name) for name in names):  # it has a header
+        sure = len(free) == len(schema.ids)
+    else:
+        sure = 1 < len(free) <= len(schema.ids + schema.extras) or bool(given)
+    return dict(zip(schema.ids + schema.extras, free, strict=False)) if sure else {}
+
+
+def usual_column(names: Sequence[str], role: Role) -> str | None:
+    matches = (
+        name for usual in USUAL_NAMES[role].split() for name in names if plain(name) == usual
+    )
+    return next(matches, None)
+
+
+def _named(names: Sequence[str], wanted: str | int | None) -> str:
+    if wanted in names:
+        return str(wanted)
+    if str(wanted).isdecimal() and int(str(wanted)) < len(names):
+        return names[int(str(wanted))]
+    alike = [name for name in names if plain(name) == plain(str(wanted))]
+    if len(alike) != 1:
+        raise GraphrecError(f"no column {wanted!r} among {listing(names)}")
+    return alike[0]
+
+
+def listing(names: Sequence[str]) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:20]) + (", …" if len(names) > 20 else "")

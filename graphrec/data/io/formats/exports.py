@@ -1,0 +1,46 @@
+"""Logs that are known by their header, and need reshaping or roles of their own."""
+
+from typing import Any
+
+from duckdb import DuckDBPyRelation
+
+from graphrec.config import Role
+from graphrec.data.io.columns.roles import plain
+from graphrec.data.io.sql import identifier
+
+Reshaped = tuple[DuckDBPyRelation, dict[Role, Any]]
+
+PERSONALIZE = {"user": "USER_ID", "item": "ITEM_ID", "time": "TIMESTAMP", "type": "EVENT_TYPE"}
+_GA4_ITEMS = """'[{"item_id": "VARCHAR", "quantity": "VARCHAR"}]'"""
+
+
+def reshaped(rows: DuckDBPyRelation) -> Reshaped:
+    """The rows with one event on each, and the roles that their source is known to have."""
+    names = {plain(name): name for name in rows.columns}
+    if names.keys() >= {"sessionid", "itemid", "timeframe", "eventdate"}:
+        return _diginetica(rows, names)
+    if names.keys() >= {"userpseudoid", "eventname"}:
+        return _google_analytics(rows, names)
+    return rows, {}
+
+
+def _diginetica(rows: DuckDBPyRelation, names: dict[str, str]) -> Reshaped:
+    """Its users are mostly missing, and its times are a day and milliseconds into a session."""
+    day, offset = names["eventdate"], names["timeframe"]
+    time = f"epoch({identifier(day)}::DATE) + {identifier(offset)}::DOUBLE / 1000"
+    rows = rows.project(f"*, {time} AS {identifier(clock := f'{day} + {offset}')}")
+    return rows, {"user": names["sessionid"], "time": clock}
+
+
+def _google_analytics(rows: DuckDBPyRelation, names: dict[str, str]) -> Reshaped:
+    """GA4 has a `user_id` only after a login, and lists an event's items in one cell."""
+    roles: dict[Role, Any] = {"user": names["userpseudoid"], "type": names["eventname"]}
+    if "items" in names and not names.keys() & {"itemid", "quantity"}:
+        items = identifier(names["items"])
+        listed = f"from_json({items}::JSON, {_GA4_ITEMS})"
+        each = f"unnest(if(len({listed}) > 0, {listed}, [NULL]), recursive := true)"
+        rows, names = rows.project(f"* EXCLUDE ({items}), {each}"), names | {"itemid": "item_id"}
+    if name := names.get("itemid") or names.get("itemsitemid"):
+        item = identifier(name)
+        rows = rows.project(f"* REPLACE (if({item}::TEXT = '(not set)', NULL, {item}) AS {item})")
+    return rows, roles

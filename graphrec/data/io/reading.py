@@ -1,0 +1,186 @@
+"""From files and dataframes to `Interactions`."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import duckdb
+import numpy as np
+
+from graphrec.config import ReadSettings
+from graphrec.data.duplicates import duplicates
+from graphrec.data.interactions import Features, Interactions, Origin
+from graphrec.data.io.cells import OTHERS
+from graphrec.data.io.columns.roles import EVENTS, is_usual, kinds_by_column, match_features, plain
+from graphrec.data.io.database import blaming, database
+from graphrec.data.io.false_times import false_times
+from graphrec.data.io.histories import remove_padding, split_histories
+from graphrec.data.io.indexing import PLACE, indexed
+from graphrec.data.io.labels import (
+    check_for_hidden_labels,
+    check_for_twins_of_the_label,
+    label_events,
+)
+from graphrec.data.io.loading import load
+from graphrec.data.io.sources import Source
+from graphrec.data.outcomes import resolved
+from graphrec.data.sessions import cut_into_sessions, k_core
+from graphrec.errors import GraphrecError
+
+logger = logging.getLogger("graphrec")
+
+# Settings that decide what the events are, and not how a file is laid out.
+MEANINGS = ("rating_above", "types", "features", "item_features", "kinds", "session_gap", "k_core")
+
+
+class NoRows(GraphrecError):
+    """A table with no row that counts."""
+
+
+def read(source: Any, **options: Any) -> Interactions:
+    """Read a log from a path, folder or glob, a list of those, or a pandas, polars or Arrow table.
+
+    Options are `columns`, `format`, `sep`, `header`, `encoding`, `time_format`, `rating_above`,
+    `types`, `features`, `session_gap` and `k_core`. Events are ordered by time; where times are
+    equal or absent, they keep the file's order.
+    """
+    settings = ReadSettings.parse(options)
+    rows = cut_into_sessions(read_rows(source, settings), settings.session_gap)
+    if settings.k_core:
+        core = k_core(rows, settings.k_core)
+        rows = replace(core, origin=replace(core.origin, rows_outside_core=len(rows) - len(core)))
+    name, rule = rows.origin.files[0], rows.origin.positive_when
+    if not len(rows := resolved(rows)):
+        raise GraphrecError(f"{name}: no events: every row was returned, or has a weight of 0")
+    if "label" in rows.fields and not rows.fields["label"].any():
+        raise GraphrecError(f"{name}: no events: no row has a user and an item, where {rule}")
+    with blaming(name):
+        check_for_twins_of_the_label(rows)
+    for revision in rows.origin.revisions():
+        logger.warning(revision)
+    return rows.positives()
+
+
+def as_log(source: Any, settings: ReadSettings) -> Interactions:
+    """Read a source. A log that was read already must have been read with these settings."""
+    if not isinstance(source, Interactions):
+        return read(source, **settings.model_dump())
+    used = source.origin.settings
+    for key, value in settings.model_dump(mode="json", exclude_defaults=True).items():
+        if key == "columns":
+            known = {**used.get(key, {}), **source.origin.columns}
+            is_same = all(n in (known.get(r), used.get(key, {}).get(r)) for r, n in value.items())
+        else:
+            is_same = used.get(key) == value
+        if not is_same:
+            raise GraphrecError(f"this log was read without read.{key}={value}; pass it to `read`")
+    return source
+
+
+def read_rows(source: Any, settings: ReadSettings, times_are_dates: bool = False) -> Interactions:
+    """Every row that has a user, an item and a label, as it was logged, and once only."""
+    with database() as connection:
+        sources = load(connection, source, settings, EVENTS)
+        first = sources[0]
+        name = first.name if len(sources) == 1 else str(source)
+        if not connection.sql("FROM events LIMIT 1").fetchall():
+            raise NoRows(f"{name}: no events: it has no rows")
+        with blaming(name):
+            _require_columns_for(settings, first)
+            check_for_hidden_labels(first, settings)
+            without_ids = _drop(connection, '"user" IS NULL OR item IS NULL')
+            label, rule, weights = label_events(connection, first, settings)
+            dropped = without_ids, _drop(connection, f"{label} IS NULL")
+            if not connection.sql("FROM events LIMIT 1").fetchall():
+                cause = f", where {rule}" if rule else " of a type that counts" * bool(weights)
+                raise NoRows(f"no events: no row has a user and an item{cause}")
+            amount, first = _amounts(connection, sources)
+            if "history" in first.columns:
+                split_histories(connection)
+                padding = remove_padding(connection, settings.padding) or settings.padding
+                settings = settings.model_copy(update={"padding": padding})
+            origin = Origin(
+                [each.name for each in sources],
+                first.format,
+                first.columns,
+                first.unused,
+                *dropped,
+                rule,
+                weights,
+                _for_later_files(settings, first),
+            )
+            names = [*first.types]
+            kinds = kinds_by_column(names, first.features, settings.kinds)
+            of_items = match_features(names, first.columns, settings.item_features, EVENTS)
+            rows = indexed(connection, origin, label, amount, first.features)
+    rows = _without_false_rows(rows, sources, times_are_dates)
+    for omission in rows.origin.omissions():
+        logger.warning(omission)
+    return replace(rows, features=Features(kinds=kinds, of_items=of_items))
+
+
+def _require_columns_for(settings: ReadSettings, source: Source) -> None:
+    if settings.time_format and "time" not in source.columns:
+        raise GraphrecError("--time-format needs a time column; name it with --columns time=NAME")
+    if settings.padding and "history" not in source.columns:
+        raise GraphrecError("read.padding needs a history column")
+
+
+def _amounts(
+    connection: duckdb.DuckDBPyConnection, sources: list[Source]
+) -> tuple[str | None, Source]:
+    """SQL for each row's amount, and the first source, whose quantity may now be its weight."""
+    first, quantity = sources[0], next((each.quantity for each in sources if each.quantity), None)
+    if quantity is None:
+        return "weight" if "weight" in first.columns else None, first
+    ((returned,),) = connection.sql(
+        "SELECT avg(coalesce(quantity < 0, false)::INT) FROM events"
+    ).fetchall()
+    if "weight" in first.columns:
+        negative = "-coalesce(nullif(nullif(abs(weight), 0), 'NaN'), 'inf')"
+        return f"if(quantity < 0, {negative}, weight)", first
+    if returned > 0.5 and "amount" in plain(quantity):  # as on a bank statement
+        raise GraphrecError(
+            f"most of {quantity!r} is negative; --columns weight={quantity} takes those rows for "
+            "returns, and --columns weight= ignores the column"
+        )
+    # A quantity with no returns weighs nothing, but a later return may be of part of it.
+    return "quantity", replace(
+        first, columns=first.columns | {"weight": quantity}
+    ) if returned else first
+
+
+def _for_later_files(settings: ReadSettings, first: Source) -> dict[str, Any]:
+    """The settings, with what this file's cells have shown and a later one's might not."""
+    inferred = {
+        role: name
+        for role, name in first.columns.items()
+        if role in ("time", "type", "weight")
+        and name not in first.partitions
+        and not is_usual(name, role)
+    }
+    changes: dict[str, Any] = {"columns": inferred | settings.columns}
+    if first.date_format and not first.date_format.startswith("%Y"):
+        changes["time_format"] = first.date_format
+    return settings.model_copy(update=changes).model_dump(mode="json", exclude_defaults=True)
+
+
+def _without_false_rows(rows: Interactions, sources: list[Source], are_dates: bool) -> Interactions:
+    """Without the duplicates, and the rows whose time cannot be true."""
+    others, places = (rows.fields.pop(name, None) for name in (OTHERS, PLACE))
+    if "time" not in rows.fields:
+        return rows
+    files = None
+    if places is not None:
+        files = np.arange(len(sources)).repeat([each.size for each in sources])[places]
+    is_false = false_times(rows.fields["time"], are_dates)
+    is_double = duplicates(rows, others, files) & ~is_false
+    origin = replace(
+        rows.origin, rows_with_false_times=int(is_false.sum()), duplicate_rows=int(is_double.sum())
+    )
+    keep = ~(is_false | is_double)
+    return replace(rows if keep.all() else rows.where(keep), origin=origin)
+
+
+def _drop(connection: duckdb.DuckDBPyConnection, condition: str) -> int:
+    return connection.execute(f"DELETE FROM events WHERE {condition}").fetchall()[0][0]

@@ -1,0 +1,1 @@
+"""Training examples, negatives and windows."""

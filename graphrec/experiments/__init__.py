@@ -1,0 +1,1 @@
+"""Comparisons and studies of several models on the same held-out events."""

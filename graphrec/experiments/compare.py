@@ -1,0 +1,275 @@
+"""Models and embeddings side by side, on the same held-out events."""
+
+import logging
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from graphrec import registry
+from graphrec.config import Choice, Config, ConfigSource, configure, without_defaults
+from graphrec.data.io.catalogue import with_features
+from graphrec.data.splits import Split, split
+from graphrec.errors import GraphrecError
+from graphrec.evaluation.evaluator import popularity_auc
+from graphrec.evaluation.intervals import Gain, auc_gain, mean_gain
+from graphrec.evaluation.metrics import AUC
+from graphrec.evaluation.retrieval import CUTOFFS, NDCG, discounts, evaluate_placings, place
+from graphrec.experiments.report.facts import BASELINE, ReportFacts
+from graphrec.experiments.report.page import check_report, write_report
+from graphrec.experiments.runs import Run, RunCache, Task, run
+from graphrec.files import check_target
+from graphrec.models.retrievers.popular import Popular
+from graphrec.settings import Settings
+from graphrec.tasks import TaskRunner, run_serially
+from graphrec.training.fitting import require_room, require_unseen
+from graphrec.training.unused import refuse_unused, unused_in_comparing
+
+logger = logging.getLogger("graphrec")
+
+DEFAULT_MODEL = "din"
+
+Grid = dict[tuple[str, str], Config]  # by model and embedding
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One model with one embedding, or with "" if it takes none. Figures are means over seeds.
+
+    `metrics` are on test events. `by_seed`, `spread`, `gain` and `validation` are in `metric`:
+    AUC for a ranker, and NDCG@10 for a retriever.
+    """
+
+    model: str
+    embedding: str
+    metrics: dict[str, float]
+    metric: str
+    by_seed: list[float]
+    spread: float | None
+    gain: Gain | None
+    validation: float
+    epochs: float
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Comparison:
+    split: str
+    events: dict[str, int]
+    real_negatives: bool
+    seen_items_masked: bool
+    popularity: dict[str, float]
+    cells: list[Cell]
+
+
+def compare(
+    log: Any,
+    models: Sequence[str] | None = None,
+    embeddings: Sequence[str] | None = None,
+    *,
+    items: Any = None,
+    users: Any = None,
+    seeds: int = 3,
+    catalogue: bool = False,
+    report: str | PathLike[str] | None = None,
+    config: ConfigSource = None,
+    cache: str | PathLike[str] | None = None,
+    spread: TaskRunner = run_serially,
+) -> Comparison:
+    """Train every model with every embedding, stop each on validation, and score it on test.
+
+    By default the model is `din`; a ranker is tried with `plain`, `plain-l2` and the configured
+    embedding, and a retriever with the last alone. A setting of models or embeddings applies to
+    those that have it. Events are also ranked against the whole catalogue if `catalogue` is set
+    or any model is a retriever. Finished runs are kept in the folder `cache`, if one is given,
+    and are not repeated. `items` and `users` are files or tables of features. `report` is an HTML
+    file to write.
+    """
+    base = configure({"model": DEFAULT_MODEL}, without_defaults(config))
+    grid = grid_of(base, names_in(models) or [base.model.name], names_in(embeddings))
+    bench = Bench.of(log, items, users, base, grid, seeds, catalogue, report, cache, spread)
+    runs = bench.run(bench.tasks(detailed=report is not None))
+    comparison = bench.comparison(runs)
+    bench.write(ReportFacts(comparison, bench.by_cell(runs), bench.parts, base))
+    return comparison
+
+
+@dataclass(frozen=True, eq=False)
+class Bench:
+    """A grid of configs on one split, and where their runs are done and kept."""
+
+    parts: Split
+    grid: Grid
+    seeds: int
+    catalogue: bool
+    report: Path | None
+    kept: RunCache | None
+    spread: TaskRunner
+
+    @classmethod
+    def of(
+        cls,
+        log: Any,
+        items: Any,
+        users: Any,
+        base: Config,
+        grid: Grid,
+        seeds: int,
+        catalogue: bool,
+        report: str | PathLike[str] | None,
+        cache: str | PathLike[str] | None,
+        spread: TaskRunner,
+    ) -> "Bench":
+        if seeds < 1:
+            raise GraphrecError(f"seeds must be at least 1, not {seeds}")
+        if page := None if report is None else Path(report):
+            check_report(page)
+        catalogue = catalogue or not all(cell.is_ranker for cell in grid.values())
+        log = with_features(log, base, items, users)
+        if page:
+            check_target(page, [*log.origin.files, *log.features.files])
+        refuse_unused(base, (unused_in_comparing(cell, log) for cell in grid.values()))
+        parts = split(log, base.split)
+        for with_negatives in {cell.is_ranker for cell in grid.values()} | {not catalogue}:
+            parts.require_held_out(with_negatives)
+        for cell in grid.values():
+            require_unseen(log, parts.train, cell)
+            if spread is run_serially:
+                require_room(parts.train, cell)
+        for recipe in {
+            cell.embedding.name: cell.embedding_recipe() for cell in grid.values()
+        }.values():
+            recipe.check(parts.train)
+        scope = f"{log.fingerprint()} {catalogue} {spread is run_serially}"  # workers' devices may differ
+        kept = None if cache is None else RunCache(Path(cache), scope)
+        return cls(parts, grid, seeds, catalogue, page, kept, spread)
+
+    def tasks(self, detailed: bool) -> dict[Any, Task]:
+        return {
+            (cell, n): Task(configure(config, seed=config.seed + n), detailed=detailed and not n)
+            for cell, config in self.grid.items()
+            for n in range(self.seeds)
+        }
+
+    def run(self, tasks: Mapping[Any, Task]) -> dict[Any, Run]:
+        """Tasks that would train the same model share a run, as detailed as any of them asks."""
+        distinct = {t.identity: t for t in sorted(tasks.values(), key=lambda task: task.detailed)}
+        runs, shared = {}, (self.parts, self.catalogue)
+        for task in distinct.values():
+            if self.kept and (finished := self.kept.get(task)):
+                logger.info(f"{task.name}: kept from an earlier run")
+                runs[task.identity] = finished
+        left = [task for task in distinct.values() if task.identity not in runs]
+        for task, finished in self.spread(_run, shared, left, ordered=False):
+            runs[task.identity] = finished
+            if self.kept:
+                self.kept.put(task, finished)
+            figures = (
+                f"{finished.metric.upper()} {finished.validation:.4f}, {finished.seconds:.0f} s"
+            )
+            logger.info(f"{task.name}: validation {figures}")
+        return {key: runs[task.identity] for key, task in tasks.items()}
+
+    def by_cell(self, runs: Mapping[Any, Run]) -> dict[tuple[str, str], list[Run]]:
+        return {cell: [runs[cell, n] for n in range(self.seeds)] for cell in self.grid}
+
+    def comparison(self, runs: Mapping[Any, Run]) -> Comparison:
+        parts, train = self.parts, self.parts.train
+        events = {
+            "train": len(train.rows),
+            "validation": len(parts.validation),
+            "test": len(parts.test),
+            "test_cold_users": int(parts.test.cold_users.sum()),
+            "test_cold_items": int(parts.test.cold_items.sum()),
+        }
+        by_cell = self.by_cell(runs)
+        cells = [_cell(*names, by_cell, parts) for names in self.grid]
+        facts = (train.has_real_negatives, not train.repeats_are_common)
+        return Comparison(parts.kind, events, *facts, _popularity(parts, self.catalogue), cells)
+
+    def write(self, facts: ReportFacts) -> None:
+        if self.report:
+            write_report(facts, self.report)
+            logger.info(f"Wrote {self.report}")
+
+
+def names_in(given: Sequence[str] | None) -> list[str]:
+    return given.split(",") if isinstance(given, str) else list(map(str, given or ()))
+
+
+def grid_of(base: Config, models: list[str], embeddings: list[str]) -> Grid:
+    if embeddings and not any(registry.model_recipe(name).takes_embedding for name in models):
+        raise GraphrecError(f"{models[0]} takes no embedding; leave it out")
+    shared = base.model_dump(exclude_unset=True, exclude={"model", "embedding"})
+    grid = {}
+    for model in _choices(base.model, models, registry.model_recipe):
+        name, own = model["name"], base.embedding.name
+        if not registry.model_recipe(name).takes_embedding:
+            grid[name, ""] = configure(shared, model=model).spelled_out()
+            continue
+        usual = [BASELINE, "plain-l2", own] if configure(model=name).is_ranker else [own]
+        for embedding in _choices(base.embedding, embeddings or usual, registry.embedding_recipe):
+            config = configure(shared, model=model, embedding=embedding)
+            grid[name, embedding["name"]] = config.spelled_out()
+    return grid
+
+
+def _choices(
+    given: Choice, names: list[str], recipe_of: Callable[[str], type[Settings]]
+) -> list[dict[str, Any]]:
+    """Each name with the settings that it has. One that none has stays in, to be reported."""
+    fields = {name: recipe_of(name).model_fields.keys() for name in names}
+    strays = given.settings.keys() - set().union(*fields.values())
+    return [
+        {"name": name, **{k: v for k, v in given.settings.items() if k in own or k in strays}}
+        for name, own in fields.items()
+    ]
+
+
+def _run(shared: tuple[Split, bool], task: Task) -> Run:
+    parts, catalogue = shared
+    return run(parts, task.config, catalogue, task.share, task.detailed)
+
+
+def _cell(
+    model: str, embedding: str, runs: Mapping[tuple[str, str], list[Run]], parts: Split
+) -> Cell:
+    own = runs[model, embedding]
+    metric, by_seed = own[0].metric, [each.metrics(parts) for each in own]
+    figures = [metrics[metric] for metrics in by_seed]
+    baseline = runs.get((model, BASELINE)) if embedding != BASELINE else None
+    return Cell(
+        model,
+        embedding,
+        metrics={name: float(np.mean([each[name] for each in by_seed])) for name in by_seed[0]},
+        metric=metric,
+        by_seed=figures,
+        spread=float(np.std(figures, ddof=1)) if len(figures) > 1 else None,
+        gain=_gain(own, baseline, parts) if baseline else None,
+        validation=float(np.mean([each.validation for each in own])),
+        epochs=float(np.mean([each.epochs for each in own])),
+        seconds=float(np.mean([each.seconds for each in own])),
+    )
+
+
+def _gain(ours: list[Run], base: list[Run], parts: Split) -> Gain:
+    if ours[0].metric == NDCG:
+        ndcgs = np.array([discounts(each.placings.ranks) for each in ours + base if each.placings])
+        return mean_gain(parts.test.events.examples.users, ndcgs[: len(ours)] - ndcgs[len(ours) :])
+    return auc_gain(
+        parts.test.pairs.examples, [each.scores for each in ours], [each.scores for each in base]
+    )
+
+
+def _popularity(parts: Split, catalogue: bool) -> dict[str, float]:
+    """The floor for any model: each item scored by its number of training events."""
+    train, test, popular = parts.train, parts.test.events, Popular(parts.train.popularity())
+    metrics = {AUC: popularity_auc(train, parts.test.pairs)}
+    if catalogue:
+        metrics |= evaluate_placings(
+            train, test, place(popular, train, test.examples, max(CUTOFFS))
+        )
+    return metrics

@@ -1,0 +1,57 @@
+"""What a report needs to know of a run, beyond its scores."""
+
+import time
+
+import numpy as np
+import torch
+from torch import nn
+
+from graphrec.data.splits import Split
+from graphrec.evaluation.metrics import log_loss
+from graphrec.nn.res_embedding import ResEmbedding
+from graphrec.recall.arrays import Arrays
+from graphrec.training.fitting import EvaluationResult, Fitter
+from graphrec.training.rankers import RankerTrainer
+
+_CURVE_ROWS = 5000
+
+
+class LossCurves:
+    """A hook that notes a ranker's loss on fixed training and test rows. It steers nothing."""
+
+    def __init__(self, fitter: Fitter, parts: Split) -> None:
+        self.points: list[list[float]] = []
+        self.seconds = 0.0
+        if isinstance(fitter, RankerTrainer):
+            rng = np.random.default_rng(0)
+            training, test = (
+                each[rng.permutation(len(each))[:_CURVE_ROWS]]
+                for each in (fitter.examples, parts.test.pairs.examples)
+            )
+            if fitter.negatives:
+                training = training.with_negatives(parts.train, 1, rng)
+            self.samples = training, test
+
+    def __call__(self, trainer: object, check: EvaluationResult) -> None:
+        if isinstance(trainer, RankerTrainer):
+            started, predict = time.perf_counter(), trainer.network.predict
+            losses = [
+                log_loss(each.labels().ravel(), predict(each).ravel()) for each in self.samples
+            ]
+            self.points.append([check.epoch, *losses])
+            self.seconds += time.perf_counter() - started
+
+
+@torch.no_grad()
+def shape_of(fitter: Fitter) -> Arrays:
+    """A ranker's layer norms, and the size of its residuals against their central vectors."""
+    if not isinstance(fitter, RankerTrainer):
+        return {}
+    network = fitter.network
+    layers = [m for m in getattr(network, "head", network).modules() if isinstance(m, nn.Linear)]
+    found = {"norms": np.array([torch.linalg.matrix_norm(m.weight, 2).item() for m in layers])}
+    for each in network.modules():
+        if isinstance(each, ResEmbedding):
+            ratio = each.residual.norm() / (each.table() - each.residual).norm()
+            found["residual_share"] = np.array([ratio.item()])
+    return found

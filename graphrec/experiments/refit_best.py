@@ -1,0 +1,30 @@
+"""What is left to do once a config has been chosen."""
+
+from typing import Any
+
+from graphrec.config import Config
+from graphrec.data.interactions import Interactions
+from graphrec.data.splits import Split
+from graphrec.experiments.runs import run
+from graphrec.models.training_data import TrainingData
+from graphrec.persistence.artifact import Artifact
+from graphrec.persistence.tombstones import Tombstones
+from graphrec.tasks import TaskRunner
+from graphrec.training.train import fit_model, with_reading
+
+
+def refit_best(
+    log: Interactions, parts: Split | None, config: Config, spread: TaskRunner
+) -> tuple[dict[str, float] | None, Artifact]:
+    """Its metrics on the test events, if a split is given, and the model fitted on every event."""
+    done = dict(
+        spread(_do, (log, parts, config), ["refit", "test"][: 2 if parts else 1], ordered=False)
+    )
+    return done.get("test"), done["refit"]
+
+
+def _do(shared: tuple[Interactions, Split, Config], job: str) -> Any:
+    log, parts, config = shared
+    if job == "test":
+        return run(parts, config, catalogue=not config.is_ranker).metrics(parts)
+    return fit_model(TrainingData(log, with_reading(config, log)), Tombstones().noting(log))

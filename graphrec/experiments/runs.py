@@ -1,0 +1,142 @@
+"""One model trained with one seed and scored on test, kept on disk once it has finished."""
+
+import json
+import logging
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import xxhash
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from graphrec.config import FILE_GROUPS, Config
+from graphrec.data.splits import Split, with_fewer_users
+from graphrec.errors import GraphrecError
+from graphrec.evaluation.evaluator import OF_PROBABILITIES, evaluate
+from graphrec.evaluation.metrics import AUC
+from graphrec.evaluation.retrieval import CUTOFFS, Placings, evaluate_placings, place
+from graphrec.experiments.code_digest import code_digest
+from graphrec.files import checksum, replacing
+from graphrec.models.recipes import TrainingData
+from graphrec.recall.arrays import Arrays, prefixed, under
+from graphrec.training.fitting import fitter_for
+
+logger = logging.getLogger("graphrec")
+
+
+MAX_DETAILED_ITEMS = 50_000
+
+
+@dataclass(frozen=True, eq=False)
+class Task:
+    """A config to run on a `share` of the training users. A report needs it `detailed`."""
+
+    config: Config
+    share: float = 1.0
+    detailed: bool = False
+
+    @property
+    def identity(self) -> str:
+        """Equal for tasks that train the same model."""
+        return f"{self.share:g} {self.config.model_dump_json(exclude={*FILE_GROUPS, 'device'})}"
+
+    @property
+    def name(self) -> str:
+        on = f", on {self.share:.0%} of users" * (self.share < 1)
+        return f"{self.config.title}, seed {self.config.seed}{on}"
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    """`scores` are of each test event and its negative, and `placings` in the whole catalogue."""
+
+    scores: np.ndarray
+    placings: Placings | None
+    metric: str
+    validation: float
+    epochs: float
+    seconds: float
+    details: Arrays
+
+    def metrics(self, parts: Split) -> dict[str, float]:
+        metrics = evaluate(parts.test.pairs, self.scores)
+        if self.metric != AUC:
+            for metric in OF_PROBABILITIES:  # a retriever's scores are not the odds of a click
+                del metrics[metric.__name__]
+        if self.placings:
+            metrics |= evaluate_placings(parts.train, parts.test.events, self.placings)
+        return metrics
+
+
+def run(
+    parts: Split, config: Config, catalogue: bool, share: float = 1.0, detailed: bool = False
+) -> Run:
+    started, details = time.perf_counter(), Arrays()
+    fitter = fitter_for(TrainingData(with_fewer_users(parts.train, share), config))
+    if detailed:
+        from graphrec.experiments.diagnostics import LossCurves, shape_of  # they need torch
+
+        peak = fitter.fit(parts.validation, [curves := LossCurves(fitter, parts)])
+        started += curves.seconds
+    else:
+        peak = fitter.fit(parts.validation)
+    model = config.model_recipe().open(fitter.arrays(), config.device)
+    seconds = time.perf_counter() - started
+    if detailed:
+        details = {"curves": np.reshape(curves.points, (-1, 3)), **shape_of(fitter)}
+        if model.vectors is not None:
+            counts = parts.train.item_counts
+            items = np.argsort(-counts, kind="stable")[
+                : min(MAX_DETAILED_ITEMS, (counts > 0).sum())
+            ]
+            details |= {"items": items, "vectors": model.vectors[items]}
+    scores = model.predict(parts.test.pairs.examples)
+    events = parts.test.events.examples
+    placings = place(model, parts.train, events, max(CUTOFFS)) if catalogue else None
+    assert peak.validation is not None
+    return Run(scores, placings, fitter.metric, peak.validation, peak.epoch, seconds, details)
+
+
+@dataclass(frozen=True)
+class RunCache:
+    """Finished runs on one log. Other events, settings or code lead to other files."""
+
+    folder: Path
+    scope: str  # a digest of the log, and of what is measured
+
+    def get(self, task: Task) -> Run | None:
+        try:
+            with safe_open(self._path(task), "numpy") as file:
+                arrays = {name: file.get_tensor(name) for name in file.offset_keys()}
+                facts = json.loads(file.metadata()["facts"])
+        except (OSError, SafetensorError):
+            return None
+        placings, details = under("placings", arrays), under("details", arrays)
+        if task.detailed and not details:
+            return None
+        return Run(
+            arrays["scores"], Placings(**placings) if placings else None, **facts, details=details
+        )
+
+    def put(self, task: Task, finished: Run) -> None:
+        facts = dict(vars(finished))
+        placings = facts.pop("placings")
+        arrays = {"scores": facts.pop("scores"), **prefixed("details", facts.pop("details"))}
+        arrays |= prefixed("placings", vars(placings) if placings else {})
+        try:
+            with replacing(self._path(task)) as partial:
+                partial.write_bytes(save(arrays, {"facts": json.dumps(facts)}))
+        except (OSError, GraphrecError) as error:
+            logger.warning(f"this run cannot be kept for later: {error}")
+
+    def _path(self, task: Task) -> Path:
+        config = task.config
+        key = f"{self.scope} {task.identity}"
+        if config.takes_embedding:
+            from graphrec.nn.devices import pick_device  # the other models need no torch
+
+            key += pick_device("auto").type if config.device == "auto" else config.device
+        key += " ".join(map(checksum, config.embedding_recipe().files())) + code_digest()
+        return self.folder.expanduser() / f"{xxhash.xxh3_128_hexdigest(key.encode())}.safetensors"

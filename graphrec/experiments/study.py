@@ -1,0 +1,110 @@
+"""The paper's experiments, on any log."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from math import inf
+from os import PathLike
+from typing import Any
+
+from graphrec.config import Config, ConfigSource, configure, without_defaults
+from graphrec.data.sampling.examples import Examples
+from graphrec.data.splits import with_fewer_users
+from graphrec.errors import GraphrecError
+from graphrec.evaluation.metrics import AUC
+from graphrec.experiments.compare import (
+    BASELINE,
+    DEFAULT_MODEL,
+    Bench,
+    Comparison,
+    grid_of,
+    names_in,
+)
+from graphrec.experiments.report.facts import Point, ReportFacts, Sweeps, Tightness
+from graphrec.experiments.runs import Task
+from graphrec.models.embeddings.res import Domains, Res, Smooth
+from graphrec.tasks import TaskRunner, run_serially
+
+EMBEDDINGS = (
+    *(BASELINE, "plain-l2", "item2vec", "node2vec"),
+    *("res-mean", "res-gcn", "res-attention", "res-domains", "res"),
+)
+PENALTIES = (0, 0.5, 2, 8, 32, 128, 512)
+SHARES = (0.1, 0.2, 0.3, 0.5, 1.0)
+_PAPERS = "res-attention"
+
+
+@dataclass(frozen=True)
+class Study:
+    """`comparison` ends with a plain table of twice the width. The sweeps have one seed."""
+
+    verdict: str
+    comparison: Comparison
+    sweeps: Sweeps
+    tightness: list[Tightness]
+
+
+def study(
+    log: Any,
+    model: str | None = None,
+    embeddings: Sequence[str] | None = None,
+    *,
+    items: Any = None,
+    users: Any = None,
+    seeds: int = 3,
+    report: str | PathLike[str] | None = None,
+    config: ConfigSource = None,
+    cache: str | PathLike[str] | None = None,
+    spread: TaskRunner = run_serially,
+) -> Study:
+    """Compare embeddings in one ranker, and vary the residual's penalty and the amount of data.
+
+    The arguments are `compare`'s. `plain` is always among the embeddings.
+    """
+    base = configure({"model": DEFAULT_MODEL}, without_defaults(config), model=model)
+    names = list(dict.fromkeys([BASELINE, *(names_in(embeddings) or EMBEDDINGS)]))
+    grid, name = grid_of(base, [base.model.name], names), base.model.name
+    if not base.is_ranker:
+        raise GraphrecError(f"a study takes a ranker such as din; for {name}, use compare --report")
+    plain = grid[name, BASELINE]
+    wide = 2 * plain.embedding.settings["dim"]
+    grid[name, f"{BASELINE}, {wide} wide"] = configure(plain, {"embedding.dim": wide})
+    bench = Bench.of(log, items, users, base, grid, seeds, False, report, cache, spread)
+
+    kinds = [
+        n for n in names if isinstance(grid[name, n].embedding_recipe(), Res | Smooth | Domains)
+    ]
+    swept = [each for each in (_PAPERS, "res") if each in kinds] or kinds[:1]
+    by_penalty = {
+        (each, l2): Task(_penalised(grid[name, each], l2), detailed=True)
+        for each in swept
+        for l2 in PENALTIES
+    }
+    shares = [s for s in SHARES if Examples.for_training(with_fewer_users(bench.parts.train, s))]
+    by_share = {
+        (each, share): Task(grid[name, each], share=share)
+        for each in (BASELINE, *swept)
+        for share in shares
+    }
+    runs = bench.run(
+        {**bench.tasks(detailed=True), **_keyed("l2", by_penalty), **_keyed("share", by_share)}
+    )
+    comparison, sweeps = bench.comparison(runs), Sweeps({}, {})
+    for each, l2 in by_penalty:
+        run = runs["l2", each, l2]
+        point = Point(run.details["residual_share"].item(), run.metrics(bench.parts)[AUC], l2)
+        if 0 < point.x < inf:  # a graph with no edges has no central vectors
+            sweeps.by_residual.setdefault(each, []).append(point)
+    for each, share in by_share:
+        point = Point(share, runs["share", each, share].metrics(bench.parts)[AUC], None)
+        sweeps.by_share.setdefault(each, []).append(point)
+    facts = ReportFacts(comparison, bench.by_cell(runs), bench.parts, base, sweeps)
+    bench.write(facts)
+    return Study(facts.verdict, comparison, sweeps, facts.tightness)
+
+
+def _penalised(config: Config, l2: float) -> Config:
+    return configure(config, {"embedding.l2": l2}).spelled_out()
+
+
+def _keyed(prefix: str, tasks: dict[Any, Task]) -> dict[Any, Task]:
+    return {(prefix, *key): task for key, task in tasks.items()}

@@ -1,0 +1,125 @@
+"""The graph behind `res`: an item's neighbours are those that lie near the items that it came with.
+
+Raw counts give a rare item a few neighbours by chance. A low-rank view of the whole graph places it
+among many, and holds little trace of any one event that a model could mistake for a pattern.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from scipy import sparse
+
+from graphrec.data.interactions import Interactions
+from graphrec.data.ragged import Ragged, blocks, item_sequences
+from graphrec.data.vocabulary import Vocabulary
+from graphrec.graph.cooccurrence import reach_of, strongest_neighbours
+from graphrec.graph.csr import CsrMatrix
+from graphrec.graph.interest_graph import InterestGraph
+from graphrec.graph.spectral import spectral_positions, unit
+from graphrec.incremental.id_remap import IdRemap
+from graphrec.jit import in_threads
+from graphrec.recall.filters import ItemFilter
+from graphrec.recall.index import MOST_FOR_EXACT, ExactIndex
+from graphrec.row_kernels import pair_dots
+
+RANK = 64
+_HOP = 32  # neighbours kept in each of the two hops
+_OWN_SHARE = 0.3
+_ATTRIBUTE_SHARE = 0.7
+_ROWS_PER_BLOCK = 1024
+
+
+def smooth_graph(
+    events: Interactions | Iterable[Any],
+    num_items: int | None = None,
+    window: int = 20,
+    k: int = 48,
+    *,
+    seed: int = 0,
+    padding_idx: int | None = None,
+    half_life: float | None = None,
+) -> InterestGraph:
+    """The k largest entries in each row of (Z + 0.3·I)·N, scaled to sum to 1.
+
+    Z is a wide interest graph with rows that sum to 1. N links each item to those nearest in a
+    spectral embedding of that graph, and of the items' attributes if the log has any. `events` is
+    a log, or sequences as for `InterestGraph.from_sequences`.
+    """
+    if not isinstance(log := events, Interactions):
+        sequences, num_items = item_sequences(log, num_items, padding_idx)
+        log = Interactions.of_indices(sequences, Vocabulary.counting(num_items))
+    size, reach = len(log.items), reach_of(log.sequences, window, k)
+    decay = np.tile(np.arange(1.0, reach + 1) ** -0.5, (2, 1))
+    keys, weights = log.items.hashes(), log.edge_weights(half_life)
+    counts = CsrMatrix(
+        *strongest_neighbours(log.sequences, decay, _HOP, keys, seed, edge_weights=weights)
+    )
+    nearest, counts = _nearest(*_positions(counts, log, seed), counts), counts.normalised()
+    nearest = nearest.where(nearest.scores > 1e-3)  # an item with no position has none
+    nearest = CsrMatrix(nearest.items, np.ones_like(nearest.scores)).normalised()
+
+    def row(items: np.ndarray) -> CsrMatrix:
+        first_hop = CsrMatrix.joined(counts.rows(items), CsrMatrix.one_hot(items, _OWN_SHARE))
+        return first_hop.matmul(nearest).best(k).normalised()
+
+    edges = _in_blocks(row, size)
+    return InterestGraph(edges.items, edges.scores, size)
+
+
+def extended_graph(former: InterestGraph, remap: IdRemap, k: int) -> InterestGraph:
+    """A model's own graph, where a new item gets the k largest entries of its neighbours' rows."""
+    graph, counted = remap.moved_graph(former), remap.graph
+    edges = CsrMatrix(graph.neighbours, graph.weights)
+    raw = CsrMatrix(counted.neighbours, counted.weights).rows(remap.new)
+    edges = CsrMatrix.joined(edges, raw.matmul(edges).best(k).placed(remap.new, len(edges)))
+    return InterestGraph(edges.items, edges.normalised().scores, graph.num_items)
+
+
+def _positions(counts: CsrMatrix, log: Interactions, seed: int) -> tuple[np.ndarray, bool]:
+    """And whether attributes have a part in them."""
+    matrix = InterestGraph(counts.items, counts.scores, len(counts)).to_scipy()
+    matrix += matrix.T
+    scale = (matrix.sum(1).clip(1e-9) ** -0.5).astype(np.float32)
+    matrix.data *= scale[matrix.indices]
+    matrix.data *= scale.repeat(np.diff(matrix.indptr))
+    positions = unit(spectral_positions(matrix, RANK, 2, seed, symmetric=True))
+    if not log.described or log.described.item_tokens is None:
+        return positions, False
+    tokens = log.described.item_tokens[: len(counts)]
+    rarity = np.log(len(counts) / np.bincount(tokens.indices, minlength=tokens.shape[1]).clip(1))
+    tokens = tokens @ sparse.diags_array(rarity)
+    tokens = sparse.diags_array(tokens.power(2).sum(1).clip(1e-9) ** -0.5) @ tokens
+    attributes = unit(spectral_positions(tokens, 2 * RANK, 1, seed))
+    return unit(np.hstack([positions, _ATTRIBUTE_SHARE * attributes])), True
+
+
+def _nearest(positions: np.ndarray, described: bool, counts: CsrMatrix) -> CsrMatrix:
+    """Each item's nearest among those within two edges, itself included.
+
+    Attributes also relate items that no edge links, so with them a small catalogue is scanned.
+    """
+    count = min(_HOP, max(4, len(positions) // 50))  # a small catalogue has small domains
+    strongest = counts.best(_HOP // 2)
+
+    def in_reach(items: np.ndarray) -> CsrMatrix:
+        near = CsrMatrix.joined(CsrMatrix.one_hot(items), counts.rows(items))
+        found = (
+            CsrMatrix.joined(near, strongest.rows(items).matmul(strongest)).sum_duplicates().items
+        )
+        cosines = pair_dots(positions, items[found.owners()], positions, found.values.astype(int))
+        return CsrMatrix(found, cosines).best(count)
+
+    def of_all(items: np.ndarray) -> CsrMatrix:
+        anything = ItemFilter(Ragged.from_matrix(np.empty((len(items), 0), np.int32)))
+        return ExactIndex(positions).search(positions[items], count, anything)
+
+    if described and len(positions) <= MOST_FOR_EXACT:
+        return _in_blocks(of_all, len(positions), threads=1)  # torch has its own
+    return _in_blocks(in_reach, len(positions))
+
+
+def _in_blocks(
+    work: Callable[[np.ndarray], CsrMatrix], size: int, threads: int | None = None
+) -> CsrMatrix:
+    return CsrMatrix.stacked(*in_threads(work, blocks(size, _ROWS_PER_BLOCK), threads))

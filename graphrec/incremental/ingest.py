@@ -1,0 +1,171 @@
+"""Which rows of a later log a model takes: not those that it holds, nor those of removed ids."""
+
+import logging
+import re
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pyarrow.compute as pc
+
+from graphrec.config import Config, ReadSettings
+from graphrec.data.interactions import Interactions
+from graphrec.data.io.columns.dates import LEAST_UNIX_TIME
+from graphrec.data.io.paths import paths_in
+from graphrec.data.io.reading import MEANINGS, NoRows, as_log, read_rows
+from graphrec.data.ragged import Ragged
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary
+from graphrec.errors import GraphrecError
+from graphrec.files import checksum
+from graphrec.incremental.merging import ENOUGH_TO_TELL, merged
+from graphrec.persistence.tombstones import Tombstones
+
+logger = logging.getLogger("graphrec")
+
+
+@dataclass(frozen=True, eq=False)
+class Ingested:
+    """All rows so far; and how many later ones were `added`, `held` already, or `barred`."""
+
+    rows: Interactions
+    tombstones: Tombstones
+    added: int = 0
+    held: int = 0
+    barred: int = 0
+
+
+def ingest(
+    rows: Interactions, source: Any, config: Config, was: Tombstones, tombstones: Tombstones
+) -> Ingested:
+    """`was` is the tombstones before this update's removals and restorations."""
+    ingested, barring = Ingested(rows, tombstones), was.shared_with(tombstones)
+    are_dates = "time" in rows.fields and np.median(rows.fields["time"][::97]) >= LEAST_UNIX_TIME
+    for later, is_known in _batches(source, config, tombstones, are_dates):
+        if config.read.columns.get("weight") and "weight" not in rows.origin.columns:
+            raise GraphrecError("the model's events have no weight; train anew to use one")
+        _require_alike(rows, later := _in_terms_of(rows, later))
+        # Ids that are being removed only now stay for the moment, to show how the logs overlap.
+        allowed = taken = barring.applied_to(later)
+        if is_known or ingested.tombstones.holds(later):
+            taken = allowed.where(was.bars_rows(allowed))  # those of ids that are being restored
+        joined = merged(ingested.rows, taken) if len(taken) else ingested.rows
+        if len(taken) and "time" not in joined.fields and not config.update.allow_repeats:
+            _require_few_repeats(ingested.rows, joined)
+        added = len(joined) - len(ingested.rows)
+        ingested = Ingested(
+            joined,
+            ingested.tombstones.noting(later),
+            ingested.added + added,
+            ingested.held + len(allowed) - added,
+            ingested.barred + len(later) - len(allowed),
+        )
+    return ingested
+
+
+def _batches(
+    source: Any, config: Config, tombstones: Tombstones, are_dates: bool
+) -> list[tuple[Interactions, bool]]:
+    """The rows of the files that the tombstones knows, and those of the others."""
+    if isinstance(source, Interactions):
+        if source.origin.settings.get("session_gap"):
+            raise GraphrecError("read the new log without session_gap; the update cuts it")
+        meanings = config.read.model_dump(include={*MEANINGS} - {"session_gap", "k_core"})
+        return [(as_log(source, ReadSettings(**meanings)).logged_rows, False)]
+    groups: dict[bool, Any] = {False: source} if source is not None else {}
+    if tombstones.batches and (paths := paths_in(source)):
+        groups, seen = {}, set(tombstones.batches)
+        for path in paths:
+            groups.setdefault((digest := checksum(path)) in seen, []).append(path)
+            seen.add(digest)
+    batches = []
+    for is_known, group in sorted(groups.items()):
+        try:
+            batches.append((read_rows(group, config.read, are_dates), is_known))
+        except NoRows as empty:
+            logger.warning(empty)
+    return batches
+
+
+def _in_terms_of(held: Interactions, later: Interactions) -> Interactions:
+    """The later rows with the model's spelling of ids, and with amounts only if it has some."""
+    later = replace(
+        later, users=_respelled(later.users, held.users), items=_respelled(later.items, held.items)
+    )
+    if "type" not in held.fields:  # format 1 kept only the types' weights
+        later = replace(later, fields={n: v for n, v in later.fields.items() if n != "type"})
+    if "weight" not in held.origin.columns:
+        (columns := dict(later.origin.columns)).pop("weight", None)
+        later = replace(later, origin=replace(later.origin, columns=columns))
+    if (amounts := later.fields.get("amount")) is None or (
+        held.fields.get("amount", amounts[:0]) > 0
+    ).any():
+        return later
+    if (amounts < 0).any() and not held.fields.keys() & {"amount", "type"}:
+        raise GraphrecError(
+            "the new rows have returns, and the model does not hold what they would cancel; "
+            "train anew, or ignore a quantity with --columns weight="
+        )
+    fields = later.fields | {"amount": np.where(amounts < 0, amounts, np.float32("nan"))}
+    if not (amounts < 0).any():
+        del fields["amount"]
+    return replace(later, fields=fields)
+
+
+def _respelled(ids: Vocabulary, held: Vocabulary) -> Vocabulary:
+    """A model of format 1 may hold 17 as 17.000000000, and a UUID in lower case."""
+    if not re.fullmatch(r"-?\d+\.\d*0|[0-9a-f-]{36}", held.ids[0].as_py()):
+        return ids
+    usual, theirs = (
+        pc.replace_substring_regex(pc.utf8_lower(each.ids), r"\.0+$|(\.\d*[1-9])0+$", r"\1")
+        for each in (held, ids)
+    )
+    twins = held.ids.take(pc.index_in(theirs, usual))
+    return Vocabulary(
+        pc.if_else(held.encode(ids.ids) == UNKNOWN, pc.coalesce(twins, ids.ids), ids.ids)
+    )
+
+
+def _require_alike(held: Interactions, later: Interactions) -> None:
+    for role in ("time", "history", "label", "type", "weight"):
+        if role in held.origin.columns and role not in later.origin.columns:
+            raise GraphrecError(
+                f"the model's events have a {role} column, and the new ones have none"
+            )
+        if role in later.origin.columns and role not in held.origin.columns and role != "label":
+            raise GraphrecError(
+                f"the model's events have no {role}; train anew to use it, "
+                f"or ignore the new ones' with --columns {role}="
+            )
+    if "label" in later.fields and "label" not in held.fields:
+        raise GraphrecError("the new rows have negatives, and the model's have none; train anew")
+    if "time" in held.fields and len(later):
+        early, late = sorted(each.fields["time"].max() for each in (held, later))
+        if early < LEAST_UNIX_TIME and late > 3 * LEAST_UNIX_TIME:
+            raise GraphrecError(
+                "the new times are on another clock than the model's; see --time-format"
+            )
+    for name, weight in later.origin.type_weights.items():
+        if held.origin.type_weights.get(name, weight) != weight:
+            raise GraphrecError(f"an update cannot change the weight of {name!r}; train anew")
+
+    def share_known(users: Any, items: Any) -> float:
+        known = held.users.encode(users.ids[:1000]), held.items.encode(items.ids[:1000])
+        return float(np.mean(np.concatenate(known) != UNKNOWN))
+
+    if len(later) >= ENOUGH_TO_TELL and share_known(later.items, later.users) > 0.5 + share_known(
+        later.users, later.items
+    ):
+        raise GraphrecError("the new log's users are the model's items; name them with --columns")
+
+
+def _require_few_repeats(held: Interactions, joined: Interactions) -> None:
+    """Without times, events that were sent again can only be told by their number."""
+    known = Ragged(joined.sequences.values, joined.sequences.offsets[: len(held.users) + 1])
+    of_known_users = known.offsets[-1] - len(held)
+    before, now = (each.count_distinct().sum() for each in (held.sequences, known))
+    repeats, usual = of_known_users - (now - before), 1 - before / len(held)
+    if repeats >= ENOUGH_TO_TELL and repeats > (0.3 + 2 * usual) * of_known_users:
+        raise GraphrecError(
+            f"{repeats:,} of the new events repeat ones that the model holds, and without times an "
+            "overlap cannot be told; give only new events, or --set update.allow_repeats=true"
+        )

@@ -1,0 +1,1 @@
+"""Putting graphrec's embeddings into other people's PyTorch models."""

@@ -1,0 +1,1 @@
+"""Recipes for the built-in embeddings."""

@@ -1,0 +1,106 @@
+"""Recipes for the variants of Res-embedding."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, ClassVar
+
+from pydantic import Field, PositiveFloat
+
+from graphrec.config import Dim
+from graphrec.graph.domains import RESOLUTION, find_domains, graph_of_domains
+from graphrec.models.recipes import (
+    DEFAULT_DIM,
+    Penalised,
+    Space,
+    TrainingData,
+    between,
+    rarity,
+)
+from graphrec.nn.embedding import ItemEmbedding
+
+
+class Res(Penalised):
+    central: ClassVar[str]
+    tables = 2
+    dim: Dim = DEFAULT_DIM
+
+    @classmethod
+    def with_central(cls, name: str) -> type["Res"]:
+        class ResPlugged(Res):
+            central = name
+
+        return ResPlugged
+
+    def space(self) -> Space:
+        return super().space() | {"graph.window": between(1, 8), "graph.k": between(4, 32)}
+
+    def build(self, data: TrainingData) -> ItemEmbedding:
+        from graphrec.nn.res_embedding import ResEmbedding  # PyG takes seconds to import
+
+        return ResEmbedding(data.graph, self.dim, self.central, **self.options(data))
+
+
+class ResMean(Res):
+    central = "mean"
+
+
+class ResGCN(Res):
+    central = "gcn"
+
+
+class ResAttention(Res):
+    central = "attention"
+
+
+class Smooth(Penalised):
+    """Res-embedding on `smooth_graph`."""
+
+    tables = 2
+    dim: Dim = DEFAULT_DIM
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.2
+    frequent: PositiveFloat | None = 30
+
+    @classmethod
+    def graph_settings(cls, in_ranker: bool) -> Mapping[str, Any]:
+        # A retriever has to tell near neighbours apart, which a wide average blurs.
+        return {"window": 20, "k": 48 if in_ranker else 12}
+
+    def space(self) -> Space:
+        own = {"graph.k": between(8, 96), "embedding.dropout": between(0, 0.4, log=False)}
+        return super().space() | own
+
+    def build(self, data: TrainingData) -> ItemEmbedding:
+        from graphrec.graph.smoothing import extended_graph, smooth_graph
+        from graphrec.nn.res_embedding import ResEmbedding
+
+        settings, earlier = (
+            data.config.graph.model_dump() | {"seed": data.config.seed},
+            data.earlier,
+        )
+        if earlier and not earlier.renews:
+            graph = extended_graph(earlier.embedding_graph(), earlier.trained, settings["k"])
+        else:
+            graph = data.once("smooth", lambda: smooth_graph(data.log, **settings))
+        options = self.options(data)
+        options["dropout_scale"] = rarity(data.log, self.frequent)
+        return ResEmbedding(graph, self.dim, "weighted", dropout=self.dropout, **options)
+
+
+class Domains(Penalised):
+    """The paper's prototype, E = P·C + R, with communities of the graph as its domains."""
+
+    tables = 2
+    dim: Dim = DEFAULT_DIM
+    resolution: PositiveFloat = RESOLUTION
+
+    def space(self) -> Space:
+        return super().space() | {"embedding.resolution": between(0.5, 50)}
+
+    def build(self, data: TrainingData) -> ItemEmbedding:
+        from graphrec.graph.smoothing import extended_graph
+        from graphrec.nn.res_embedding import ResEmbedding
+
+        if earlier := data.earlier:
+            graph = extended_graph(earlier.embedding_graph(), earlier.trained, k=1)
+        else:
+            graph = graph_of_domains(find_domains(data.graph, self.resolution, data.config.seed))
+        return ResEmbedding(graph, self.dim, "mean", **self.options(data))

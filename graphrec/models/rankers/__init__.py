@@ -1,0 +1,1 @@
+"""CTR models, which score a candidate against a history."""

@@ -1,0 +1,68 @@
+"""A ranker as a retriever: it orders a shortlist, so its cost does not grow with the catalogue."""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from graphrec.data.ragged import Ragged
+from graphrec.data.sampling.examples import Examples
+from graphrec.data.vocabulary import UNKNOWN
+from graphrec.graph.csr import CsrMatrix
+from graphrec.graph.spectral import unit
+from graphrec.recall.filters import ItemFilter
+from graphrec.recall.index import ExactIndex
+from graphrec.recall.retriever import Retriever, Scores
+
+if TYPE_CHECKING:
+    from graphrec.models.ranker import Ranker
+
+
+class Shortlisted(Retriever):
+    gives_logits = True
+    vectors: np.ndarray
+
+    def __init__(
+        self,
+        ranker: "Ranker",
+        vectors: np.ndarray,
+        first: Retriever,
+        depth: int,
+        new_items: np.ndarray,
+    ) -> None:
+        self.ranker, self.vectors, self.first, self.depth = ranker, vectors, first, depth
+        self.max_history, self.edges = ranker.max_history, first.edges
+        self.new_items, self.new_index = (
+            new_items.astype(np.int32),
+            ExactIndex(unit(vectors[new_items])),
+        )
+
+    def newcomers(self, histories: Ragged, eligible: ItemFilter) -> CsrMatrix:
+        """No edge leads to an item without events, so those nearest to a history join its list."""
+        tastes, count = self.user_vectors(histories), 1 + self.depth // 10
+        found = self.new_index.search(tastes, count, eligible.among(self.new_items))
+        return CsrMatrix(
+            Ragged(self.new_items[found.items.values], found.items.offsets), found.scores
+        )
+
+    def scores(self, histories: Ragged) -> Scores:
+        return _Logits(self, histories)
+
+
+@dataclass(frozen=True, eq=False)
+class _Logits(Scores):
+    model: Shortlisted
+    histories: Ragged
+
+    def best(self, k: int, eligible: ItemFilter) -> CsrMatrix:
+        shortlist = self.model.first.scores(self.histories).best(max(k, self.model.depth), eligible)
+        if len(self.model.new_items):
+            newcomers = self.model.newcomers(self.histories, eligible)
+            shortlist = CsrMatrix.joined(shortlist, newcomers).sum_duplicates()
+        return self.best_among(shortlist.items, k)
+
+    def at(self, candidates: Ragged) -> np.ndarray:
+        places = candidates.owners(), candidates.positions()
+        padded = np.full((len(candidates), candidates.lengths.max(initial=1)), UNKNOWN)
+        padded[places] = candidates.values
+        return self.model.ranker.predict(Examples.after(self.histories, padded))[places]

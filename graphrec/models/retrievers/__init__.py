@@ -1,0 +1,1 @@
+"""Models that pick items out of the whole catalogue."""

@@ -1,0 +1,1 @@
+"""Fast CPU paths for the central layers and for Adam."""

@@ -1,0 +1,30 @@
+"""The CPU loop of `RowAdam`."""
+
+import numpy as np
+
+from graphrec.jit import kernel
+from graphrec.row_kernels import prefetch_ahead, require_inside
+
+
+@kernel
+def adam_rows(
+    table: np.ndarray,
+    mean: np.ndarray,
+    square: np.ndarray,
+    rows: np.ndarray,
+    grads: np.ndarray,
+    constants: np.ndarray,
+) -> None:
+    """One Adam step on distinct rows."""
+    require_inside(rows, len(table))
+    step_size, mean_rate, square_rate, epsilon = constants
+    width = table.shape[1]
+    for position, row in enumerate(rows.view(np.uint64)):
+        for each in (table, mean, square):
+            prefetch_ahead(each, rows, position)
+        for column in range(width):
+            grad = grads[position, column]
+            new_mean = mean[row, column] + mean_rate * (grad - mean[row, column])
+            new_square = square[row, column] + square_rate * (grad * grad - square[row, column])
+            mean[row, column], square[row, column] = new_mean, new_square
+            table[row, column] -= step_size * new_mean / (np.sqrt(new_square) + epsilon)

@@ -1,0 +1,58 @@
+"""A model's vectors and lists, under raw ids."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pyarrow as pa
+
+from graphrec.data.io.vectors import Vectors
+from graphrec.data.provenance import SeenEvents
+from graphrec.data.ragged import blocks
+from graphrec.errors import GraphrecError
+from graphrec.recall.retriever import HISTORIES_PER_BATCH
+from graphrec.serving.batch_inference import ROWS_PER_TABLE
+from graphrec.serving.recommender import Recommender
+
+
+def item_vectors(model: Recommender) -> Vectors:
+    if model.retriever.vectors is None:
+        raise GraphrecError(
+            f"{model.config.title} has no vectors; export its neighbours or its graph"
+        )
+    return Vectors(model.items, model.retriever.vectors, SeenEvents.of(model.log))
+
+
+def user_vectors(model: Recommender) -> Vectors:
+    """After all of each user's events. A user with no positives has zeros."""
+    values = np.empty((len(model.users), item_vectors(model).values.shape[1]), np.float32)
+    for users in blocks(len(values), 4 * HISTORIES_PER_BATCH):
+        values[users] = model.retriever.core.user_vectors(model.histories_of(users))
+    return Vectors(model.users, values)
+
+
+def neighbours(model: Recommender, k: int) -> Iterator[pa.Table]:
+    """item, neighbour, rank and score, with all of an item's rows in one table."""
+    for items in blocks(len(model.items), min(1024, 1 + ROWS_PER_TABLE // k)):
+        found = model.similarity.nearest(items, k, in_bulk=True)
+        yield pa.table(
+            {
+                "item": model.items.decode(items[found.items.owners()]),
+                "neighbour": model.items.decode(found.items.values),
+                "rank": found.items.positions() + 1,
+                "score": found.scores,
+            }
+        )
+
+
+def edges(model: Recommender) -> Iterator[pa.Table]:
+    """source, target and weight, as `read_edges` takes them."""
+    graph = model.graph
+    for items in blocks(graph.num_items, ROWS_PER_TABLE):
+        span = slice(*graph.neighbours.offsets[[items[0], items[-1] + 1]])
+        yield pa.table(
+            {
+                "source": model.items.decode(items.repeat(graph.neighbours.lengths[items])),
+                "target": model.items.decode(graph.neighbours.values[span]),
+                "weight": graph.weights[span],
+            }
+        )

@@ -1,0 +1,79 @@
+"""The model in a folder, followed as saves replace it."""
+
+import logging
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from graphrec.errors import GraphrecError
+from graphrec.persistence import store
+from graphrec.persistence.artifact import Artifact
+from graphrec.serving.answering import answer, score_items
+from graphrec.serving.recommender import Recommender
+from graphrec.serving.requests import Request
+
+logger = logging.getLogger("graphrec")
+
+POLL_SECONDS = 0.5
+
+
+class Served(NamedTuple):
+    model: Recommender
+    version: str
+
+
+class ModelReloader:
+    """`served` is replaced in one step, and only by a model that has answered trial requests."""
+
+    def __init__(self, folder: Path, device: str) -> None:
+        self.folder, self.device = folder, device
+        self.seen, self.refusing = store.state_of(folder), False
+        self.served, self.loads, self.refusals = self._opened(), 1, 0
+
+    @contextmanager
+    def watching(self) -> Iterator[None]:
+        stopped = threading.Event()
+
+        def watch() -> None:
+            while not stopped.wait(POLL_SECONDS):
+                self.look()
+
+        threading.Thread(target=watch, daemon=True).start()
+        try:
+            yield
+        finally:
+            stopped.set()
+
+    def look(self) -> None:
+        """A refused model is tried again when its files change, as they do during a copy."""
+        if (state := store.state_of(self.folder)) == self.seen:
+            return
+        self.seen = state
+        try:
+            self.served = self._opened()
+        except Exception as error:  # whatever is wrong with it, the old one is sound
+            self.refusing, self.refusals = True, self.refusals + 1
+            logger.warning(f"Still serving {self.served.version}: {error}")
+        else:
+            self.refusing, self.loads = False, self.loads + 1
+            logger.info(f"Now serving {self.served.version}.")
+
+    def _opened(self) -> Served:
+        trained, version = store.open_current(self.folder, lambda at: (Artifact.read(at), at.name))
+        model = Recommender(trained, self.device)
+        # These also load the kernels and build the lookups, which no caller should wait for.
+        user, item = model.users.ids[0].as_py(), model.items.ids[0].as_py()
+        asked = [
+            Request(user),
+            Request(history=[item], allow=[item], explain=True),
+            Request(history=[]),
+        ]
+        scores = [score for each in answer(model, asked) for _, score in each.results]
+        model.similar(item)
+        if not np.isfinite([*scores, *score_items(model, asked[0], [item])[0]]).all():
+            raise GraphrecError(f"{self.folder} is damaged: its scores are not numbers")
+        return Served(model, version)

@@ -1,0 +1,37 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.stats import chisquare
+
+from graphrec.data.ragged import Ragged
+from graphrec.data.sampling.examples import Examples
+from graphrec.data.sampling.negatives import draw_negatives
+
+sequences = st.lists(st.lists(st.integers(-1, 9), max_size=12), min_size=1, max_size=6)
+
+
+@given(sequences, st.integers(1, 5))
+def test_a_history_is_the_latest_known_items_before_its_event(lists, limit):
+    examples = Examples.of_events(Ragged.from_lists(lists))
+    histories = examples.histories(limit)
+    found = [(histories[n].tolist(), examples.candidates[n, 0]) for n in range(len(examples))]
+    assert found == [
+        ([earlier for earlier in items[:place] if earlier != -1][-limit:], item)
+        for items in lists
+        for place, item in enumerate(items)
+    ]
+
+
+@given(sequences)
+def test_sets(lists):
+    sets = Ragged.from_lists(lists).as_sets()
+    assert [sets[row].tolist() for row in range(len(sets))] == [sorted(set(x)) for x in lists]
+
+
+def test_negatives_are_uniform_over_the_unseen():
+    seen = Ragged.from_lists([[0, 3, 4, 9], range(1, 10)])
+    drawn = draw_negatives(seen, np.array([0, 1]), 10, 6000, np.random.default_rng(0))
+    items, counts = np.unique(drawn[0], return_counts=True)
+    assert items.tolist() == [1, 2, 5, 6, 7, 8]
+    assert chisquare(counts).pvalue > 0.01
+    assert set(drawn[1]) == {0}

@@ -1,15 +1,16 @@
 """The newer rankers, attributes, items with no events, and logs with real labels."""
 
+from dataclasses import replace
+
 import numpy as np
 from harness import compared, describe_machine, events_of, parts_to_run, report, tuned
 
 import graphrec
-from graphrec.config import configure
 from graphrec.data.io.catalogue import with_features
-from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import split
 from graphrec.evaluation.metrics import auc
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import configure, resolve
 from graphrec.training.fitting import fitter_for
 
 WITHOUT_NEW_ITEMS = [{"training.id_dropout": 0}]
@@ -55,21 +56,20 @@ def new_items(data) -> None:
     log = with_attributes(data, "beauty")
     rng = np.random.default_rng(0)
     gone = rng.permutation(len(log.items)) < len(log.items) // 10
-    log = log.keeping(~gone[log.sequences.values] | (log.sequences.ages() < 2))
+    rows = log.rows.keeping(~gone[log.sequences.values] | (log.sequences.ages() < 2))
     # A user with under three events would only train, and so bring such an item back.
-    parts = split(log.where(log.sequences.lengths[log.sequences.owners()] >= 3), "last")
+    rows = rows.where(rows.sequences.lengths[rows.sequences.owners()] >= 3)
+    parts = split(log.with_rows(rows), "last")
     train, events = parts.train, parts.test[parts.test.cold_items].examples
     pool = np.arange(train.trained_items, len(train.items))
     others = pool[
         (events.candidates[:, 0] - pool[0] + rng.integers(1, len(pool), len(events))) % len(pool)
     ]
-    among = Examples(
-        events.sequences, events.users, events.depths, np.c_[events.candidates[:, 0], others]
-    )
+    among = replace(events, candidates=np.c_[events.candidates[:, 0], others])
     print(f"{len(pool):,} items without training events, in {len(events):,} test events")
     scores = []
     for seed in range(3):
-        fitter = fitter_for(TrainingData(train, configure(model="din", seed=seed).spelled_out()))
+        fitter = fitter_for(TrainingData(train, resolve(model="din", seed=seed)))
         fitter.fit(parts.validation)
         scores.append(
             [auc(x.labels().ravel(), fitter.network.predict(x).ravel()) for x in (among, events)]

@@ -11,8 +11,8 @@ from harness import padded_histories, seconds
 from torch import nn
 
 import graphrec
-from graphrec.config import configure
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import configure
 from graphrec.training.fitting import fitter_for
 from graphrec.training.rankers import RankerTrainer
 

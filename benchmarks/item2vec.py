@@ -7,10 +7,10 @@ from gensim_peer import gensim_fit
 from harness import data_folder, describe_machine, events_of, report
 
 import graphrec
-from graphrec.config import configure
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import split
 from graphrec.data.vocabulary import UNKNOWN
+from graphrec.models.resolve import configure
 from graphrec.training.embed import method_of
 from graphrec_plugins.skipgram.corpus import Histories
 

@@ -27,7 +27,7 @@ PEERS = [
 def without_last(log: graphrec.Interactions) -> tuple[graphrec.Interactions, np.ndarray]:
     """Every user here has five events or more, so none drops out."""
     last = log.sequences.ages() == 0
-    earlier = log.where(~last)
+    earlier = log.with_rows(log.rows.where(~last))
     return earlier, earlier.items.encode(log.items.decode(log.sequences.values[last]))
 
 

@@ -10,7 +10,7 @@ import numpy as np
 from harness import describe_machine, report, seconds
 
 import graphrec
-from graphrec.config import configure
+from graphrec.models.resolve import configure, model_recipe
 from graphrec.recall.arrays import under
 from graphrec.recall.filters import ItemFilter
 from graphrec.recall.index import ExactIndex
@@ -28,8 +28,8 @@ def time_calls(model: graphrec.Recommender, users: np.ndarray, target: float) ->
 
 def check_index(model: graphrec.Recommender, users: np.ndarray) -> None:
     """On other users than those that the index was tuned on, and by items rather than scores."""
-    retriever, histories = model.retriever, model.trained.log.sequences.rows(users)
-    queries, eligible = retriever.scores(histories).queries[0], ItemFilter.after(histories, False)
+    retriever, query = model.retriever, model.queries.for_users(users)
+    queries, eligible = retriever.scores(query).queries[0], ItemFilter.after(query.histories, False)
     for k in (10, 100):
         found, truth = (
             index.search(queries, k, eligible).items
@@ -51,10 +51,10 @@ def main() -> None:
     users = np.random.default_rng(1).choice(len(log.users), CALLS, replace=False)
     time_calls(pipeline, users, 10)
     for name in pipeline.config.model.settings["retrievers"]:
-        arrays = under(f"parts.{name}", pipeline.trained.arrays)
-        alone = replace(pipeline.trained, config=configure(model=name), arrays=arrays)
+        arrays = under(f"parts.{name}", pipeline.artifact.arrays)
+        alone = replace(pipeline.artifact, config=configure(model=name), arrays=arrays)
         time_calls(model := graphrec.Recommender(alone, "cpu"), users, 2)
-        if model.config.takes_embedding:
+        if model_recipe(model.config).learns:
             check_index(model, users)
 
 

@@ -10,9 +10,9 @@ from ctr_hosts import recbole_run
 from harness import data_folder, describe_machine, events_of, report, seconds
 
 import graphrec
-from graphrec.config import configure
 from graphrec.data.splits import split
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import resolve
 from graphrec.training.fitting import fitter_for
 
 DIM, LAYERS, HISTORY, BATCH, DROPOUT = 64, 2, 50, 1024, 0.1
@@ -21,7 +21,7 @@ DIM, LAYERS, HISTORY, BATCH, DROPOUT = 64, 2, 50, 1024, 0.1
 def our_epoch(log: graphrec.Interactions, embedding: str, negatives: int) -> float:
     model = {"name": "sasrec", "layers": LAYERS, "max_history": HISTORY, "dropout": DROPOUT}
     settings = {"embedding.dim": DIM, "training": {"batch_size": BATCH, "negatives": negatives}}
-    config = configure(settings, model=model, embedding=embedding, device="cpu").spelled_out()
+    config = resolve(settings, model=model, embedding=embedding, device="cpu")
     trainer = fitter_for(TrainingData(split(log, "last").train, config))
     trainer.step(next(trainer.epoch()))
     return seconds(lambda: list(map(trainer.step, trainer.epoch())))

@@ -21,11 +21,11 @@ FIXED = {"training.averaging": 0, "training.patience": 8}
 ALONE = """
 import json, sys
 import graphrec
-from graphrec.config import configure
+from graphrec.models.resolve import configure
 from graphrec.data.splits import split
 from graphrec.models.recipes import TrainingData
 from graphrec.training.fitting import fitter_for
-parts, config = split(graphrec.read(sys.argv[1])), configure(json.loads(sys.argv[2])).spelled_out()
+parts, config = split(graphrec.read(sys.argv[1])), resolve(json.loads(sys.argv[2]))
 print(fitter_for(TrainingData(parts.train, config)).fit(parts.validation).validation)
 """
 

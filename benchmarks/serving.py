@@ -12,7 +12,7 @@ import psutil
 from harness import describe_machine, load_test, report, serving
 
 import graphrec
-from graphrec.config import configure
+from graphrec.models.resolve import resolve
 from graphrec.recall.arrays import under
 
 REQUESTS = 100_000
@@ -22,8 +22,8 @@ def save_models(folder: Path) -> None:
     log = graphrec.Simulator(events=6_000_000, items=1_030_000, domains=10_000).log()
     pipeline = graphrec.train(log, config={"training.epochs": 1}, output=folder / "pipeline")
     for name in ("graph", "dssm"):
-        arrays = under(f"parts.{name}", pipeline.trained.arrays)
-        alone = replace(pipeline.trained, config=configure(model=name).spelled_out(), arrays=arrays)
+        arrays = under(f"parts.{name}", pipeline.artifact.arrays)
+        alone = replace(pipeline.artifact, config=resolve(model=name), arrays=arrays)
         graphrec.Recommender(alone, "cpu").save(folder / name)
 
 

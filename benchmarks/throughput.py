@@ -10,8 +10,8 @@ import ctr_hosts as peers
 from harness import data_folder, describe_machine, events_of, report, seconds
 
 import graphrec
-from graphrec.config import configure
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import configure
 from graphrec.training.fitting import fitter_for
 from graphrec.training.rankers import RankerTrainer
 

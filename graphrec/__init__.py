@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
+    from graphrec.api import train
     from graphrec.data.datasets.simulator import Simulator
     from graphrec.data.interactions import Interactions
     from graphrec.data.io.reading import read
@@ -24,7 +25,6 @@ if TYPE_CHECKING:
     from graphrec.serving.http.server import serve
     from graphrec.serving.recommender import Recommender, load
     from graphrec.training.embed import embed
-    from graphrec.training.train import train
 
 __version__ = "0.1.0.dev0"
 __all__ = [
@@ -77,7 +77,7 @@ _MODULES = {
     "serve": "serving.http.server",
     "smooth_graph": "graph.smoothing",
     "study": "experiments.study",
-    "train": "training.train",
+    "train": "api",
     "update": "incremental.update",
 }
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, TypeAlias
 
 import yaml
 from pydantic import (
@@ -17,13 +17,9 @@ from pydantic import (
     PositiveInt,
 )
 
-from graphrec import registry
-from graphrec.errors import GraphrecError
+from graphrec.errors import GraphrecError, unknown
 from graphrec.limits import MAX_DIM, MAX_HISTORY
 from graphrec.settings import Settings
-
-if TYPE_CHECKING:
-    from graphrec.models.recipes import EmbeddingRecipe, ModelRecipe
 
 Role = Literal[
     "user", "item", "time", "rating", "label", "type", "history", "source", "target", "weight",
@@ -137,7 +133,10 @@ class EmbeddingChoice(Choice):
 
 
 class Config(Settings):
-    """What has not been set takes the model's own default, once it is `spelled_out`."""
+    """Every setting. `graphrec.models.resolve.resolve` makes one with a model's own defaults.
+
+    `given` keeps what the user set, by dotted keys, apart from the values that were filled in.
+    """
 
     model: ModelChoice = ModelChoice()
     embedding: EmbeddingChoice = EmbeddingChoice()
@@ -151,92 +150,50 @@ class Config(Settings):
     split: SplitKind = "auto"
     seed: Annotated[NonNegativeInt, Field(lt=2**32)] = 0
     device: Annotated[str, Field(pattern=DEVICE_PATTERN)] = "auto"
+    given: dict[str, Any] = Field(default_factory=dict, exclude=True, repr=False)
 
-    @property
-    def is_ranker(self) -> bool:
-        return self.model.name not in registry.retrievers.names()
+    @classmethod
+    def of(cls, given: Mapping[str, Any]) -> "Config":
+        """From the user's settings by their dotted keys."""
+        return cls.parse(_nested(given)).model_copy(update={"given": dict(given)})
 
-    @property
-    def takes_embedding(self) -> bool:
-        return registry.model_recipe(self.model.name).takes_embedding
-
-    @property
-    def title(self) -> str:
-        return self.model.name + f" + {self.embedding.name}" * self.takes_embedding
-
-    def model_recipe(self) -> "ModelRecipe":
-        return registry.model_recipe(self.model.name).parse(self.model.settings, "model.")
-
-    def embedding_recipe(self) -> "EmbeddingRecipe":
-        recipe = registry.embedding_recipe(self.embedding.name)
-        return recipe.parse(self.embedding.settings, "embedding.")
-
-    def spelled_out(self) -> "Config":
-        """Checked against the recipes, and with their defaults filled in."""
-        model = self.model_recipe()
-        embedding = registry.embedding_recipe(self.embedding.name)
-        takes = embedding.model_fields
-        suited = {key: value for key, value in model.embedding_settings.items() if key in takes}
-        graph = embedding.graph_settings(self.is_ranker) if model.takes_embedding else {}
-        config = configure({"training": model.training, "embedding": suited, "graph": graph}, self)
-        recipes = {"model": model, "embedding": config.embedding_recipe()}
-        filled = {key: recipe.model_dump(mode="json") for key, recipe in recipes.items()}
-        return configure(config.model_dump(), filled)
+    def with_values(self, values: Mapping[str, Any]) -> "Config":
+        """With values that were worked out, and that the user did not set."""
+        every = flat(self.model_dump()) | flat(values)
+        return Config.parse(_nested(every)).model_copy(update={"given": self.given})
 
 
 _GROUPS = {name for name, value in Config() if isinstance(value, Settings)}
-_NAMES = {"model.name", "embedding.name"}
-_CHOICES = {*_NAMES, "model.retrievers"}  # each decides which other settings there are
+NAME_KEYS = {"model.name", "embedding.name"}
 ConfigSource: TypeAlias = Config | Mapping[str, Any] | str | PathLike[str] | None
 
 
-def configure(*sources: ConfigSource, **shortcuts: Any) -> Config:
-    """The defaults, overridden in turn by each source and by each shortcut that is not None.
-
-    A source is a config, a YAML file, or a mapping with nested or dotted keys.
-    """
-    given = {key: value for key, value in shortcuts.items() if value is not None}
-    values: dict[str, Any] = {}
-    for source in (*sources, given):
-        later = flat(source)
-        if any(values.get(key, later[key]) != later[key] for key in later.keys() & _CHOICES):
-            values = without_defaults(values)
-        values |= later
+def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
     tree: dict[str, Any] = {}
     for key, value in values.items():
         *groups, last = key.split(".")
-        if groups and groups[0] not in _GROUPS:
-            groups, last = [], key  # left whole, to be reported with a suggestion
+        if key == "given" or (groups and groups[0] not in _GROUPS):
+            raise unknown("setting", key, Config.dotted_keys())
         branch = tree
         for group in groups:
             if not isinstance(branch.get(group), dict):
                 branch[group] = {}
             branch = branch[group]
-        branch[last] = str(value) if isinstance(value, PathLike) else value
-    return Config.parse(tree)
-
-
-def without_defaults(source: ConfigSource) -> dict[str, Any]:
-    """A saved model's config spells out its defaults, which must not bind another model."""
-    values = flat(source)
-    if not values.keys() >= {*TrainingSettings.dotted_keys("training.")}:
-        return values
-    names = {key: values[key] for key in _NAMES & values.keys()}
-    defaults = flat(configure(names).spelled_out()).items()
-    return {key: value for key, value in values.items() if (key, value) not in defaults} | names
+        branch[last] = value
+    return tree
 
 
 def flat(source: ConfigSource) -> dict[str, Any]:
-    """By dotted keys."""
+    """A source's values by their dotted keys. Of a config, those that the user set."""
     leaves = _leaves(as_mapping(source))
-    return {f"{key}.name" if f"{key}.name" in _NAMES else key: value for key, value in leaves}
+    return {f"{key}.name" if f"{key}.name" in NAME_KEYS else key: value for key, value in leaves}
 
 
 def as_mapping(source: ConfigSource) -> Mapping[str, Any]:
     if source is None or isinstance(source, Mapping):
         return source or {}
     if isinstance(source, Config):
-        return source.model_dump(exclude_unset=True)
+        return source.given
     try:
         values = yaml.safe_load(Path(source).read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:
@@ -251,4 +208,4 @@ def _leaves(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
         if isinstance(value, Mapping):
             yield from _leaves(value, f"{prefix}{key}.")
         else:
-            yield f"{prefix}{key}", value
+            yield f"{prefix}{key}", str(value) if isinstance(value, PathLike) else value

@@ -9,19 +9,12 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from importlib.metadata import EntryPoint, entry_points
 from pkgutil import resolve_name
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import Any
 
 from graphrec.errors import GraphrecError, unknown
 
-if TYPE_CHECKING:
-    from torch import nn
-
-    from graphrec.models.ranker import RankerRecipe
-    from graphrec.models.recipes import EmbeddingRecipe, ModelRecipe, RetrieverRecipe
-
 logger = logging.getLogger("graphrec")
 
-Component = TypeVar("Component")
 OURS = "graphrec"
 
 
@@ -34,7 +27,7 @@ class Entry:
 
 
 @dataclass(frozen=True)
-class Registry(Generic[Component]):
+class Registry:
     kind: str
     group: str
     base: str
@@ -63,12 +56,12 @@ class Registry(Generic[Component]):
     def names(self) -> list[str]:
         return list(self._usable)
 
-    def __getitem__(self, name: str) -> type[Component]:
+    def __getitem__(self, name: str) -> Any:
         if name not in self._usable:
             raise unknown(self.kind, name, self._usable)
         return self.load(self._usable[name])
 
-    def load(self, entry: Entry) -> type[Component]:
+    def load(self, entry: Entry) -> Any:
         if entry.clash:
             raise GraphrecError(self._trouble(entry, entry.clash))
         try:
@@ -89,7 +82,7 @@ def _origin(point: EntryPoint) -> str:
     return point.dist.name if point.dist else point.module
 
 
-rankers: "Registry[RankerRecipe]" = Registry(
+rankers = Registry(
     "ranker",
     "graphrec.rankers",
     "graphrec.models.ranker:RankerRecipe",
@@ -102,7 +95,7 @@ rankers: "Registry[RankerRecipe]" = Registry(
         "wide-deep": "graphrec.models.rankers.wide_deep:WideDeepRecipe",
     },
 )
-embeddings: "Registry[EmbeddingRecipe]" = Registry(
+embeddings = Registry(
     "embedding",
     "graphrec.embeddings",
     "graphrec.models.recipes:EmbeddingRecipe",
@@ -116,7 +109,7 @@ embeddings: "Registry[EmbeddingRecipe]" = Registry(
         "res-attention": "graphrec.models.embeddings.res:ResAttention",
     },
 )
-central_layers: "Registry[nn.Module]" = Registry(
+central_layers = Registry(
     "central layer",
     "graphrec.central_layers",
     "torch.nn:Module",
@@ -127,7 +120,7 @@ central_layers: "Registry[nn.Module]" = Registry(
         "weighted": "graphrec.nn.central:CentralLayer",
     },
 )
-retrievers: "Registry[RetrieverRecipe]" = Registry(
+retrievers = Registry(
     "retriever",
     "graphrec.retrievers",
     "graphrec.models.recipes:RetrieverRecipe",
@@ -145,17 +138,17 @@ retrievers: "Registry[RetrieverRecipe]" = Registry(
         "pipeline": "graphrec.models.retrievers.pipeline:PipelineRecipe",
     },
 )
-ALL: tuple[Registry[Any], ...] = (embeddings, central_layers, rankers, retrievers)
+ALL: tuple[Registry, ...] = (embeddings, central_layers, rankers, retrievers)
 
 
-def model_recipe(name: str) -> "type[ModelRecipe]":
+def model_recipe(name: str) -> Any:
     for group in (retrievers, rankers):
         if name in group.names():
             return group[name]
     raise unknown("model", name, rankers.names() + retrievers.names())
 
 
-def embedding_recipe(name: str) -> "type[EmbeddingRecipe]":
+def embedding_recipe(name: str) -> Any:
     """For a registered name, for "res-" and a central layer's name, or for a file of vectors."""
     if name not in embeddings.names():
         layer = name.removeprefix("res-")

@@ -40,6 +40,6 @@ class Settings(BaseModel):
         for name, field in cls.model_fields.items():
             if isinstance(field.default, Settings):
                 found += field.default.dotted_keys(f"{prefix}{name}.")
-            else:
+            elif not field.exclude:
                 found.append(prefix + name)
         return found

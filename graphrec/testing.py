@@ -3,6 +3,7 @@
 Each takes a registered name, and raises `AssertionError` saying what was broken.
 """
 
+import json
 from functools import cache
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,7 +12,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from graphrec.config import Config, configure, flat
+from graphrec.api import train
+from graphrec.config import Config, flat
 from graphrec.data.datasets.simulator import Simulator
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
@@ -22,17 +24,17 @@ from graphrec.evaluation.evaluator import popularity_auc
 from graphrec.experiments.runs import run
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import configure, embedding_recipe, model_recipe, resolve
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.res_embedding import ResEmbedding
 from graphrec.serving.recommender import Recommender, load
-from graphrec.training.train import train
 
 _QUICK = {"batch_size": 256, "learning_rate": 0.01, "max_epochs": 12}
 
 
 def check_embedding(name: str, **settings: Any) -> None:
     config = _config(model="pnn", embedding={"name": name, **settings})
-    items = config.embedding_recipe().build(TrainingData(_log(), config)).eval()
+    items = embedding_recipe(config).build(TrainingData(_log(), config)).eval()
     _require(isinstance(items, ItemEmbedding), "build must return an ItemEmbedding")
     table = items.table()
     _require(table.shape == (len(_log().items), items.embedding_dim), "one vector for each item")
@@ -53,10 +55,8 @@ def check_ranker(name: str, **settings: Any) -> None:
 
 def check_retriever(name: str, **settings: Any) -> None:
     config = configure(model={"name": name, **settings})
-    learns = config.model_recipe().learns()
-    _check_model(
-        _config(**flat(config), **{"embedding.dim": 16}) if learns else config.spelled_out()
-    )
+    learns = model_recipe(config).learns
+    _check_model(_config(**flat(config), **{"embedding.dim": 16}) if learns else resolve(config))
 
 
 def check_central_layer(name: str) -> None:
@@ -77,14 +77,14 @@ def _check_model(config: Config) -> None:
 
 
 def _check_answers(model: Recommender) -> None:
-    histories = Ragged.from_lists([[], [4], [7, 1, 7], np.arange(300) % 50])
-    candidates = np.array([[1, 2, 3], [4, UNKNOWN, 0], [7, 7, 9], [5, 6, 8]])
-    together = model.retriever.predict(
-        Examples(histories, np.arange(4), histories.lengths, candidates)
+    query = model.queries.for_histories(
+        Ragged.from_lists([[], [4], [7, 1, 7], np.arange(300) % 50])
     )
+    candidates = np.array([[1, 2, 3], [4, UNKNOWN, 0], [7, 7, 9], [5, 6, 8]])
+    together = model.retriever.predict(Examples.after(query, candidates))
     _require(bool(np.isfinite(together).all()), "empty histories and unknown items must score")
     for (row, column), item in np.ndenumerate(candidates):
-        alone = Examples(histories, np.array([row]), histories.lengths[[row]], np.array([[item]]))
+        alone = Examples.after(query, np.array([[item]]), np.array([row]))
         same = np.allclose(model.retriever.predict(alone), together[row, column], 1e-4, 1e-4)
         _require(same, "a score must not depend on its batch")
 
@@ -103,7 +103,7 @@ def _check_answers(model: Recommender) -> None:
 
 def _check_end_to_end(config: Config) -> Recommender:
     _require(
-        Config.model_validate_json(config.model_dump_json()).spelled_out() == config,
+        resolve(json.loads(config.model_dump_json())).model_dump() == config.model_dump(),
         "settings must survive a round trip through JSON",
     )
     parts = split(_log(), "last")
@@ -111,7 +111,7 @@ def _check_end_to_end(config: Config) -> Recommender:
     floor = popularity_auc(parts.train, parts.test.pairs) + 0.05
     _require(auc > floor, f"it must learn more than popularity: AUC {auc:.3f} is under {floor:.3f}")
 
-    brief = configure(config, {"training.epochs": 1 if config.model_recipe().learns() else None})
+    brief = configure(config, {"training.epochs": 1 if model_recipe(config).learns else None})
     model, twin = train(_log(), config=brief), train(_log(), config=brief)
     _require(model.recommend("u1") == twin.recommend("u1"), "one seed must give one model")
     with TemporaryDirectory() as folder:
@@ -122,7 +122,7 @@ def _check_end_to_end(config: Config) -> Recommender:
 
 
 def _config(**choices: Any) -> Config:
-    return configure({"training": _QUICK, "device": "cpu"}, choices).spelled_out()
+    return resolve({"training": _QUICK, "device": "cpu"}, choices)
 
 
 @cache

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from graphrec import GraphrecError
-from graphrec.config import Config, configure
+from graphrec.models.resolve import configure, embedding_recipe, model_recipe, resolve
 
 
 def test_later_sources_win(tmp_path):
@@ -15,9 +15,9 @@ def test_later_sources_win(tmp_path):
 
 
 def test_round_trips_through_json():
-    config = configure({"embedding.dim": 12, "model.hidden": [4, 2]}).spelled_out()
-    assert Config.model_validate_json(config.model_dump_json()).spelled_out() == config
-    assert config.model_recipe().hidden == (4, 2)
+    config = resolve({"embedding.dim": 12, "model.hidden": [4, 2]})
+    assert resolve(json.loads(config.model_dump_json())).model_dump() == config.model_dump()
+    assert model_recipe(config).hidden == (4, 2)
 
 
 @pytest.mark.parametrize(
@@ -36,7 +36,7 @@ def test_round_trips_through_json():
 )
 def test_a_bad_setting_is_named(values, message):
     with pytest.raises(GraphrecError, match=message):
-        configure(values).spelled_out()
+        resolve(values)
 
 
 @pytest.mark.parametrize("text", ["graph: [", "- a list"])
@@ -48,7 +48,7 @@ def test_a_bad_file_is_named(tmp_path, text):
 
 def test_each_model_brings_defaults_that_yield_to_the_users():
     def spelled(model, **values):
-        config = configure(configure(values), model=model).spelled_out()
+        config = resolve(configure(values), model=model)
         return config.embedding.name, config.embedding.settings["dim"], config.training.negatives
 
     assert spelled("din") == ("res", 32, 1)
@@ -63,10 +63,10 @@ def test_each_model_brings_defaults_that_yield_to_the_users():
 )
 def test_a_saved_configs_defaults_do_not_bind_another_choice(change):
     own = {"graph.k": 5, "training.batch_size": 77}
-    saved = json.loads(configure(own).spelled_out().model_dump_json())
-    assert configure(saved, change).spelled_out() == configure(own, change).spelled_out()
+    saved = json.loads(resolve(own).model_dump_json())
+    assert resolve(saved, change).model_dump() == resolve(own, change).model_dump()
 
 
 def test_what_the_user_wrote_carries_over_to_another_choice():
-    config = configure({"model": "din", "embedding.dim": 32}, model="dssm").spelled_out()
-    assert config.embedding_recipe().dim == 32
+    config = resolve({"model": "din", "embedding.dim": 32}, model="dssm")
+    assert embedding_recipe(config).dim == 32

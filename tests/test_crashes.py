@@ -62,7 +62,7 @@ def ended(child):
 
 def state():
     outputs = {path.name: path.read_bytes() for path in Path().glob("out*") if path.exists()}
-    return graphrec.load("model").trained.log.fingerprint(), outputs
+    return graphrec.load("model").artifact.log.fingerprint(), outputs
 
 
 @pytest.fixture(params=COMMANDS)
@@ -143,6 +143,6 @@ def test_a_resumed_run_ends_as_an_unbroken_one(name, share, log, tmp_path, monke
     with pytest.raises(GraphrecError, match="other events or settings"):
         graphrec.train(log, config=config, seed=1, output=tmp_path, resume=True)
     graphrec.train(log, config=config, output=tmp_path, resume=True)
-    np.testing.assert_equal(graphrec.load(tmp_path).trained.arrays, unbroken.trained.arrays)
+    np.testing.assert_equal(graphrec.load(tmp_path).artifact.arrays, unbroken.artifact.arrays)
     assert steps < total + 50  # all that is done twice lies after one check
     assert not list(tmp_path.rglob("*.pt"))

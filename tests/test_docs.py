@@ -11,7 +11,7 @@ import yaml
 import graphrec
 from graphrec.cli import options
 from graphrec.cli.app import app
-from graphrec.config import configure
+from graphrec.models.resolve import configure, embedding_recipe, model_recipe, resolve
 
 ROOT = Path(__file__).parent.parent
 
@@ -39,7 +39,7 @@ def test_the_listed_defaults_are_the_real_ones(model, side):
     groups = ("embedding", "graph", "training", "model")[: 4 + side]
     rows = re.findall(rf"^\| `((?:{'|'.join(groups)})\.\w+)` \| (.+?) \|", text, re.M)
     listed = {key: yaml.safe_load(value.split(";")[side]) for key, value in rows}
-    config = configure(model=model).spelled_out().model_dump(mode="json")
+    config = resolve(model=model).model_dump(mode="json")
     real = {f"{group}.{key}": config[group][key] for group in groups for key in config[group]}
     assert listed == {key: value for key, value in real.items() if not key.endswith(".name")}
 
@@ -53,8 +53,8 @@ def listed_under(page, *headings):
 
 @pytest.mark.parametrize("method", ["item2vec", "node2vec", "siamese"])
 def test_a_methods_listed_defaults_are_the_real_ones(method):
-    real = (
-        configure(embedding=method).embedding_recipe().model_dump(exclude={"l2_count", "frequent"})
+    real = embedding_recipe(configure(embedding=method)).model_dump(
+        exclude={"l2_count", "frequent"}
     )
     assert listed_under("vectors.md", "In a model", "All three", method) == real
 
@@ -68,7 +68,7 @@ def test_a_methods_listed_defaults_are_the_real_ones(method):
     ],
 )
 def test_a_retrievers_listed_defaults_are_the_real_ones(headings):
-    real = configure(model=headings[-1]).model_recipe().model_dump(mode="json", exclude={"parts"})
+    real = model_recipe(configure(model=headings[-1])).model_dump(mode="json", exclude={"parts"})
     assert listed_under("recall.md", *headings) == real
 
 

@@ -7,7 +7,8 @@ import xxhash
 
 import graphrec
 from graphrec import GraphrecError, registry
-from graphrec.config import Config, configure, flat
+from graphrec.config import Config, flat
+from graphrec.models.resolve import configure, model_recipe, resolve
 
 SMALL = {"training.epochs": 1, "training.batch_size": 32, "embedding.dim": 4}
 # Another value for each setting of a model or an embedding, where twice or half is not one.
@@ -42,7 +43,7 @@ def items():
 
 def digest(model):
     """Of all that the model has counted or learned, and of what it answers."""
-    arrays = [*model.trained.arrays.values(), model.graph.weights]
+    arrays = [*model.artifact.arrays.values(), model.graph.weights]
     answers = [model.recommend(user, k=2) for user in model.users.ids[:20].to_pylist()]
     facts = f"{answers} {model.summary}".encode()
     return xxhash.xxh3_64_hexdigest(b"".join(np.asarray(each).tobytes() for each in arrays) + facts)
@@ -59,9 +60,9 @@ def another(name, value):
 )
 def test_each_setting_of_a_model_or_an_embedding_takes_effect(group, name, events):
     base = {"model": "pnn", "embedding": "plain", group: name}
-    learns = configure(base).model_recipe().learns()
+    learns = model_recipe(configure(base)).learns
     base = base | SMALL if learns else {"model": name}
-    usual, spelled = digest(graphrec.train(events, config=base)), configure(base).spelled_out()
+    usual, spelled = digest(graphrec.train(events, config=base)), resolve(base)
     for key, value in getattr(spelled, group).settings.items():
         changed = base | {f"{group}.{key}": another(key, value or 0.5)}
         assert digest(graphrec.train(events, config=changed)) != usual, key

@@ -40,10 +40,10 @@ def score(
 
     settings = options.config_from(context.params)
     model = _load(folder, settings.device, output, pairs)
-    features = ["read.features"] if model.context_columns else []
+    features = ["read.features"] if model.queries.context_columns else []
     options.check_settings(context.params, [*_PAIRS, *features, "device"])
-    table, histories, given = read_pairs(pairs, settings.read, model.context_columns)
-    if absent := [name for name in model.context_columns if name not in given]:
+    table, histories, given = read_pairs(pairs, settings.read, model.queries.context_columns)
+    if absent := [name for name in model.queries.context_columns if name not in given]:
         remark(f"Taken from what is known of each user: {', '.join(absent)}.")
     scores = model.score(table["user"], table["item"], histories=histories, context=given)
     remark(meaning_of_scores(model.summary.gives_probabilities))

@@ -108,8 +108,8 @@ def _notes(log: "Interactions", features: dict[str, list[str]]) -> list[str]:
         notes.append(
             f"{origin.settings['padding']!r} is padding, and is taken out of the histories."
         )
-    if log.has_real_negatives:
-        positives = f"{rows.fields['label'].sum():,} of {len(rows):,} rows are positives"
+    if rows.label is not None:
+        positives = f"{rows.label.sum():,} of {len(rows):,} rows are positives"
         notes.append(f"{positives}, where {origin.positive_when}; the others are the negatives.")
     elif origin.positive_when:
         notes.append(f"In every row {origin.positive_when}, so negatives are sampled.")
@@ -131,11 +131,11 @@ def _features(log: "Interactions") -> dict[str, list[str]]:
         return {}
     from graphrec.data.features.fitting import fit_features
 
-    about = fit_features(log).described
+    about = fit_features(log).fitted
     assert about is not None
     sides = {
         "item": about.item_fields,
-        "user and occasion": about.profiles and about.profiles.fields,
+        "user and occasion": about.context and about.context.fields,
     }
     return {who: [f"{f.name} ({f.kind})" for f in side.each] for who, side in sides.items() if side}
 
@@ -143,10 +143,10 @@ def _features(log: "Interactions") -> dict[str, list[str]]:
 def _facts(log: "Interactions") -> dict[str, Any]:
     import numpy as np
 
-    lengths, times = log.sequences.lengths, log.fields.get("time")
+    lengths, times = log.sequences.lengths, log.positives.time
     return {
         "interactions": len(log),
-        "negatives": int((~log.rows.fields["label"]).sum()) if log.has_real_negatives else 0,
+        "negatives": int((~log.rows.filled("label")).sum()),
         "features": _features(log),
         "users": len(log.users),
         "items": len(log.items),

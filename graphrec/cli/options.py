@@ -108,7 +108,7 @@ def reading(flags: dict[str, Any]) -> Callable[[Command], Command]:
 
 def config_from(flags: dict[str, Any], *defaults: dict[str, Any], **shortcuts: Any) -> "Config":
     """The config that a command's parsed flags describe: its file, then --set, then the rest."""
-    from graphrec.config import configure
+    from graphrec.models.resolve import configure
 
     # A saved config's defaults go when its model changes, which must not take --set with them.
     names = {key: name for key, name in shortcuts.items() if name is not None}
@@ -158,9 +158,9 @@ def check_settings(flags: dict[str, Any], usable: Collection[str]) -> None:
 
 def config_for_several(flags: dict[str, Any]) -> "Config":
     """For a command that tries several models or embeddings, each with its own defaults."""
-    from graphrec.config import without_defaults
+    from graphrec.models.resolve import user_settings
 
-    return config_from(flags | {"config": without_defaults(flags["config"])})
+    return config_from(flags | {"config": user_settings(flags["config"])})
 
 
 def run_cache(folder: Path | None, fresh: bool) -> Path | None:

@@ -31,7 +31,7 @@ def plugins(as_json: options.Json = False) -> None:
             print(f"\nProblem: {printable(each['error'])}")
 
 
-def _describe(group: "Registry[Any]", entry: "Entry") -> dict[str, Any]:
+def _describe(group: "Registry", entry: "Entry") -> dict[str, Any]:
     from pydantic_core import to_jsonable_python
 
     facts = {"kind": group.kind, "name": entry.name, "origin": entry.origin, "path": entry.path}

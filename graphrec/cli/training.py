@@ -43,11 +43,12 @@ def train(
 
     The number of epochs is picked on held-out events; the model is then fitted on every event.
     """
+    from graphrec.models.resolve import resolve
     from graphrec.persistence.store import check_destination
 
     settings = options.config_from(context.params, model=model, embedding=embedding)
     check_destination(output)
-    events = read_and_report(log, settings.spelled_out(), items, users)
+    events = read_and_report(log, resolve(settings), items, users)
     with workers_at(address, workers, settings.device) as group:
         trained = graphrec.train(
             events, config=settings, output=output, resume=resume, workers=group
@@ -65,7 +66,7 @@ def train(
         )
         print(f"Validation {summary.metric.upper()} {summary.validation:.4f} on {where}.")
     trained_for = f", after {summary.epochs:.3g} epochs on all events" if summary.epochs else ""
-    print(f"Saved {trained.config.title} to {output}{trained_for}.")
+    print(f"Saved {trained.title} to {output}{trained_for}.")
 
 
 @options.reading(options.LOG)
@@ -116,7 +117,7 @@ def compare(
 
 def demo(device: options.Device = None, as_json: options.Json = False) -> None:
     """Compare a plain table with Res-embedding on simulated data, and recommend."""
-    from graphrec.config import configure
+    from graphrec.models.resolve import configure
 
     simulator = graphrec.Simulator()
     log = simulator.log()

@@ -68,6 +68,7 @@ def tune(
 
 def _print_search(search: "Search", output: Path) -> None:
     from graphrec.config import flat
+    from graphrec.models.resolve import title_of
 
     winner, metric, first = search.winner, search.metric, search.trials[0]
     defaults = f", against {first.score:.4f} with the defaults" if first.state == "finished" else ""
@@ -77,12 +78,11 @@ def _print_search(search: "Search", output: Path) -> None:
     )
     cut = sum(trial.state == "unfinished" for trial in search.trials)
     print(f"Time ran out with {cut} trials unfinished; --resume goes on.\n" if cut else "")
-    values, shares = flat(search.config), search.importances
+    values, shares = flat(search.config.model_dump()), search.importances
     keys = dict.fromkeys([*shares, *winner.settings])
     rows = (
         [k, str(values[k]), f"{shares[k]:.0%}" if k in shares else ""] for k in keys if k in values
     )
     print_table(["setting", "value", "importance"], rows)
-    print(
-        f"\nSaved {search.config.title} to {output}, with config.yaml, trials.csv and search.png."
-    )
+    title = title_of(search.config)
+    print(f"\nSaved {title} to {output}, with config.yaml, trials.csv and search.png.")

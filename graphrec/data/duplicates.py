@@ -4,17 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from graphrec.data.interactions import Interactions
-from graphrec.data.io.columns.dates import LEAST_UNIX_TIME
-from graphrec.data.vocabulary import Vocabulary
+from graphrec.data.events import Events, column_hashes
 
 DAY, HOUR = 86_400, 3600
+LEAST_UNIX_TIME = 1e8  # in 1973; a smaller number is on some clock of its own
 _COMPARED = ("label", "weight", "rating", "amount", "type", "order")
 
 
-def duplicates(
-    rows: Interactions, others: np.ndarray | None, files: np.ndarray | None
-) -> np.ndarray:
+def duplicates(rows: Events, others: np.ndarray | None, files: np.ndarray | None) -> np.ndarray:
     """Marks the rows that repeat an earlier one. The log has times.
 
     A row with a time finer than a day repeats any that equals it in every column, of which `others`
@@ -24,7 +21,7 @@ def duplicates(
     found, places = np.zeros(len(rows), bool), _simultaneous(rows)
     if not len(places):
         return found
-    is_coarse = are_whole_days(rows.fields["time"], places)
+    is_coarse = are_whole_days(rows.filled("time"), places)
     keys = _keys(rows, places, _COMPARED) + _feature_keys(rows, places)
     keys += [each[places] for each in (others, files) if each is not None]
     found[places] = (occurrences(keys) > 0) & ~is_coarse
@@ -34,7 +31,7 @@ def duplicates(
     return found
 
 
-def already_held(rows: Interactions, is_later: np.ndarray, fields: Sequence[str]) -> np.ndarray:
+def already_held(rows: Events, is_later: np.ndarray, fields: Sequence[str]) -> np.ndarray:
     """Marks the later rows that repeat held ones, in time and in these fields."""
     found, places = np.zeros(len(rows), bool), _simultaneous(rows)
     compared = [name for name in _COMPARED if name in fields]
@@ -43,13 +40,13 @@ def already_held(rows: Interactions, is_later: np.ndarray, fields: Sequence[str]
 
 
 def resent(
-    rows: Interactions, places: np.ndarray, exports: np.ndarray, fields: Sequence[str]
+    rows: Events, places: np.ndarray, exports: np.ndarray, fields: Sequence[str]
 ) -> np.ndarray:
     """The n-th of an export's equal rows is resent if an earlier export had an n-th as well.
 
     Where times are only days, rows whose features differ are different events.
     """
-    is_coarse = are_whole_days(rows.fields["time"], places)
+    is_coarse = are_whole_days(rows.filled("time"), places)
     keys = _keys(rows, places, fields) + [key * is_coarse for key in _feature_keys(rows, places)]
     return occurrences([*keys, occurrences([*keys, exports])], first_by=exports) > 0
 
@@ -74,17 +71,16 @@ def occurrences(keys: Sequence[np.ndarray], first_by: np.ndarray | None = None) 
     return counts
 
 
-def _simultaneous(rows: Interactions) -> np.ndarray:
+def _simultaneous(rows: Events) -> np.ndarray:
     """The places of the rows that share their user, item and time with another."""
     return np.union1d(*rows.simultaneous)
 
 
-def _keys(rows: Interactions, places: np.ndarray, fields: Sequence[str]) -> list[np.ndarray]:
+def _keys(rows: Events, places: np.ndarray, fields: Sequence[str]) -> list[np.ndarray]:
     users = np.searchsorted(rows.sequences.offsets, places, side="right")
-    values = [rows.fields[name][places] for name in ("time", *fields) if name in rows.fields]
+    values = [rows.arrays[name][places] for name in ("time", *fields) if name in rows.arrays]
     return [users, rows.sequences.values[places], *(np.nan_to_num(v, nan=-1e30) for v in values)]
 
 
-def _feature_keys(rows: Interactions, places: np.ndarray) -> list[np.ndarray]:
-    columns = rows.columns.take(places).columns if rows.columns and len(places) else []
-    return [Vocabulary(column.fill_null("")).hashes() for column in columns]
+def _feature_keys(rows: Events, places: np.ndarray) -> list[np.ndarray]:
+    return column_hashes(rows.columns.take(places)) if rows.columns and len(places) else []

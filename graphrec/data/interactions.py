@@ -1,17 +1,20 @@
-"""A log in memory."""
+"""A log in memory: its events, with their features and origin beside them."""
 
 import time
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
 import xxhash
 
-from graphrec.config import FeatureKind, Role
+from graphrec.config import FeatureKind
 from graphrec.data.event_types import DISLIKES, type_key
+from graphrec.data.events import Events, column_hashes
+from graphrec.data.origin import Origin
+from graphrec.data.outcomes import resolve_outcomes
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.errors import GraphrecError
@@ -19,62 +22,9 @@ from graphrec.errors import GraphrecError
 if TYPE_CHECKING:
     from graphrec.data.features.context import ContextFeatures
     from graphrec.data.features.fields import Fields, Tokens
-    from graphrec.data.impressions import Impressions
 
-FRESH = "fresh"  # the field that marks the rows which an update has added
 COMMON_REPEAT_RATE = 0.1
 _MOST_HALVINGS = 30  # an item with only old events keeps its neighbours
-
-
-def is_common(repeat_rate: float) -> bool:
-    """Whether what a user has had before is worth recommending again."""
-    return repeat_rate > COMMON_REPEAT_RATE
-
-
-@dataclass(frozen=True)
-class Origin:
-    """What a log was read from, and what was made of it."""
-
-    files: list[str] = field(default_factory=list)
-    format: str = ""
-    columns: dict[Role, str] = field(default_factory=dict)
-    unused_columns: list[str] = field(default_factory=list)
-    rows_without_ids: int = 0
-    rows_without_labels: int = 0
-    positive_when: str = ""
-    type_weights: dict[str, float | None] = field(default_factory=dict)
-    settings: dict[str, Any] = field(default_factory=dict)
-    rows_outside_core: int = 0
-    rows_with_false_times: int = 0
-    duplicate_rows: int = 0
-    rows_returned: int = 0  # returns, what they cancelled, and rows that weigh 0
-    rows_joined: int = 0  # to the impressions that they followed
-    rows_rerated: int = 0
-
-    def omissions(self) -> list[str]:
-        """A sentence for each kind of row that was left out."""
-        return _counted(
-            {
-                "Rows left out for having no user or no item": self.rows_without_ids,
-                "Rows left out for their type, or for no rating": self.rows_without_labels,
-                "Rows left out for a time that cannot be true": self.rows_with_false_times,
-                "Duplicate rows, which count once": self.duplicate_rows,
-            }
-        )
-
-    def revisions(self) -> list[str]:
-        """A sentence for each way in which later rows changed earlier ones."""
-        return _counted(
-            {
-                "Returns, what they cancel, and rows that weigh 0": self.rows_returned,
-                "Events that turn an earlier impression positive": self.rows_joined,
-                "Ratings replaced by a later one": self.rows_rerated,
-            }
-        )
-
-
-def _counted(counts: dict[str, int]) -> list[str]:
-    return [f"{what}: {count:,}." for what, count in counts.items() if count]
 
 
 @dataclass(frozen=True, eq=False)
@@ -97,108 +47,115 @@ class FittedFeatures:
     item_columns: list[str]
     item_fields: "Fields"
     item_tokens: "Tokens | None"
-    profiles: "ContextFeatures | None"
+    context: "ContextFeatures | None"
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Interactions:
-    """Each user's positive events, oldest first.
+    """A log, as `graphrec.read` returns it. Its length is its number of positive events.
 
-    `fields` holds numbers such as "time" (Unix seconds), "rating" and "weight", and `columns` the
-    text of features, in the order of `sequences.values`. A log with labels or with pre-joined
-    histories keeps its rows in `impressions`. Where later rows changed earlier ones, as returns do,
-    the rows keep their first form in `logged`.
+    Attributes:
+        rows: every row, negatives included. A ranker learns from these.
+        logged: the rows as they were logged, if returns, clicks or new ratings have changed any.
+        is_collapsed: whether positives that share a user, an item and a time are one event.
+        trained_repeat_rate: stands in for the log's own, once a model has been trained with it.
+
+    Example:
+        >>> log = graphrec.read("events.csv")
+        >>> log.items.decode(log.sequences[0])  # the first user's items, oldest first
+        >>> log.positives.time  # each event's time, in the order of log.sequences.values
     """
 
-    users: Vocabulary
-    items: Vocabulary
-    sequences: Ragged
-    fields: dict[str, np.ndarray] = field(default_factory=dict)
-    origin: Origin = Origin()
-    columns: pa.Table | None = None
+    rows: Events
+    origin: Origin = field(default_factory=Origin)
     features: Features = Features()
-    impressions: "Impressions | None" = None
-    described: FittedFeatures | None = None
-    logged: "Interactions | None" = None
-    trained_repeat_rate: float | None = None  # in an update, that of the model's first log
+    logged: Events | None = None
+    fitted: FittedFeatures | None = None
+    is_collapsed: bool = False
+    trained_repeat_rate: float | None = None
 
     @classmethod
     def of_indices(cls, sequences: Ragged, items: Vocabulary) -> "Interactions":
         """For a caller with its own numbering. Users are named by their row."""
         narrow = Ragged(sequences.values.astype(np.int32), sequences.offsets)
-        return cls(Vocabulary.counting(len(sequences)), items, narrow)
+        return cls(Events(Vocabulary.counting(len(sequences)), items, narrow))
+
+    def with_rows(self, rows: Events) -> "Interactions":
+        """Another log from the same source, with these rows as they are."""
+        return Interactions(rows, self.origin, self.features)
+
+    def resolved(self, compact: bool = True) -> "Interactions":
+        """For rows that are as they were logged: with returns, clicks and new ratings applied.
+
+        Unless it is told not to `compact`, users and items that have no row left are dropped.
+        """
+        rows, origin = resolve_outcomes(self.rows, self.origin)
+        if rows is self.rows:
+            return self
+        rows = rows.compacted() if compact and len(rows) < len(self.rows) else rows
+        return Interactions(rows, origin, self.features, logged=self.rows)
+
+    def collapsed(self) -> "Interactions":
+        """With each user's positives on one item at one time as one event, of their total weight.
+
+        Models learn from this, so that such events are never each other's history or target.
+        """
+        if not len(self._simultaneous):
+            return self
+        rows = self.rows if self.rows.are_impressions else self.rows.collapsed()
+        return replace(self, rows=rows, is_collapsed=True)
 
     def __len__(self) -> int:
-        return len(self.sequences.values)
+        return len(self.positives)
 
     def __repr__(self) -> str:
         return f"{len(self):,} events of {len(self.users):,} users on {len(self.items):,} items"
 
-    @property
-    def rows(self) -> "Interactions":
-        """What a ranker learns from, and what a split divides."""
-        return self if self.impressions is None else self.impressions
+    @cached_property
+    def positives(self) -> Events:
+        """The events that graphs and retrievers learn from."""
+        positives = self.rows.positives()
+        return positives.collapsed() if self.is_collapsed else positives
 
     @property
-    def logged_rows(self) -> "Interactions":
+    def users(self) -> Vocabulary:
+        return self.rows.users
+
+    @property
+    def items(self) -> Vocabulary:
+        return self.rows.items
+
+    @property
+    def sequences(self) -> Ragged:
+        """Each user's positives as item indices, oldest first."""
+        return self.positives.sequences
+
+    @property
+    def item_counts(self) -> np.ndarray:
+        return self.positives.item_counts
+
+    @property
+    def logged_rows(self) -> Events:
         """The rows as they were logged, which an update adds to."""
-        rows = self.rows
-        return rows if rows.logged is None else replace(rows.logged, features=rows.features)
+        return self.rows if self.logged is None else self.logged
 
     @property
     def has_real_negatives(self) -> bool:
-        return "label" in self.rows.fields
+        return self.rows.label is not None
 
     @property
     def trained_items(self) -> int:
-        """How many items, from the first, the rows know."""
-        return len(self.items) - (self.described.new_items if self.described else 0)
+        """How many items have rows. The others follow them, and have only features."""
+        return len(self.items) - (self.fitted.new_items if self.fitted else 0)
 
     @property
-    def profiles(self) -> "ContextFeatures | None":
-        return self.described.profiles if self.described else None
-
-    @cached_property
-    def item_counts(self) -> np.ndarray:
-        return np.bincount(self.sequences.values, minlength=len(self.items))
+    def context_features(self) -> "ContextFeatures | None":
+        return self.fitted.context if self.fitted else None
 
     @cached_property
     def item_sets(self) -> Ragged:
         """Each user's distinct items, in index order."""
         return self.sequences.as_sets()
-
-    @cached_property
-    def simultaneous(self) -> tuple[np.ndarray, np.ndarray]:
-        """The events that repeat an earlier one's user, item and time, and the first of each."""
-        repeats = firsts = np.empty(0, np.int64)
-        times = self.fields.get("time")
-        if self.impressions is not None and self.impressions.histories is not None:
-            times = None  # the times of a pre-joined history are only bounds
-        if times is not None and (times[1:] == times[:-1]).any():
-            previous = self.sequences.previous_equal()
-            repeats = np.flatnonzero(previous >= 0)
-            repeats = repeats[times[previous[repeats]] == times[repeats]]
-            # Each points at the one before it, so the pointers are followed in doubling strides.
-            leads = np.arange(len(self), dtype=np.int32)
-            leads[repeats] = previous[repeats]
-            while (leads[firsts := leads[repeats]] != firsts).any():
-                leads[repeats] = leads[firsts]
-        return repeats, firsts
-
-    def collapsed(self) -> Self:
-        """With each user's events on one item at one time as one event, of their total weight.
-
-        Models learn from this, so that such events are never each other's history or target.
-        """
-        repeats, firsts = self.simultaneous
-        if not len(repeats):
-            return self
-        keep, fields = np.ones(len(self), bool), dict(self.fields)
-        keep[repeats] = False
-        fields["weight"] = fields.get("weight", np.ones(len(self), np.float32)).copy()
-        np.add.at(fields["weight"], firsts, fields["weight"][repeats])
-        kept = replace(self, fields=fields).keeping(keep)
-        return replace(kept, impressions=self.impressions, described=self.described)
 
     @cached_property
     def repeat_rate(self) -> float:
@@ -208,7 +165,7 @@ class Interactions:
         """
         if self.trained_repeat_rate is not None:
             return self.trained_repeat_rate
-        owners = np.searchsorted(self.sequences.offsets, self.simultaneous[0], side="right") - 1
+        owners = np.searchsorted(self.sequences.offsets, self._simultaneous, side="right") - 1
         events = self.sequences.lengths - np.bincount(owners, minlength=len(self.sequences))
         active = events > 0
         distinct = self.sequences.count_distinct()[active]
@@ -216,103 +173,68 @@ class Interactions:
 
     @property
     def repeats_are_common(self) -> bool:
-        return is_common(self.repeat_rate)
+        """Whether what a user has had before is worth recommending again."""
+        return self.repeat_rate > COMMON_REPEAT_RATE
 
-    def are_disliked(self) -> np.ndarray:
-        """Marks the negative rows that hold a verdict on a seen item, such as a low rating."""
-        found = np.zeros(len(self), bool)
-        if "label" not in self.fields:
-            return found
-        if "rating" in self.fields:  # beside other labels, a 0 may stand for no rating
-            by_rating = self.origin.settings.get("rating_above") is not None
-            found = np.full(len(self), True) if by_rating else self.fields["rating"] > 0
-        if "type" in self.fields:
-            verdicts = [type_key(name) in DISLIKES for name in self.origin.type_weights]
-            found |= np.array(verdicts)[self.fields["type"]]
-        return found & ~self.fields["label"]
+    @cached_property
+    def latest_time(self) -> float | None:
+        """The time of the latest event. One in the future does not count, unless all are."""
+        if (times := self.positives.time) is None:
+            return None
+        has_come = times <= time.time() + 86_400
+        return float(times.max(where=has_come if has_come.any() else True, initial=-np.inf))
+
+    def are_disliked(self) -> np.ndarray | None:
+        """Marks the negative rows that judge a seen item, as a low rating does. None if none do."""
+        if (rows := self.rows).label is None:
+            return None
+        found = np.zeros(len(rows), bool)
+        if rows.rating is not None:  # beside other labels, a 0 may stand for no rating
+            found = (rows.rating > 0) | ("rating_above" in self.origin.settings)
+        if rows.type is not None:
+            found |= np.array([type_key(n) in DISLIKES for n in self.origin.type_weights])[
+                rows.type
+            ]
+        return found if (found := found & ~rows.filled("label")).any() else None
 
     def edge_weights(self, half_life: float | None) -> np.ndarray | None:
-        """What each event counts for in a graph: its weight, halved for each `half_life` days.
+        """What each positive counts for in a graph: its weight, halved for each `half_life` days.
 
         Age is from the start of the half-life that the latest event falls in, so that later events
-        seldom change what earlier ones count for.
+        seldom change what earlier ones count for. None means that all count 1.
         """
-        if half_life is None:
-            return self.fields.get("weight")
-        return self._faded(half_life, np.floor)
+        return self.positives.weight if half_life is None else self._faded(half_life, np.floor)
 
     def popularity(self, half_life: float | None = None) -> np.ndarray:
         """Each item's total weight of events, halved for each `half_life` days of their age."""
-        weights = self.fields.get("weight") if half_life is None else self._faded(half_life, float)
+        weights = self.positives.weight if half_life is None else self._faded(half_life, float)
         if weights is None:
             return self.item_counts
         return np.bincount(self.sequences.values, weights, len(self.items)).astype(np.float32)
 
-    def _faded(self, half_life: float, rounded: Callable[[float], float]) -> np.ndarray:
-        if (times := self.fields.get("time")) is None:
-            raise GraphrecError("graph.half_life needs a time column")
-        # An event in the future would make all others ancient, so it counts as one of today.
-        has_come = times <= time.time() + 86_400
-        latest = times.max(where=has_come, initial=-np.inf) if has_come.any() else times.max()
-        turns, now = (each / (half_life * 86_400) for each in (times.clip(max=latest), latest))
-        faded = np.exp2((turns - rounded(now)).clip(-_MOST_HALVINGS), dtype=np.float32)
-        return faded * self.fields.get("weight", np.float32(1))
-
-    def positives(self) -> "Interactions":
-        return self
-
-    def with_features(self, features: Features) -> Self:
-        rows = self.impressions and replace(self.impressions, features=features)
-        return replace(self, features=features, impressions=rows)
-
-    def keeping(self, keep: np.ndarray) -> Self:
-        """Only the marked events, under the same indices."""
-        return replace(
-            self,
-            sequences=self.sequences.where(keep),
-            fields={name: values[keep] for name, values in self.fields.items()},
-            columns=None if self.columns is None else self.columns.filter(keep),
-            impressions=None,
-            described=None,
-            logged=None,
-        )
-
-    def where(self, keep: np.ndarray) -> Self:
-        """The log as if only the marked events had happened: other ids leave no trace."""
-        return self.keeping(keep).compacted()
-
-    def compacted(self) -> Self:
-        """Without the users and items that no row has."""
-        active = self.sequences.lengths > 0
-        sequences = Ragged.from_lengths(self.sequences.values, self.sequences.lengths[active])
-        kept = replace(self, users=self.users.subset(active)[0], sequences=sequences)
-        return kept.renumbered(*self.items.subset(kept.mentions() > 0))
-
-    def mentions(self) -> np.ndarray:
-        return self.item_counts
-
-    def renumbered(self, items: Vocabulary, indices: np.ndarray) -> Self:
-        """With each item at its new index, which may be `UNKNOWN`."""
-        sequences = Ragged(indices[self.sequences.values], self.sequences.offsets)
-        return replace(self, items=items, sequences=sequences)
-
     def fingerprint(self) -> str:
         """Equal for logs with the same events and features, wherever they were read from."""
+        tables, features = [self.rows, self.logged], self.features
+        facts = [each.fingerprint() for each in tables if each is not None]
         digest = xxhash.xxh3_128(
-            f"{sorted(self.features.kinds.items())}{self.features.of_items}".encode()
+            f"{facts}{sorted(features.kinds.items())}{features.of_items}".encode()
         )
-        arrays = [self.users.hashes(), self.items.hashes(), *self._arrays()]
-        for table in filter(None, (self.rows.columns, self.features.items, self.features.users)):
-            digest.update(f"{table.column_names}".encode())
-            arrays += [Vocabulary(column.fill_null("")).hashes() for column in table.columns]
-        arrays += [] if self.rows.logged is None else self.rows.logged._arrays()
-        for array in arrays + ([] if self.impressions is None else self.impressions._arrays()):
-            digest.update(np.ascontiguousarray(array).data)
+        for table in filter(None, (features.items, features.users)):
+            digest.update(
+                f"{table.column_names}".encode() + np.array(column_hashes(table)).tobytes()
+            )
         return digest.hexdigest()
 
-    def _arrays(self) -> list[np.ndarray]:
-        return [
-            self.sequences.offsets,
-            self.sequences.values,
-            *(self.fields[n] for n in sorted(self.fields)),
-        ]
+    @property
+    def _simultaneous(self) -> np.ndarray:
+        if self.rows.histories is not None:  # the times of a pre-joined history are only bounds
+            return np.empty(0, np.int64)
+        return self.positives.simultaneous[0]
+
+    def _faded(self, half_life: float, rounded: Callable[[float], float]) -> np.ndarray:
+        if (times := self.positives.time) is None or (latest := self.latest_time) is None:
+            raise GraphrecError("graph.half_life needs a time column")
+        seconds = half_life * 86_400
+        turns, now = times.clip(max=latest) / seconds, latest / seconds
+        faded = np.exp2((turns - rounded(now)).clip(-_MOST_HALVINGS), dtype=np.float32)
+        return faded if self.positives.weight is None else faded * self.positives.weight

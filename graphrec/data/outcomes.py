@@ -5,41 +5,34 @@ from those, so that a return can ingest late, and a held-out one changes nothing
 """
 
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from graphrec.data.duplicates import DAY
 from graphrec.data.event_types import DISLIKES, PURCHASES, SKIPS, positive_weights, type_key
-from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged
+from graphrec.data.events import Events
+from graphrec.data.origin import Origin
 from graphrec.data.sessions import joined_sessions
 from graphrec.jit import kernel
 
 MOST_WEIGHT = 5  # what the largest amount counts for, where the usual one counts 1
 CLICK_WINDOW = DAY
 
-Rows = TypeVar("Rows", bound=Interactions)
 
-
-def resolved(logged: Rows, compact: bool = True) -> Rows:
+def resolve_outcomes(logged: Events, origin: Origin) -> tuple[Events, Origin]:
     """The rows with returns cancelled, clicks joined to their impressions, and latest ratings.
 
-    Unless it is told not to `compact`, users and items that have no row left are dropped.
+    The origin that is returned counts the rows that each step took out.
     """
-    rows, counts = logged, {}
-    steps = {
-        "rows_returned": _net_of_returns,
-        "rows_joined": _with_clicks_on_impressions,
-        "rows_rerated": _with_latest_ratings,
-    }
-    for name, step in steps.items():
-        before, rows = len(rows), step(rows) if len(rows) else rows
-        counts[name] = before - len(rows)
-    if rows is logged:
-        return rows
-    rows = rows.compacted() if compact and len(rows) < len(logged) else rows
-    return replace(rows, logged=logged, origin=replace(rows.origin, **counts))  # type: ignore[arg-type]
+    rows = logged
+    for name, step in (
+        ("rows_returned", _net_of_returns),
+        ("rows_joined", _with_clicks_on_impressions),
+        ("rows_rerated", _with_latest_ratings),
+    ):
+        before, rows = len(rows), step(rows, origin) if len(rows) else rows
+        origin = replace(origin, **{name: before - len(rows)})  # type: ignore[arg-type]
+    return rows, origin
 
 
 def damped(amounts: np.ndarray) -> np.ndarray:
@@ -50,90 +43,77 @@ def damped(amounts: np.ndarray) -> np.ndarray:
     return (MOST_WEIGHT * ratios / (ratios + MOST_WEIGHT - 1)).clip(1e-6).astype(np.float32)
 
 
-def _net_of_returns(rows: Rows) -> Rows:
+def _net_of_returns(rows: Events, origin: Origin) -> Events:
     """What is left of each amount becomes a factor on its row's weight."""
-    if (logged := rows.fields.get("amount")) is None:
+    if rows.amount is None:
         return rows
-    is_return, weighs = logged < 0, "weight" in rows.origin.columns
+    is_return, weighs = rows.amount < 0, "weight" in origin.columns
     if not (weighs or is_return.any()):
         return rows
-    fields = {name: values for name, values in rows.fields.items() if name != "amount"}
-    is_positive = fields.get("label", np.ones(len(rows), bool)) & ~is_return
-    is_purchase = is_positive & _are_purchases(rows)
+    is_positive = rows.filled("label") & ~is_return
+    is_purchase = is_positive & _are_purchases(rows, origin)
     # Of a view, or where amounts weigh nothing, 0 only says that there is no amount.
-    amounts = np.where((logged == 0) & ~(is_purchase & weighs), np.float32("nan"), logged)
+    amounts = np.where((rows.amount == 0) & ~(is_purchase & weighs), np.float32("nan"), rows.amount)
     if is_return.any():
-        _cancel(*_by_pair(rows, is_purchase | is_return, is_return, in_file_order=False), amounts)
+        _cancel(*_by_pair(rows, origin, is_purchase | is_return, is_return, False), amounts)
     keep, factors = ~is_return & (amounts != 0), np.ones(len(rows), np.float32)
     factors[keep & is_positive] = damped(amounts[keep & is_positive])
-    if weighs and (factors != 1).any():
-        fields["weight"] = factors * fields.get("weight", np.float32(1))
-    rows = replace(rows, fields=fields)
+    weight = factors * rows.filled("weight") if weighs and (factors != 1).any() else rows.weight
+    rows = replace(rows, amount=None, weight=weight)
     return rows if keep.all() else rows.keeping(keep)
 
 
-def _are_purchases(rows: Interactions) -> np.ndarray | bool:
+def _are_purchases(rows: Events, origin: Origin) -> np.ndarray | bool:
     """A return cancels a purchase, and not the view before it."""
-    if "type" not in rows.fields:
+    if rows.type is None:
         return True
-    weights = rows.origin.type_weights
+    weights = origin.type_weights
     bought = [type_key(name) in PURCHASES for name in weights]
     most = max(positive_weights(weights), default=None)
-    return np.array(bought if any(bought) else [w == most for w in weights.values()])[
-        rows.fields["type"]
-    ]
+    return np.array(bought if any(bought) else [w == most for w in weights.values()])[rows.type]
 
 
-def _with_clicks_on_impressions(rows: Rows) -> Rows:
+def _with_clicks_on_impressions(rows: Events, origin: Origin) -> Events:
     """The impression keeps its time and its features, and takes its heaviest outcome's type."""
-    if not rows.fields.keys() >= {"type", "label"}:
+    if rows.type is None or rows.label is None:
         return rows
-    weights, labels = rows.origin.type_weights, rows.fields["label"]
-    shows = [w == 0 and type_key(name) not in SKIPS | DISLIKES for name, w in weights.items()]
-    is_shown = np.array(shows)[rows.fields["type"]]
-    order, starts = _by_pair(rows, is_shown | labels, ~is_shown, in_file_order=True)
-    times = rows.fields.get("time", np.zeros(len(rows)))
-    targets = _impressions_of(order, starts, is_shown, times, "time" in rows.fields)
+    shows = [w == 0 and type_key(n) not in SKIPS | DISLIKES for n, w in origin.type_weights.items()]
+    is_shown = np.array(shows)[rows.type]
+    order, starts = _by_pair(rows, origin, is_shown | rows.label, ~is_shown, in_file_order=True)
+    times = np.zeros(len(rows)) if rows.time is None else rows.time
+    targets = _impressions_of(order, starts, is_shown, times, rows.time is not None)
     if not len(clicks := np.flatnonzero(targets >= 0)):
         return rows
-    if "weight" in rows.fields:  # of several writes to one place, the last stands
-        clicks = clicks[np.argsort(rows.fields["weight"][clicks], kind="stable")]
-    fields = dict(rows.fields)
-    for name in fields.keys() - {"time", "history"}:
-        fields[name] = fields[name].copy()
-        fields[name][targets[clicks]] = fields[name][clicks]
-    return replace(rows, fields=fields).keeping(targets < 0)
+    # Of several writes to one place, the last stands.
+    clicks = clicks[np.argsort(rows.filled("weight")[clicks], kind="stable")]
+    outcomes = {n: each.copy() for n, each in rows.arrays.items() if n not in ("time", "history")}
+    for values in outcomes.values():
+        values[targets[clicks]] = values[clicks]
+    return rows.with_arrays(outcomes).keeping(targets < 0)
 
 
-def _with_latest_ratings(rows: Rows) -> Rows:
-    if rows.origin.settings.get("rating_above") is None:
+def _with_latest_ratings(rows: Events, origin: Origin) -> Events:
+    if "rating_above" not in origin.settings:
         return rows
-    earlier = _of_users(rows).previous_equal()
-    if not len(earlier := earlier[earlier >= 0]):
-        return rows
+    earlier = joined_sessions(rows, origin.session_gap).sequences.previous_equal()
     keep = np.ones(len(rows), bool)
-    keep[earlier] = False
-    return rows.keeping(keep)
-
-
-def _of_users(rows: Interactions) -> Ragged:
-    """The rows' items by user, even if the log is cut into sessions."""
-    return joined_sessions(rows, rows.origin.settings.get("session_gap")).sequences
+    keep[earlier[earlier >= 0]] = False
+    return rows if keep.all() else rows.keeping(keep)
 
 
 def _by_pair(
-    rows: Interactions, wanted: np.ndarray, is_answer: np.ndarray, in_file_order: bool
+    rows: Events, origin: Origin, wanted: np.ndarray, is_answer: np.ndarray, in_file_order: bool
 ) -> tuple[np.ndarray, np.ndarray]:
     """The wanted rows sorted by user, item and time, and where each user and item's rows start.
 
     At one time, an answer such as a return or a click comes after the row that it answers. A log
     without times is all one time, unless it is taken `in_file_order`.
     """
-    places, lists = np.flatnonzero(wanted), _of_users(rows)
-    pairs = lists.owners()[places] * np.int64(len(rows.items)) + lists.values[places]
-    times = rows.fields["time"][places] if "time" in rows.fields else places * in_file_order
-    order = np.lexsort((is_answer[places], times, pairs))
-    return places[order], np.flatnonzero(np.diff(pairs[order], prepend=-1, append=-1))
+    chosen, lists = np.flatnonzero(wanted), joined_sessions(rows, origin.session_gap).sequences
+    pairs = lists.owners()[chosen] * np.int64(len(rows.items)) + lists.values[chosen]
+    times = chosen * in_file_order if rows.time is None else rows.time[chosen]
+    order = np.lexsort((is_answer[chosen], times, pairs))
+    return chosen[order], np.flatnonzero(np.diff(pairs[order], prepend=-1, append=-1))
 
 
 @kernel

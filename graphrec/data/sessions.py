@@ -2,27 +2,25 @@
 
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphrec.data.interactions import Interactions
+from graphrec.data.events import Events
 from graphrec.data.ragged import Ragged, running_total
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.errors import GraphrecError
 
-Rows = TypeVar("Rows", bound=Interactions)
 
-
-def cut_into_sessions(rows: Rows, minutes: float | None) -> Rows:
+def cut_into_sessions(rows: Events, minutes: float | None) -> Events:
     """Each stretch without a longer pause becomes a user: ann#1, ann#2, and so on."""
     if minutes is None:
         return rows
-    if "time" not in rows.fields:
+    if rows.time is None:
         raise GraphrecError("--session-gap needs a time column")
-    begins = np.diff(rows.fields["time"], prepend=-np.inf) > 60 * minutes
+    begins = np.diff(rows.time, prepend=-np.inf) > 60 * minutes
     begins[rows.sequences.offsets[:-1]] = True
     sessions = Ragged(np.flatnonzero(begins), running_total(begins)[rows.sequences.offsets])
     parts = (
@@ -35,7 +33,7 @@ def cut_into_sessions(rows: Rows, minutes: float | None) -> Rows:
     return replace(rows, users=Vocabulary(names), sequences=Ragged(rows.sequences.values, offsets))
 
 
-def joined_sessions(rows: Rows, minutes: float | None) -> Rows:
+def joined_sessions(rows: Events, minutes: float | None) -> Events:
     """Undoes `cut_into_sessions`."""
     if minutes is None:
         return rows
@@ -63,7 +61,7 @@ def _owners(sessions: Vocabulary) -> tuple[Vocabulary, np.ndarray]:
     return Vocabulary(runs.values), runs.run_ends.to_numpy()
 
 
-def k_core(rows: Rows, k: int) -> Rows:
+def k_core(rows: Events, k: int) -> Events:
     """The most rows among which each user and each item has at least k."""
     places, users, items = np.arange(len(rows)), rows.sequences.owners(), rows.sequences.values
     while not (stays := (np.bincount(users) >= k)[users] & (np.bincount(items) >= k)[items]).all():

@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from graphrec.config import SplitKind
+from graphrec.data.events import Events
 from graphrec.data.features.fitting import fit_features
-from graphrec.data.impressions import Impressions
 from graphrec.data.interactions import Interactions
-from graphrec.data.outcomes import resolved
 from graphrec.data.ragged import Ragged, ranges
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.sampling.negatives import draw_negatives
@@ -25,13 +24,13 @@ MAX_EXAMPLES = {VALIDATION: 100_000, TEST: 1_000_000}
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Held-out rows in the training log's item indices.
+    """Held-out rows in the training log's user and item indices.
 
     Unless negatives are real, each has one drawn, unless there was none to draw.
     """
 
     examples: Examples
-    cold_users: np.ndarray
+    users: np.ndarray  # as the whole log numbers them, which tells new users apart
     cold_items: np.ndarray
     has_negative: np.ndarray
 
@@ -43,7 +42,11 @@ class HeldOut:
 
     @property
     def _columns(self) -> tuple[Any, ...]:
-        return self.examples, self.cold_users, self.cold_items, self.has_negative
+        return self.examples, self.users, self.cold_items, self.has_negative
+
+    @property
+    def cold_users(self) -> np.ndarray:
+        return self.examples.users == UNKNOWN
 
     @cached_property
     def pairs(self) -> "HeldOut":
@@ -78,26 +81,26 @@ class Split:
 
 
 def split(log: Interactions, kind: SplitKind = "auto") -> Split:
-    """Split the same way, with the same negatives, for every model and seed."""
-    rows = log.rows
+    """Divide a log into training, validation and test events, the same way for every model."""
     if kind == "auto":
-        timed = "time" in rows.fields and np.unique(_by_time(rows)).size == 3
+        timed = log.rows.time is not None and np.unique(_by_time(log.logged_rows)).size == 3
         # In unknown order, one pre-joined row's history may hold another's item.
-        kind = "time" if timed else "user" if "history" in rows.fields else "last"
+        kind = "time" if timed else "last" if log.rows.history is None else "user"
     # By time, the rows are cut as they were logged: a later return must not reach training.
-    rows, as_logged = (log.logged_rows, True) if kind == "time" else (_as_events(rows), False)
-    parts = {"last": _by_last_events, "time": _by_time, "user": _by_user}[kind](rows)
-    train = _training(rows, parts, as_logged)
-    held_out = (_hold_out(rows, train, parts, part, as_logged) for part in (VALIDATION, TEST))
+    as_logged = kind == "time"
+    log = replace(log, rows=log.logged_rows) if as_logged else log.collapsed()
+    parts = {"last": _by_last_events, "time": _by_time, "user": _by_user}[kind](log.rows)
+    train = _training(log, parts, as_logged)
+    held_out = (_hold_out(log, train, parts, part, as_logged) for part in (VALIDATION, TEST))
     return Split(kind, train, *held_out)
 
 
 def hold_out_latest(log: Interactions, wanted: int) -> tuple[Interactions, HeldOut]:
-    """The log without about `wanted` of its users' latest events, and those events.
+    """The log's positives without about `wanted` of its users' latest, and those events.
 
     A user with three or more events gives at least one, and beyond that at most a tenth.
     """
-    lengths = log.sequences.lengths
+    log, lengths = replace(log, rows=log.positives), log.sequences.lengths
     givers = np.random.default_rng(0).permutation(np.flatnonzero(lengths >= 3))[:wanted]
     given = np.zeros(len(lengths), np.int64)
     given[givers] = np.clip(lengths[givers] // 10, 1, wanted // max(len(givers), 1))
@@ -112,31 +115,23 @@ def with_fewer_users(train: Interactions, share: float) -> Interactions:
     if share >= 1:
         return train
     rows, order = train.rows, np.random.default_rng(0).permutation(len(train.users))
-    kept = rows.keeping((order < max(1, share * len(order)))[rows.sequences.owners()])
-    return replace(kept.positives().collapsed(), items=train.items, described=train.described)
+    return replace(
+        train, rows=rows.keeping((order < max(1, share * len(order)))[rows.sequences.owners()])
+    )
 
 
-def _as_events(rows: Interactions) -> Interactions:
-    """A labelled row's history is strictly earlier, so only other logs need collapsing."""
-    return rows if isinstance(rows, Impressions) else rows.collapsed()
-
-
-def _training(rows: Interactions, parts: np.ndarray, as_logged: bool = False) -> Interactions:
-    own = rows.where(parts == TRAIN)
-    if not len(train := (resolved(own) if as_logged else own).positives()):
+def _training(log: Interactions, parts: np.ndarray, as_logged: bool = False) -> Interactions:
+    train = log.with_rows(log.rows.where(parts == TRAIN))
+    if not len(train := train.resolved() if as_logged else train):
         raise GraphrecError("the split leaves no positive to train on")
-    later = [rows.keeping(parts == part) for part in (VALIDATION, TEST) if rows.columns]
-    return fit_features(
-        train, later, rows.described.item_columns if rows.described else None
-    ).collapsed()
+    later = [log.rows.keeping(parts == part) for part in (VALIDATION, TEST) if log.rows.columns]
+    return fit_features(train, later, log.fitted.item_columns if log.fitted else None).collapsed()
 
 
-def _by_last_events(log: Interactions) -> np.ndarray:
+def _by_last_events(rows: Events) -> np.ndarray:
     """What was shown together is held out together."""
-    if isinstance(log, Impressions):
-        begins = log.moments() == np.arange(len(log))
-        return _last_two(log.sequences.where(begins))[np.cumsum(begins) - 1]
-    return _last_two(log.sequences)
+    begins = rows.history_ends() == np.arange(len(rows))
+    return _last_two(rows.sequences.where(begins))[np.cumsum(begins) - 1]
 
 
 def _last_two(sequences: Ragged) -> np.ndarray:
@@ -146,40 +141,42 @@ def _last_two(sequences: Ragged) -> np.ndarray:
     return parts
 
 
-def _by_time(log: Interactions) -> np.ndarray:
-    if "time" not in log.fields:
+def _by_time(rows: Events) -> np.ndarray:
+    if (times := rows.time) is None:
         raise GraphrecError("the 'time' split needs a time column; use 'last' or 'user'")
-    times = log.fields["time"]
     last_times = np.quantile(times, SHARES, method="inverted_cdf")
     return np.searchsorted(last_times, times).astype(np.int8)
 
 
-def _by_user(log: Interactions) -> np.ndarray:
-    order = np.random.default_rng(0).permutation(len(log.users))
+def _by_user(rows: Events) -> np.ndarray:
+    order = np.random.default_rng(0).permutation(len(rows.users))
     parts = np.searchsorted(np.multiply(SHARES, len(order)), order, side="right")
-    return np.repeat(parts.astype(np.int8), log.sequences.lengths)
+    return np.repeat(parts.astype(np.int8), rows.sequences.lengths)
 
 
 def _hold_out(
     log: Interactions, train: Interactions, parts: np.ndarray, part: int, as_logged: bool = False
 ) -> HeldOut:
     # Later parts are cut off first, so they cannot even steer which negatives are drawn.
-    rows, rng = log.keeping(parts <= part), np.random.default_rng(part)
+    so_far, rng = log.with_rows(log.rows.keeping(parts <= part)), np.random.default_rng(part)
     is_wanted = parts[parts <= part] == part
     if as_logged:
-        start = rows.fields["time"][is_wanted].min(initial=np.inf)
-        rows = _as_events(resolved(rows, compact=False))
-        is_wanted = rows.fields["time"] >= start
+        start = so_far.rows.filled("time")[is_wanted].min(initial=np.inf)
+        so_far = so_far.resolved(compact=False).collapsed()
+        is_wanted = so_far.rows.filled("time") >= start
     if len(wanted := np.flatnonzero(is_wanted)) > MAX_EXAMPLES[part]:
         wanted = wanted[np.sort(rng.choice(len(wanted), MAX_EXAMPLES[part], replace=False))]
-    indices = train.items.encode(log.items.ids)
-    examples = Examples.of_rows(rows.renumbered(train.items, indices), train.profiles, wanted)
+    rows, indices = so_far.rows, train.items.encode(log.items.ids)
+    in_training_terms = replace(
+        so_far, rows=rows.renumbered(train.items, indices), fitted=train.fitted
+    )
+    examples = Examples.of_rows(in_training_terms, wanted)
     is_new = (indices == UNKNOWN) | (indices >= train.trained_items)
-    cold_users = (train.users.encode(log.users.ids) == UNKNOWN)[examples.users]
+    users = train.users.encode(log.users.ids)[examples.users]
     cold_items, has_negative = is_new[rows.sequences.values[wanted]], np.ones(len(wanted), bool)
     if examples.clicked is None:
         # A negative is of its positive's kind, so that the kind alone never tells them apart.
-        negatives, had = np.full(len(wanted), UNKNOWN), rows.positives().sequences
+        negatives, had = np.full(len(wanted), UNKNOWN), so_far.sequences
         for pool, own in ((~is_new, ~cold_items), (is_new & (rows.mentions() > 0), cold_items)):
             drawn = _unseen_among(pool, had, examples.users[own], rng)
             negatives[own], has_negative[own] = indices[drawn], drawn != UNKNOWN
@@ -187,7 +184,7 @@ def _hold_out(
         negatives = np.where(are_repeats, others, negatives)
         has_negative = np.where(are_repeats, negatives != UNKNOWN, has_negative)
         examples = replace(examples, candidates=np.column_stack([examples.candidates, negatives]))
-    return HeldOut(examples, cold_users, cold_items, has_negative)
+    return HeldOut(replace(examples, users=users), examples.users, cold_items, has_negative)
 
 
 def _unseen_among(

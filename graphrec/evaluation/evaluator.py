@@ -5,7 +5,7 @@ import numpy as np
 from graphrec.data.interactions import Interactions
 from graphrec.data.splits import HeldOut
 from graphrec.evaluation.metrics import auc, calibration, calibration_error, log_loss, per_user_auc
-from graphrec.models.retrievers.popular import Popular
+from graphrec.recall.popularity import Popular
 
 OF_PROBABILITIES = (log_loss, calibration, calibration_error)
 
@@ -13,7 +13,7 @@ OF_PROBABILITIES = (log_loss, calibration, calibration_error)
 def evaluate(held_out: HeldOut, logits: np.ndarray) -> dict[str, float]:
     """Metrics over all rows, and AUC apart for events whose user or item was not in training."""
     labels = held_out.examples.labels()
-    users = np.repeat(held_out.examples.users, labels.shape[1])
+    users = np.repeat(held_out.users, labels.shape[1])
 
     def auc_of(events: np.ndarray | slice) -> float:
         return auc(labels[events].ravel(), logits[events].ravel())

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from graphrec.data.sampling.examples import Examples
+from graphrec.data.splits import HeldOut
 from graphrec.evaluation.metrics import placements
 
 RESAMPLES = 1000
@@ -20,12 +20,12 @@ class Gain:
     high: float
 
 
-def auc_gain(examples: Examples, ours: Sequence[np.ndarray], base: Sequence[np.ndarray]) -> Gain:
+def auc_gain(pairs: HeldOut, ours: Sequence[np.ndarray], base: Sequence[np.ndarray]) -> Gain:
     """The gain of `ours` over `base`, each a list of one score array a seed for the same rows.
 
     AUC is to first order a mean of the rows' placements (DeLong et al. 1988).
     """
-    labels = examples.labels().ravel()
+    labels = pairs.examples.labels().ravel()
     everyone = np.zeros(len(labels), np.int8)
     differences = np.array(
         [
@@ -37,7 +37,7 @@ def auc_gain(examples: Examples, ours: Sequence[np.ndarray], base: Sequence[np.n
     by_seed = differences[:, positive].mean(1)
     class_sizes = np.where(positive, positive.sum(), (~positive).sum())
     pulls = (differences.mean(0) - by_seed.mean()) / class_sizes
-    return _resampled(by_seed, examples.users.repeat(examples.candidates.shape[1]), pulls)
+    return _resampled(by_seed, pairs.users.repeat(pairs.examples.candidates.shape[1]), pulls)
 
 
 def mean_gain(users: np.ndarray, differences: np.ndarray) -> Gain:

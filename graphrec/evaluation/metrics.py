@@ -3,8 +3,6 @@
 import numpy as np
 from scipy.special import expit, log_expit
 
-AUC = "auc"
-
 
 def placements(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """For each row, the share of its group's opposite class that it is ordered rightly against.

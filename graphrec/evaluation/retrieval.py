@@ -6,17 +6,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged
+from graphrec.data.query import Query
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import HeldOut
 from graphrec.evaluation.metrics import mean
 from graphrec.graph.csr import CsrMatrix
-from graphrec.models.retrievers.popular import Popular
-from graphrec.recall.filters import ItemFilter
+from graphrec.models.recipes import NDCG
+from graphrec.recall.predictor import Predictor
 from graphrec.recall.retriever import HISTORIES_PER_BATCH, Retriever
 
 CUTOFFS = (10, 20, 50)
-NDCG = "ndcg@10"
 BANDS = ("head", "middle", "tail")
 MAX_VALIDATION_EVENTS = 10_000  # a standard error near 0.002, the same at every check
 MAX_SEEN = 10_000  # so that a bot's many held-out events do not cost its whole history each
@@ -35,25 +34,21 @@ class Placings:
 
 def place(model: Retriever, train: Interactions, events: Examples, depth: int) -> Placings:
     """Each event's own item comes after all that tie with it."""
-    popular, ranks = Popular(train.popularity()), []
+    predictor, ranks = Predictor(model, train.popularity(), train.repeats_are_common), []
     best_places = np.full(len(train.items), np.inf, np.float32)
-    for histories, eligible, targets in requests(events, train.repeats_are_common):
-        found = popular.standing_in(model, histories, depth + 1, eligible)
+    for query, targets in queries_of(events):
+        found = predictor.recommend(query, depth + 1).results
         ranks.append(ranks_in(found, targets))
         np.minimum.at(best_places, found.items.values, np.float32(found.items.positions() + 1))
     every_rank = np.concatenate(ranks)
     return Placings(np.where(every_rank <= depth, every_rank, np.inf), best_places)
 
 
-def requests(
-    events: Examples, include_seen: bool
-) -> Iterator[tuple[Ragged, ItemFilter, np.ndarray]]:
-    """Batches of histories, what may follow them, and what did."""
+def queries_of(events: Examples) -> Iterator[tuple[Query, np.ndarray]]:
+    """The events in batches: the requests just before them, and the items that came next."""
     for first in range(0, len(events), HISTORIES_PER_BATCH):
         batch = events[first : first + HISTORIES_PER_BATCH]
-        histories = batch.histories(MAX_SEEN)
-        eligible = ItemFilter.after(histories, include_seen).without(batch.disliked(MAX_SEEN))
-        yield histories, eligible, batch.candidates[:, 0]
+        yield batch.query(MAX_SEEN), batch.candidates[:, 0]
 
 
 def ranks_in(found: CsrMatrix, targets: np.ndarray) -> np.ndarray:
@@ -79,7 +74,7 @@ def validation_ndcg(model: Retriever, train: Interactions, held_out: HeldOut) ->
 def evaluate_placings(train: Interactions, held_out: HeldOut, found: Placings) -> dict[str, float]:
     """Means over events, but for recall, which is a mean over users."""
     ranks, metrics = found.ranks, {}
-    users = np.unique(held_out.examples.users, return_inverse=True)[1]
+    users = np.unique(held_out.users, return_inverse=True)[1]
     for k in CUTOFFS:
         hits = ranks <= k
         metrics[f"hr@{k}"] = hits.mean()

@@ -10,19 +10,20 @@ from typing import Any
 import numpy as np
 
 from graphrec import registry
-from graphrec.config import Choice, Config, ConfigSource, configure, without_defaults
+from graphrec.config import Choice, Config, ConfigSource
 from graphrec.data.io.catalogue import with_features
 from graphrec.data.splits import Split, split
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.evaluator import popularity_auc
 from graphrec.evaluation.intervals import Gain, auc_gain, mean_gain
-from graphrec.evaluation.metrics import AUC
 from graphrec.evaluation.retrieval import CUTOFFS, NDCG, discounts, evaluate_placings, place
 from graphrec.experiments.report.facts import BASELINE, ReportFacts
 from graphrec.experiments.report.page import check_report, write_report
 from graphrec.experiments.runs import Run, RunCache, Task, run
 from graphrec.files import check_target
-from graphrec.models.retrievers.popular import Popular
+from graphrec.models.recipes import AUC
+from graphrec.models.resolve import configure, embedding_recipe, is_ranker, resolve, user_settings
+from graphrec.recall.popularity import Popular
 from graphrec.settings import Settings
 from graphrec.tasks import TaskRunner, run_serially
 from graphrec.training.fitting import require_room, require_unseen
@@ -88,7 +89,7 @@ def compare(
     and are not repeated. `items` and `users` are files or tables of features. `report` is an HTML
     file to write.
     """
-    base = configure({"model": DEFAULT_MODEL}, without_defaults(config))
+    base = configure({"model": DEFAULT_MODEL}, user_settings(config))
     grid = grid_of(base, names_in(models) or [base.model.name], names_in(embeddings))
     bench = Bench.of(log, items, users, base, grid, seeds, catalogue, report, cache, spread)
     runs = bench.run(bench.tasks(detailed=report is not None))
@@ -127,29 +128,30 @@ class Bench:
             raise GraphrecError(f"seeds must be at least 1, not {seeds}")
         if page := None if report is None else Path(report):
             check_report(page)
-        catalogue = catalogue or not all(cell.is_ranker for cell in grid.values())
+        catalogue = catalogue or not all(is_ranker(cell) for cell in grid.values())
         log = with_features(log, base, items, users)
         if page:
             check_target(page, [*log.origin.files, *log.features.files])
         refuse_unused(base, (unused_in_comparing(cell, log) for cell in grid.values()))
         parts = split(log, base.split)
-        for with_negatives in {cell.is_ranker for cell in grid.values()} | {not catalogue}:
+        for with_negatives in {is_ranker(cell) for cell in grid.values()} | {not catalogue}:
             parts.require_held_out(with_negatives)
         for cell in grid.values():
             require_unseen(log, parts.train, cell)
             if spread is run_serially:
                 require_room(parts.train, cell)
         for recipe in {
-            cell.embedding.name: cell.embedding_recipe() for cell in grid.values()
+            cell.embedding.name: embedding_recipe(cell) for cell in grid.values()
         }.values():
             recipe.check(parts.train)
-        scope = f"{log.fingerprint()} {catalogue} {spread is run_serially}"  # workers' devices may differ
+        # Workers may have other devices, so their runs are kept apart.
+        scope = f"{log.fingerprint()} {catalogue} {spread is run_serially}"
         kept = None if cache is None else RunCache(Path(cache), scope)
         return cls(parts, grid, seeds, catalogue, page, kept, spread)
 
     def tasks(self, detailed: bool) -> dict[Any, Task]:
         return {
-            (cell, n): Task(configure(config, seed=config.seed + n), detailed=detailed and not n)
+            (cell, n): Task(resolve(config, seed=config.seed + n), detailed=detailed and not n)
             for cell, config in self.grid.items()
             for n in range(self.seeds)
         }
@@ -203,17 +205,16 @@ def names_in(given: Sequence[str] | None) -> list[str]:
 def grid_of(base: Config, models: list[str], embeddings: list[str]) -> Grid:
     if embeddings and not any(registry.model_recipe(name).takes_embedding for name in models):
         raise GraphrecError(f"{models[0]} takes no embedding; leave it out")
-    shared = base.model_dump(exclude_unset=True, exclude={"model", "embedding"})
+    shared = {k: v for k, v in base.given.items() if not k.startswith(("model.", "embedding."))}
     grid = {}
     for model in _choices(base.model, models, registry.model_recipe):
         name, own = model["name"], base.embedding.name
         if not registry.model_recipe(name).takes_embedding:
-            grid[name, ""] = configure(shared, model=model).spelled_out()
+            grid[name, ""] = resolve(shared, model=model)
             continue
-        usual = [BASELINE, "plain-l2", own] if configure(model=name).is_ranker else [own]
+        usual = [BASELINE, "plain-l2", own] if is_ranker(configure(model=name)) else [own]
         for embedding in _choices(base.embedding, embeddings or usual, registry.embedding_recipe):
-            config = configure(shared, model=model, embedding=embedding)
-            grid[name, embedding["name"]] = config.spelled_out()
+            grid[name, embedding["name"]] = resolve(shared, model=model, embedding=embedding)
     return grid
 
 
@@ -258,9 +259,9 @@ def _cell(
 def _gain(ours: list[Run], base: list[Run], parts: Split) -> Gain:
     if ours[0].metric == NDCG:
         ndcgs = np.array([discounts(each.placings.ranks) for each in ours + base if each.placings])
-        return mean_gain(parts.test.events.examples.users, ndcgs[: len(ours)] - ndcgs[len(ours) :])
+        return mean_gain(parts.test.events.users, ndcgs[: len(ours)] - ndcgs[len(ours) :])
     return auc_gain(
-        parts.test.pairs.examples, [each.scores for each in ours], [each.scores for each in base]
+        parts.test.pairs, [each.scores for each in ours], [each.scores for each in base]
     )
 
 

@@ -6,11 +6,11 @@ from graphrec.config import Config
 from graphrec.data.interactions import Interactions
 from graphrec.data.splits import Split
 from graphrec.experiments.runs import run
-from graphrec.models.training_data import TrainingData
+from graphrec.models.resolve import is_ranker
 from graphrec.persistence.artifact import Artifact
 from graphrec.persistence.tombstones import Tombstones
 from graphrec.tasks import TaskRunner
-from graphrec.training.train import fit_model, with_reading
+from graphrec.training.fit_model import fit_model
 
 
 def refit_best(
@@ -26,5 +26,5 @@ def refit_best(
 def _do(shared: tuple[Interactions, Split, Config], job: str) -> Any:
     log, parts, config = shared
     if job == "test":
-        return run(parts, config, catalogue=not config.is_ranker).metrics(parts)
-    return fit_model(TrainingData(log, with_reading(config, log)), Tombstones().noting(log))
+        return run(parts, config, catalogue=not is_ranker(config)).metrics(parts)
+    return fit_model(log, config, Tombstones().noting(log))

@@ -15,11 +15,11 @@ from graphrec.config import FILE_GROUPS, Config
 from graphrec.data.splits import Split, with_fewer_users
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.evaluator import OF_PROBABILITIES, evaluate
-from graphrec.evaluation.metrics import AUC
 from graphrec.evaluation.retrieval import CUTOFFS, Placings, evaluate_placings, place
 from graphrec.experiments.code_digest import code_digest
 from graphrec.files import checksum, replacing
-from graphrec.models.recipes import TrainingData
+from graphrec.models.recipes import AUC, TrainingData
+from graphrec.models.resolve import embedding_recipe, model_recipe, title_of
 from graphrec.recall.arrays import Arrays, prefixed, under
 from graphrec.training.fitting import fitter_for
 
@@ -45,7 +45,7 @@ class Task:
     @property
     def name(self) -> str:
         on = f", on {self.share:.0%} of users" * (self.share < 1)
-        return f"{self.config.title}, seed {self.config.seed}{on}"
+        return f"{title_of(self.config)}, seed {self.config.seed}{on}"
 
 
 @dataclass(frozen=True, eq=False)
@@ -82,7 +82,7 @@ def run(
         started += curves.seconds
     else:
         peak = fitter.fit(parts.validation)
-    model = config.model_recipe().open(fitter.arrays(), config.device)
+    model = (recipe := model_recipe(config)).open(fitter.arrays(), config.device)
     seconds = time.perf_counter() - started
     if detailed:
         details = {"curves": np.reshape(curves.points, (-1, 3)), **shape_of(fitter)}
@@ -96,7 +96,7 @@ def run(
     events = parts.test.events.examples
     placings = place(model, parts.train, events, max(CUTOFFS)) if catalogue else None
     assert peak.validation is not None
-    return Run(scores, placings, fitter.metric, peak.validation, peak.epoch, seconds, details)
+    return Run(scores, placings, recipe.metric, peak.validation, peak.epoch, seconds, details)
 
 
 @dataclass(frozen=True)
@@ -134,9 +134,9 @@ class RunCache:
     def _path(self, task: Task) -> Path:
         config = task.config
         key = f"{self.scope} {task.identity}"
-        if config.takes_embedding:
+        if model_recipe(config).learns:
             from graphrec.nn.devices import pick_device  # the other models need no torch
 
             key += pick_device("auto").type if config.device == "auto" else config.device
-        key += " ".join(map(checksum, config.embedding_recipe().files())) + code_digest()
+        key += " ".join(map(checksum, embedding_recipe(config).files())) + code_digest()
         return self.folder.expanduser() / f"{xxhash.xxh3_128_hexdigest(key.encode())}.safetensors"

@@ -6,11 +6,10 @@ from math import inf
 from os import PathLike
 from typing import Any
 
-from graphrec.config import Config, ConfigSource, configure, without_defaults
+from graphrec.config import Config, ConfigSource
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import with_fewer_users
 from graphrec.errors import GraphrecError
-from graphrec.evaluation.metrics import AUC
 from graphrec.experiments.compare import (
     BASELINE,
     DEFAULT_MODEL,
@@ -22,6 +21,8 @@ from graphrec.experiments.compare import (
 from graphrec.experiments.report.facts import Point, ReportFacts, Sweeps, Tightness
 from graphrec.experiments.runs import Task
 from graphrec.models.embeddings.res import Domains, Res, Smooth
+from graphrec.models.recipes import AUC
+from graphrec.models.resolve import configure, embedding_recipe, is_ranker, resolve, user_settings
 from graphrec.tasks import TaskRunner, run_serially
 
 EMBEDDINGS = (
@@ -60,18 +61,18 @@ def study(
 
     The arguments are `compare`'s. `plain` is always among the embeddings.
     """
-    base = configure({"model": DEFAULT_MODEL}, without_defaults(config), model=model)
+    base = configure({"model": DEFAULT_MODEL}, user_settings(config), model=model)
     names = list(dict.fromkeys([BASELINE, *(names_in(embeddings) or EMBEDDINGS)]))
     grid, name = grid_of(base, [base.model.name], names), base.model.name
-    if not base.is_ranker:
+    if not is_ranker(base):
         raise GraphrecError(f"a study takes a ranker such as din; for {name}, use compare --report")
     plain = grid[name, BASELINE]
     wide = 2 * plain.embedding.settings["dim"]
-    grid[name, f"{BASELINE}, {wide} wide"] = configure(plain, {"embedding.dim": wide})
+    grid[name, f"{BASELINE}, {wide} wide"] = resolve(plain, {"embedding.dim": wide})
     bench = Bench.of(log, items, users, base, grid, seeds, False, report, cache, spread)
 
     kinds = [
-        n for n in names if isinstance(grid[name, n].embedding_recipe(), Res | Smooth | Domains)
+        n for n in names if isinstance(embedding_recipe(grid[name, n]), Res | Smooth | Domains)
     ]
     swept = [each for each in (_PAPERS, "res") if each in kinds] or kinds[:1]
     by_penalty = {
@@ -103,7 +104,7 @@ def study(
 
 
 def _penalised(config: Config, l2: float) -> Config:
-    return configure(config, {"embedding.l2": l2}).spelled_out()
+    return resolve(config, {"embedding.l2": l2})
 
 
 def _keyed(prefix: str, tasks: dict[Any, Task]) -> dict[Any, Task]:

@@ -6,6 +6,7 @@ import numpy as np
 
 from graphrec.data.ragged import Ragged, grouped, running_total
 from graphrec.errors import GraphrecError
+from graphrec.graph.csr import CsrMatrix
 from graphrec.jit import CORES, in_threads, inner_kernel, kernel, scramble
 from graphrec.simd import LOOKAHEAD, prefetch
 
@@ -31,12 +32,12 @@ def strongest_neighbours(
     loops: bool = False,
     edge_weights: np.ndarray | None = None,
     rows: np.ndarray | None = None,
-) -> tuple[Ragged, np.ndarray]:
+) -> CsrMatrix:
     """Each item's k strongest neighbours, strongest first, and their weights.
 
     A neighbour gains `window[0, d]` each time it comes d + 1 places before the item, and
-    `window[1, d]` when it comes as far after, times that event's entry in `edge_weights`. Its sum is
-    then multiplied by its entry in `scales`.
+    `window[1, d]` when it comes as far after, times that event's entry in `edge_weights`. Its sum
+    is then multiplied by its entry in `scales`.
 
     Equal weights are ordered by a hash of the seed and both items' `keys`, so a row depends on
     nothing but its own events. With `loops`, an item that repeats is its own neighbour. Given
@@ -77,7 +78,7 @@ def strongest_neighbours(
     offsets = _close_up(neighbours, counts, room)
     for each in (neighbours, counts):
         each.resize(offsets[-1], refcheck=False)  # in place, since they may fill most of the memory
-    return Ragged(neighbours, offsets), counts
+    return CsrMatrix(Ragged(neighbours, offsets), counts)
 
 
 @kernel

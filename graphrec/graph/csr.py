@@ -36,6 +36,13 @@ class CsrMatrix:
         items = Ragged.stacked(*(part.items for part in parts))
         return cls(items, np.concatenate([part.scores for part in parts]))
 
+    @classmethod
+    def from_arrays(cls, arrays: dict[str, np.ndarray]) -> "CsrMatrix":
+        return cls(Ragged(arrays["values"], arrays["offsets"]), arrays["weights"])
+
+    def to_arrays(self) -> dict[str, np.ndarray]:
+        return {"values": self.items.values, "offsets": self.items.offsets, "weights": self.scores}
+
     def __len__(self) -> int:
         return len(self.items)
 

@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse
 
 from graphrec.data.ragged import Ragged
+from graphrec.graph.csr import CsrMatrix
 from graphrec.graph.interest_graph import InterestGraph
 
 NO_DOMAIN = -1
@@ -31,4 +32,4 @@ def graph_of_domains(domains: np.ndarray) -> InterestGraph:
     has_one = domains != NO_DOMAIN
     lengths = np.append(has_one, np.zeros(domains.max(initial=-1) + 1, bool))
     neighbours = Ragged.from_lengths((len(domains) + domains[has_one]).astype(np.int32), lengths)
-    return InterestGraph(neighbours, np.ones(has_one.sum(), np.float32), len(domains))
+    return InterestGraph(CsrMatrix(neighbours, np.ones(has_one.sum(), np.float32)), len(domains))

@@ -10,6 +10,7 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, item_sequences
 from graphrec.errors import GraphrecError
 from graphrec.graph.cooccurrence import reach_of, strongest_neighbours
+from graphrec.graph.csr import CsrMatrix
 
 if TYPE_CHECKING:
     import networkx
@@ -25,8 +26,7 @@ class InterestGraph:
     nodes are items; any others, such as attributes, only serve as neighbours.
     """
 
-    neighbours: Ragged
-    weights: np.ndarray
+    edges: CsrMatrix
     num_items: int
 
     @classmethod
@@ -77,7 +77,7 @@ class InterestGraph:
     ) -> "InterestGraph":
         flat = np.ones((2, reach_of(sequences, window, k)))
         return cls(
-            *strongest_neighbours(sequences, flat, k, keys, seed, edge_weights=weights, rows=rows),
+            strongest_neighbours(sequences, flat, k, keys, seed, edge_weights=weights, rows=rows),
             num_items=len(keys),
         )
 
@@ -96,7 +96,7 @@ class InterestGraph:
         if not (np.isfinite(rows.data) & (rows.data > 0)).all():
             raise GraphrecError("edge weights must be positive and finite")
         neighbours = Ragged(rows.indices.astype(np.int32), rows.indptr.astype(np.int64))
-        return cls(neighbours, rows.data, num_items)
+        return cls(CsrMatrix(neighbours, rows.data), num_items)
 
     def to_scipy(self) -> "scipy.sparse.csr_array":
         import scipy.sparse
@@ -145,12 +145,20 @@ class InterestGraph:
     def of_first(self, items: int) -> "InterestGraph":
         """Without the later nodes, which must have no edges."""
         neighbours = Ragged(self.neighbours.values, self.neighbours.offsets[: items + 1])
-        return InterestGraph(neighbours, self.weights, items)
+        return InterestGraph(CsrMatrix(neighbours, self.weights), items)
 
     def isolating(self, node: int) -> "InterestGraph":
         """Without the edges to and from one node."""
         keep = (self.neighbours.values != node) & (self.neighbours.owners() != node)
-        return replace(self, neighbours=self.neighbours.where(keep), weights=self.weights[keep])
+        return replace(self, edges=self.edges.where(keep))
+
+    @property
+    def neighbours(self) -> Ragged:
+        return self.edges.items
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.edges.scores
 
     @property
     def num_nodes(self) -> int:

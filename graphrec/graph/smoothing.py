@@ -17,17 +17,15 @@ from graphrec.graph.cooccurrence import reach_of, strongest_neighbours
 from graphrec.graph.csr import CsrMatrix
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.graph.spectral import spectral_positions, unit
-from graphrec.incremental.id_remap import IdRemap
+from graphrec.graph.topk import top_k
 from graphrec.jit import in_threads
-from graphrec.recall.filters import ItemFilter
-from graphrec.recall.index import MOST_FOR_EXACT, ExactIndex
 from graphrec.row_kernels import pair_dots
 
 RANK = 64
 _HOP = 32  # neighbours kept in each of the two hops
 _OWN_SHARE = 0.3
 _ATTRIBUTE_SHARE = 0.7
-_ROWS_PER_BLOCK = 1024
+_ROWS_PER_BLOCK, _MOST_FOR_A_SCAN = 512, 50_000
 
 
 def smooth_graph(
@@ -52,9 +50,7 @@ def smooth_graph(
     size, reach = len(log.items), reach_of(log.sequences, window, k)
     decay = np.tile(np.arange(1.0, reach + 1) ** -0.5, (2, 1))
     keys, weights = log.items.hashes(), log.edge_weights(half_life)
-    counts = CsrMatrix(
-        *strongest_neighbours(log.sequences, decay, _HOP, keys, seed, edge_weights=weights)
-    )
+    counts = strongest_neighbours(log.sequences, decay, _HOP, keys, seed, edge_weights=weights)
     nearest, counts = _nearest(*_positions(counts, log, seed), counts), counts.normalised()
     nearest = nearest.where(nearest.scores > 1e-3)  # an item with no position has none
     nearest = CsrMatrix(nearest.items, np.ones_like(nearest.scores)).normalised()
@@ -63,30 +59,20 @@ def smooth_graph(
         first_hop = CsrMatrix.joined(counts.rows(items), CsrMatrix.one_hot(items, _OWN_SHARE))
         return first_hop.matmul(nearest).best(k).normalised()
 
-    edges = _in_blocks(row, size)
-    return InterestGraph(edges.items, edges.scores, size)
-
-
-def extended_graph(former: InterestGraph, remap: IdRemap, k: int) -> InterestGraph:
-    """A model's own graph, where a new item gets the k largest entries of its neighbours' rows."""
-    graph, counted = remap.moved_graph(former), remap.graph
-    edges = CsrMatrix(graph.neighbours, graph.weights)
-    raw = CsrMatrix(counted.neighbours, counted.weights).rows(remap.new)
-    edges = CsrMatrix.joined(edges, raw.matmul(edges).best(k).placed(remap.new, len(edges)))
-    return InterestGraph(edges.items, edges.normalised().scores, graph.num_items)
+    return InterestGraph(_in_blocks(row, size), size)
 
 
 def _positions(counts: CsrMatrix, log: Interactions, seed: int) -> tuple[np.ndarray, bool]:
     """And whether attributes have a part in them."""
-    matrix = InterestGraph(counts.items, counts.scores, len(counts)).to_scipy()
+    matrix = InterestGraph(counts, len(counts)).to_scipy()
     matrix += matrix.T
     scale = (matrix.sum(1).clip(1e-9) ** -0.5).astype(np.float32)
     matrix.data *= scale[matrix.indices]
     matrix.data *= scale.repeat(np.diff(matrix.indptr))
     positions = unit(spectral_positions(matrix, RANK, 2, seed, symmetric=True))
-    if not log.described or log.described.item_tokens is None:
+    if not log.fitted or log.fitted.item_tokens is None:
         return positions, False
-    tokens = log.described.item_tokens[: len(counts)]
+    tokens = log.fitted.item_tokens[: len(counts)]
     rarity = np.log(len(counts) / np.bincount(tokens.indices, minlength=tokens.shape[1]).clip(1))
     tokens = tokens @ sparse.diags_array(rarity)
     tokens = sparse.diags_array(tokens.power(2).sum(1).clip(1e-9) ** -0.5) @ tokens
@@ -111,11 +97,13 @@ def _nearest(positions: np.ndarray, described: bool, counts: CsrMatrix) -> CsrMa
         return CsrMatrix(found, cosines).best(count)
 
     def of_all(items: np.ndarray) -> CsrMatrix:
-        anything = ItemFilter(Ragged.from_matrix(np.empty((len(items), 0), np.int32)))
-        return ExactIndex(positions).search(positions[items], count, anything)
+        cosines, columns = positions[items] @ positions.T, len(positions)
+        best = top_k(Ragged.from_matrix(cosines), count)
+        found = Ragged((best.values % columns).astype(np.int32), best.offsets)
+        return CsrMatrix(found, cosines.ravel()[best.values])
 
-    if described and len(positions) <= MOST_FOR_EXACT:
-        return _in_blocks(of_all, len(positions), threads=1)  # torch has its own
+    if described and len(positions) <= _MOST_FOR_A_SCAN:
+        return _in_blocks(of_all, len(positions), threads=1)  # BLAS has its own
     return _in_blocks(in_reach, len(positions))
 
 

@@ -4,8 +4,8 @@ import numpy as np
 
 from graphrec.config import Config
 from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged, interleaving
 from graphrec.data.vocabulary import UNKNOWN
+from graphrec.graph.csr import CsrMatrix
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.incremental.id_remap import IdRemap
 from graphrec.jit import kernel
@@ -25,14 +25,18 @@ def updated_graph(
         after, window, k, seed=config.seed, half_life=half_life, rows=changed
     )
     kept = IdRemap(sources, len(before.items), graph).moved_graph(graph)
-    stands = ~changed[kept.neighbours.owners()]
-    order = interleaving([kept.neighbours.where(stands), counted.neighbours])
-    neighbours = np.concatenate([kept.neighbours.values[stands], counted.neighbours.values])
-    weights = np.concatenate([kept.weights[stands], counted.weights])
-    graph = InterestGraph(
-        Ragged(neighbours[order.values], order.offsets), weights[order.values], len(sources)
+    edges = CsrMatrix.joined(kept.edges.where(~changed[kept.neighbours.owners()]), counted.edges)
+    return IdRemap(sources, len(before.items), InterestGraph(edges, len(sources))), int(
+        changed.sum()
     )
-    return IdRemap(sources, len(before.items), graph), int(changed.sum())
+
+
+def extended_graph(former: InterestGraph, remap: IdRemap, k: int) -> InterestGraph:
+    """An embedding's own graph. A new item gets the k largest entries of its neighbours' rows."""
+    graph = remap.moved_graph(former)
+    added = remap.graph.edges.rows(remap.new).matmul(graph.edges).best(k)
+    edges = CsrMatrix.joined(graph.edges, added.placed(remap.new, graph.num_nodes))
+    return InterestGraph(edges.normalised(), graph.num_items)
 
 
 def _changed_items(
@@ -42,14 +46,14 @@ def _changed_items(
     edge_weights: tuple[np.ndarray | None, np.ndarray | None],
 ) -> np.ndarray:
     """Marks the items of `after` that stand, in either log, within a window of a difference."""
-    renumbered = before.renumbered(after.items, after.items.encode(before.items.ids))
+    renumbered = before.positives.renumbered(after.items, after.items.encode(before.items.ids))
     old, new = (
         (
             log.sequences.values,
             log.sequences.offsets,
             np.ones(len(log), "f4") if own is None else own,
         )
-        for log, own in zip((renumbered, after), edge_weights, strict=True)
+        for log, own in zip((renumbered, after.positives), edge_weights, strict=True)
     )
     later_selves, earlier_selves = (
         after.users.encode(before.users.ids),

@@ -6,6 +6,7 @@ import numpy as np
 
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import UNKNOWN
+from graphrec.graph.csr import CsrMatrix
 from graphrec.graph.interest_graph import InterestGraph
 
 _HOPS = 2  # so that an item whose neighbours are all new still gets a start
@@ -54,12 +55,8 @@ class IdRemap:
         sources = np.concatenate([self.sources, extras])
         places = np.full(graph.num_nodes + 1, UNKNOWN, np.int32)
         places[sources] = np.arange(len(sources))
-        spans = (
-            graph.neighbours.offsets[sources],
-            graph.neighbours.lengths[sources] * (sources != UNKNOWN),
+        edges = graph.edges.rows(sources[sources != UNKNOWN]).placed(
+            np.flatnonzero(sources != UNKNOWN), len(sources)
         )
-        neighbours = graph.neighbours.spans(*spans)
-        weights = Ragged(graph.weights, graph.neighbours.offsets).spans(*spans).values
-        neighbours = Ragged(places[neighbours.values], neighbours.offsets)
-        kept = neighbours.values != UNKNOWN
-        return InterestGraph(neighbours.where(kept), weights[kept], size)
+        moved = CsrMatrix(Ragged(places[edges.items.values], edges.items.offsets), edges.scores)
+        return InterestGraph(moved.where(moved.items.values != UNKNOWN), size)

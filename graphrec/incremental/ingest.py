@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow.compute as pc
 
 from graphrec.config import Config, ReadSettings
+from graphrec.data.duplicates import LEAST_UNIX_TIME
+from graphrec.data.events import Events
 from graphrec.data.interactions import Interactions
-from graphrec.data.io.columns.dates import LEAST_UNIX_TIME
 from graphrec.data.io.paths import paths_in
 from graphrec.data.io.reading import MEANINGS, NoRows, as_log, read_rows
 from graphrec.data.ragged import Ragged
@@ -27,7 +28,7 @@ logger = logging.getLogger("graphrec")
 class Ingested:
     """All rows so far; and how many later ones were `added`, `held` already, or `barred`."""
 
-    rows: Interactions
+    log: Interactions
     tombstones: Tombstones
     added: int = 0
     held: int = 0
@@ -35,42 +36,42 @@ class Ingested:
 
 
 def ingest(
-    rows: Interactions, source: Any, config: Config, was: Tombstones, tombstones: Tombstones
+    log: Interactions, source: Any, config: Config, was: Tombstones, tombstones: Tombstones
 ) -> Ingested:
-    """`was` is the tombstones before this update's removals and restorations."""
-    ingested, barring = Ingested(rows, tombstones), was.shared_with(tombstones)
-    are_dates = "time" in rows.fields and np.median(rows.fields["time"][::97]) >= LEAST_UNIX_TIME
+    """Add a source's rows to a log. `was` are the tombstones from before this update."""
+    so_far, barring, times = Ingested(log, tombstones), was.shared_with(tombstones), log.rows.time
+    are_dates = times is not None and bool(np.median(times[::97]) >= LEAST_UNIX_TIME)
     for later, is_known in _batches(source, config, tombstones, are_dates):
-        if config.read.columns.get("weight") and "weight" not in rows.origin.columns:
+        if config.read.columns.get("weight") and "weight" not in log.origin.columns:
             raise GraphrecError("the model's events have no weight; train anew to use one")
-        _require_alike(rows, later := _in_terms_of(rows, later))
+        _require_alike(log, later := _in_terms_of(log, later))
         # Ids that are being removed only now stay for the moment, to show how the logs overlap.
         allowed = taken = barring.applied_to(later)
-        if is_known or ingested.tombstones.holds(later):
-            taken = allowed.where(was.bars_rows(allowed))  # those of ids that are being restored
-        joined = merged(ingested.rows, taken) if len(taken) else ingested.rows
-        if len(taken) and "time" not in joined.fields and not config.update.allow_repeats:
-            _require_few_repeats(ingested.rows, joined)
-        added = len(joined) - len(ingested.rows)
-        ingested = Ingested(
+        if is_known or so_far.tombstones.holds(later):  # all but the rows of restored ids
+            taken = allowed.with_rows(allowed.rows.where(was.bars_rows(allowed.rows)))
+        joined = merged(so_far.log, taken) if len(taken.rows) else so_far.log
+        if len(taken.rows) and times is None and not config.update.allow_repeats:
+            _require_few_repeats(so_far.log.rows, joined.rows)
+        added = len(joined.rows) - len(so_far.log.rows)
+        so_far = Ingested(
             joined,
-            ingested.tombstones.noting(later),
-            ingested.added + added,
-            ingested.held + len(allowed) - added,
-            ingested.barred + len(later) - len(allowed),
+            so_far.tombstones.noting(later),
+            so_far.added + added,
+            so_far.held + len(allowed.rows) - added,
+            so_far.barred + len(later.rows) - len(allowed.rows),
         )
-    return ingested
+    return so_far
 
 
 def _batches(
     source: Any, config: Config, tombstones: Tombstones, are_dates: bool
 ) -> list[tuple[Interactions, bool]]:
-    """The rows of the files that the tombstones knows, and those of the others."""
+    """The rows of the files that were taken before, and those of the others."""
     if isinstance(source, Interactions):
-        if source.origin.settings.get("session_gap"):
+        if source.origin.session_gap:
             raise GraphrecError("read the new log without session_gap; the update cuts it")
         meanings = config.read.model_dump(include={*MEANINGS} - {"session_gap", "k_core"})
-        return [(as_log(source, ReadSettings(**meanings)).logged_rows, False)]
+        return [(as_log(source, ReadSettings(**meanings)).with_rows(source.logged_rows), False)]
     groups: dict[bool, Any] = {False: source} if source is not None else {}
     if tombstones.batches and (paths := paths_in(source)):
         groups, seen = {}, set(tombstones.batches)
@@ -88,27 +89,21 @@ def _batches(
 
 def _in_terms_of(held: Interactions, later: Interactions) -> Interactions:
     """The later rows with the model's spelling of ids, and with amounts only if it has some."""
-    later = replace(
-        later, users=_respelled(later.users, held.users), items=_respelled(later.items, held.items)
-    )
-    if "type" not in held.fields:  # format 1 kept only the types' weights
-        later = replace(later, fields={n: v for n, v in later.fields.items() if n != "type"})
+    users, items = _respelled(later.users, held.users), _respelled(later.items, held.items)
+    rows, columns = replace(later.rows, users=users, items=items), dict(later.origin.columns)
+    if held.rows.type is None:  # format 1 kept only the types' weights
+        rows = replace(rows, type=None)
     if "weight" not in held.origin.columns:
-        (columns := dict(later.origin.columns)).pop("weight", None)
-        later = replace(later, origin=replace(later.origin, columns=columns))
-    if (amounts := later.fields.get("amount")) is None or (
-        held.fields.get("amount", amounts[:0]) > 0
-    ).any():
-        return later
-    if (amounts < 0).any() and not held.fields.keys() & {"amount", "type"}:
-        raise GraphrecError(
-            "the new rows have returns, and the model does not hold what they would cancel; "
-            "train anew, or ignore a quantity with --columns weight="
-        )
-    fields = later.fields | {"amount": np.where(amounts < 0, amounts, np.float32("nan"))}
-    if not (amounts < 0).any():
-        del fields["amount"]
-    return replace(later, fields=fields)
+        columns.pop("weight", None)
+    if rows.amount is not None and not (held.rows.filled("amount") > 0).any():
+        if (has_returns := (rows.amount < 0).any()) and held.rows.amount is held.rows.type is None:
+            raise GraphrecError(
+                "the new rows have returns, and the model does not hold what they would cancel; "
+                "train anew, or ignore a quantity with --columns weight="
+            )
+        returns = np.where(rows.amount < 0, rows.amount, np.float32("nan"))
+        rows = replace(rows, amount=returns if has_returns else None)
+    return Interactions(rows, replace(later.origin, columns=columns))
 
 
 def _respelled(ids: Vocabulary, held: Vocabulary) -> Vocabulary:
@@ -136,10 +131,10 @@ def _require_alike(held: Interactions, later: Interactions) -> None:
                 f"the model's events have no {role}; train anew to use it, "
                 f"or ignore the new ones' with --columns {role}="
             )
-    if "label" in later.fields and "label" not in held.fields:
+    if later.has_real_negatives and not held.has_real_negatives:
         raise GraphrecError("the new rows have negatives, and the model's have none; train anew")
-    if "time" in held.fields and len(later):
-        early, late = sorted(each.fields["time"].max() for each in (held, later))
+    if held.rows.time is not None and len(later.rows):
+        early, late = sorted(each.rows.filled("time").max() for each in (held, later))
         if early < LEAST_UNIX_TIME and late > 3 * LEAST_UNIX_TIME:
             raise GraphrecError(
                 "the new times are on another clock than the model's; see --time-format"
@@ -152,13 +147,13 @@ def _require_alike(held: Interactions, later: Interactions) -> None:
         known = held.users.encode(users.ids[:1000]), held.items.encode(items.ids[:1000])
         return float(np.mean(np.concatenate(known) != UNKNOWN))
 
-    if len(later) >= ENOUGH_TO_TELL and share_known(later.items, later.users) > 0.5 + share_known(
-        later.users, later.items
-    ):
+    if len(later.rows) >= ENOUGH_TO_TELL and share_known(
+        later.items, later.users
+    ) > 0.5 + share_known(later.users, later.items):
         raise GraphrecError("the new log's users are the model's items; name them with --columns")
 
 
-def _require_few_repeats(held: Interactions, joined: Interactions) -> None:
+def _require_few_repeats(held: Events, joined: Events) -> None:
     """Without times, events that were sent again can only be told by their number."""
     known = Ragged(joined.sequences.values, joined.sequences.offsets[: len(held.users) + 1])
     of_known_users = known.offsets[-1] - len(held)

@@ -7,104 +7,74 @@ import pyarrow as pa
 
 from graphrec.data.duplicates import already_held
 from graphrec.data.event_types import positive_weights
-from graphrec.data.impressions import Impressions
-from graphrec.data.interactions import FRESH, Interactions
-from graphrec.data.ragged import Ragged, interleaving, ranges
+from graphrec.data.events import Events
+from graphrec.data.interactions import Interactions
+from graphrec.data.ragged import Ragged, interleaving, ranges, running_total
 from graphrec.data.vocabulary import Vocabulary
 
 ENOUGH_TO_TELL = 20  # events; fewer could repeat a history by chance
 
 
-def merged(held: Interactions, later: Interactions) -> Interactions:
-    """The rows of both, but for those of `later` that are held already. Indices only append."""
-    users, items = held.users.extended(later.users.ids), held.items.extended(later.items.ids)
-    held = _among(replace(held, items=items), users)
-    later = _among(later.renumbered(items, items.encode(later.items.ids)), users)
+def merged(log: Interactions, batch: Interactions) -> Interactions:
+    """The rows of both, but for those of the later `batch` that the log holds already."""
+    users, items = log.users.extended(batch.users.ids), log.items.extended(batch.items.ids)
+    held = _among(replace(log.rows, items=items), users)
+    later = _among(batch.rows.renumbered(items, items.encode(batch.items.ids)), users)
+    types = log.origin.type_weights | batch.origin.type_weights
+    if later.type is not None:
+        codes = np.array([[*types].index(name) for name in batch.origin.type_weights], np.int8)
+        later = replace(later, type=codes[later.type])
+    if later.history is not None and held.histories is not None:
+        later = replace(later, history=later.history + np.int32(len(held.histories)))
+    # A log whose positives are all of one weight has no column for it.
+    weights = [max(positive_weights(each.origin.type_weights), default=1) for each in (log, batch)]
+    if weights[0] != weights[1] or held.weight is not None or later.weight is not None:
+        held, later = map(_with_weights, (held, later), weights)
 
-    types = held.origin.type_weights | later.origin.type_weights
-    if "type" in later.fields:
-        codes = np.array([[*types].index(name) for name in later.origin.type_weights], np.int8)
-        later = replace(later, fields=later.fields | {"type": codes[later.fields["type"]]})
-
-    order, fields = interleaving([held.sequences, later.sequences]), _joined_fields(held, later)
-    if "time" in fields:
+    both, order = _end_to_end(held, later), interleaving([held.sequences, later.sequences])
+    if both.time is not None:
         active = np.flatnonzero(later.sequences.lengths)
-        places = ranges(order.offsets[active], order.lengths[active])
-        rows, owners = order.values[places], np.repeat(active, order.lengths[active])
-        order.values[places] = rows[np.lexsort((fields["time"][rows], owners))]
-    columns = held.columns
-    if columns is not None and later.columns is not None:
-        both = [columns, later.columns.rename_columns(columns.column_names)]
-        columns = pa.concat_tables(both).take(order.values)
-    values = np.concatenate([held.sequences.values, later.sequences.values])
-    fresh = np.r_[held.fields.get(FRESH, np.zeros(len(held), bool)), np.ones(len(later), bool)]
-    joined = replace(
-        held,
-        sequences=Ragged(values[order.values], order.offsets),
-        fields={name: each[order.values] for name, each in (fields | {FRESH: fresh}).items()},
-        columns=columns,
-        origin=replace(
-            held.origin, type_weights=types, files=held.origin.files + later.origin.files
-        ),
-        described=None,
-    )
-    if isinstance(joined, Impressions) and joined.histories is not None:
-        assert isinstance(later, Impressions) and later.histories is not None
-        joined = replace(joined, histories=Ragged.stacked(joined.histories, later.histories))
-
-    is_later = order.values >= len(held)
-    if "time" in fields:
-        compared = fields.keys() - ({"rating", "amount", "order"} - later.fields.keys())
-        is_held = already_held(joined, is_later, [*compared])
+        moved = ranges(order.offsets[active], order.lengths[active])
+        rows, owners = order.values[moved], np.repeat(active, order.lengths[active])
+        order.values[moved] = rows[np.lexsort((both.time[rows], owners))]
+    joined, is_held = both.take(order.values, order.offsets), order.values >= len(held)
+    if both.time is not None:
+        lacking = {"rating", "amount", "order"} - later.arrays.keys()
+        is_held = already_held(joined, is_held, [*joined.arrays.keys() - lacking])
     else:
-        is_held = np.zeros(len(joined), bool)
-        is_held[is_later] = _repeat_whole_histories(held.sequences, later.sequences)
-    return joined.keeping(~is_held) if is_held.any() else joined
+        is_held[is_held] = _repeat_whole_histories(held.sequences, later.sequences)
+    origin = replace(log.origin, type_weights=types, files=log.origin.files + batch.origin.files)
+    return Interactions(joined.keeping(~is_held) if is_held.any() else joined, origin, log.features)
 
 
-def _among(log: Interactions, users: Vocabulary) -> Interactions:
+def _among(rows: Events, users: Vocabulary) -> Events:
     """With a list, perhaps empty, for each of these users."""
-    if len(log.users) <= len(users) and users.ids[: len(log.users)].equals(log.users.ids):
-        lengths = np.pad(log.sequences.lengths, (0, len(users) - len(log.users)))
+    if len(rows.users) <= len(users) and users.ids[: len(rows.users)].equals(rows.users.ids):
+        lengths = np.pad(rows.sequences.lengths, (0, len(users) - len(rows.users)))
         return replace(
-            log, users=users, sequences=Ragged.from_lengths(log.sequences.values, lengths)
+            rows, users=users, sequences=Ragged.from_lengths(rows.sequences.values, lengths)
         )
-    owners = users.encode(log.users.ids)[log.sequences.owners()]
-    order, lengths = np.argsort(owners, kind="stable"), np.bincount(owners, minlength=len(users))
-    return replace(
-        log,
-        users=users,
-        sequences=Ragged.from_lengths(log.sequences.values[order], lengths),
-        fields={name: each[order] for name, each in log.fields.items()},
-        columns=None if log.columns is None else log.columns.take(order),
-    )
+    owners = users.encode(rows.users.ids)[rows.sequences.owners()]
+    offsets = running_total(np.bincount(owners, minlength=len(users)))
+    return replace(rows.take(np.argsort(owners, kind="stable"), offsets), users=users)
 
 
-def _joined_fields(held: Interactions, later: Interactions) -> dict[str, np.ndarray]:
-    """A log has no field for what is the same in all of its rows."""
-    names = {*held.fields, *later.fields.keys() & {"label", "weight", "amount"}} - {FRESH}
-    if _sole_weight(held) != _sole_weight(later):
-        names.add("weight")
-
-    def field(log: Interactions, name: str) -> np.ndarray:
-        if name in log.fields:
-            return log.fields[name]
-        if name == "weight":
-            return np.where(field(log, "label"), _sole_weight(log), 1).astype(np.float32)
-        return np.full(
-            len(log), {"label": True, "order": np.uint32(0)}.get(name, np.float32("nan"))
-        )
-
-    fields = {
-        name: np.concatenate([field(held, name), field(later, name)]) for name in sorted(names)
-    }
-    if isinstance(held, Impressions) and held.histories is not None:
-        fields["history"][len(held) :] += len(held.histories)
-    return fields
+def _with_weights(rows: Events, of_positives: float) -> Events:
+    if rows.weight is not None:
+        return rows
+    return replace(rows, weight=np.where(rows.filled("label"), of_positives, 1).astype(np.float32))
 
 
-def _sole_weight(log: Interactions) -> float:
-    return max(positive_weights(log.origin.type_weights), default=1)
+def _end_to_end(held: Events, later: Events) -> Events:
+    """All held rows and then all later ones, which are still to be grouped by user."""
+    names = {*held.arrays, *later.arrays.keys() & {"label", "amount"}}
+    both = replace(held, sequences=Ragged.stacked(held.sequences, later.sequences))
+    if held.columns is not None and later.columns is not None:
+        tables = [held.columns, later.columns.rename_columns(held.columns.column_names)]
+        both = replace(both, columns=pa.concat_tables(tables))
+    if held.histories is not None and later.histories is not None:
+        both = replace(both, histories=Ragged.stacked(held.histories, later.histories))
+    return both.with_arrays({name: np.r_[held.filled(name), later.filled(name)] for name in names})
 
 
 def _repeat_whole_histories(held: Ragged, later: Ragged) -> np.ndarray:

@@ -5,10 +5,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from graphrec.data.interactions import Interactions
-from graphrec.data.outcomes import resolved
 from graphrec.data.sessions import cut_into_sessions, joined_sessions
 from graphrec.errors import GraphrecError
-from graphrec.incremental.update import refitted
+from graphrec.incremental.refit import refit
 from graphrec.persistence import store
 from graphrec.persistence.artifact import Artifact
 from graphrec.persistence.tombstones import Tombstones
@@ -26,40 +25,47 @@ class Retrain:
         """What it may be trained on."""
         if not self.removed.bars_any:
             return log
-        return resolved(_without(self.removed, log.logged_rows, self.folder)).positives()
+        rows = joined_sessions(log.logged_rows, log.origin.session_gap)
+        return _reported(log.with_rows(rows), self.removed, self.folder).resolved()
 
-    def save(self, trained: Artifact) -> Artifact:
-        return save(
-            replace(trained, tombstones=trained.tombstones.joined_with(self.removed)), self.folder
-        )
+    def save(self, artifact: Artifact) -> Artifact:
+        tombstones = artifact.tombstones.joined_with(self.removed)
+        return save(replace(artifact, tombstones=tombstones), self.folder)
 
 
-def save(trained: Artifact, folder: Path) -> Artifact:
-    """Ids that were removed from the folder, and that the model does not know of, go now."""
+def save(artifact: Artifact, folder: Path) -> Artifact:
+    """Publish a model. Ids that were removed from the folder, and that it still holds, go first."""
     store.check_destination(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with store.lock(folder):
-        if (
-            tombstones := trained.tombstones.joined_with(_removed_from(folder))
-        ) != trained.tombstones:
-            rows = trained.log.logged_rows
-            rows = replace(rows, features=replace(rows.features, titles=trained.titled))
-            rows = _without(tombstones, rows, folder)
-            trained = replace(
-                refitted(trained, rows, trained.config, False)[0], tombstones=tombstones
-            )
-        store.publish(folder, trained.write)
-    return trained
+        tombstones = artifact.tombstones.joined_with(_removed_from(folder))
+        if tombstones != artifact.tombstones:
+            log = _reported(as_logged(artifact), tombstones, folder)
+            done = refit(artifact, log, artifact.config, fine_tune=False)
+            artifact = replace(done.artifact, tombstones=tombstones)
+        store.publish(folder, artifact.write)
+    return artifact
 
 
-def _without(removed: Tombstones, rows: Interactions, folder: Path) -> Interactions:
-    gap = rows.origin.settings.get("session_gap")
-    kept = removed.applied_to(joined_sessions(rows, gap))
-    if not len(kept):
+def as_logged(artifact: Artifact) -> Interactions:
+    """A model's rows as they were logged, by user and not by session, with all of its titles."""
+    log = artifact.log
+    rows = joined_sessions(log.logged_rows, log.origin.session_gap)
+    return Interactions(rows, log.origin, replace(log.features, titles=artifact.titled))
+
+
+def without_removed(log: Interactions, tombstones: Tombstones) -> Interactions:
+    """For a log as `as_logged` gives it: without the removed ids, and cut into sessions again."""
+    kept = tombstones.applied_to(log)
+    return kept.with_rows(cut_into_sessions(kept.rows, log.origin.session_gap))
+
+
+def _reported(log: Interactions, removed: Tombstones, folder: Path) -> Interactions:
+    if not len((kept := without_removed(log, removed)).rows):
         raise GraphrecError(f"every event is of a user or item removed from {folder}")
-    count = len(rows) - len(kept)
+    count = len(log.rows) - len(kept.rows)
     logger.warning(f"Rows left out for users or items removed from {folder}: {count:,}.")
-    return cut_into_sessions(kept, gap)
+    return kept
 
 
 def _removed_from(folder: Path) -> Tombstones:

@@ -7,31 +7,24 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphrec.config import FILE_GROUPS, Config, ConfigSource, configure, flat
-from graphrec.data.features.fitting import fit_features
-from graphrec.data.interactions import FRESH, Interactions
-from graphrec.data.io.catalogue import amended, titles_of
+from graphrec.config import FILE_GROUPS, Config, ConfigSource, flat
+from graphrec.data.arguments import check_flag, check_ids
+from graphrec.data.interactions import Interactions
+from graphrec.data.io.catalogue import amended
 from graphrec.data.io.formats.opening import format_of, unused_settings
 from graphrec.data.io.paths import paths_in
 from graphrec.data.io.reading import MEANINGS
-from graphrec.data.outcomes import resolved
-from graphrec.data.sessions import cut_into_sessions, joined_sessions
 from graphrec.data.vocabulary import UNKNOWN, as_texts, picked, report_unknown
 from graphrec.errors import GraphrecError
-from graphrec.incremental.graph_update import updated_graph
 from graphrec.incremental.ingest import ingest
-from graphrec.models.training_data import Earlier, TrainingData
+from graphrec.incremental.refit import refit
+from graphrec.incremental.retrain import as_logged, without_removed
 from graphrec.persistence import store
-from graphrec.persistence.artifact import POPULARITY, Artifact
-from graphrec.serving.requests import check_flag, check_ids
-from graphrec.training.fitting import fitter_for
+from graphrec.persistence.artifact import Artifact
 from graphrec.training.unused import refuse_unused, unused_in_updating
-
-RENEWING_SHARE = 0.05
 
 Ids = Iterable[Any]
 _PASSING = (*FILE_GROUPS, "update", "device")  # they hold for one update only
@@ -93,17 +86,11 @@ def update(
     with store.lock(folder):
         before = store.open_current(folder, Artifact.read)
         sources = {"read": log, "items": items, "users": users}
-        settings, gap = _settings(before, config, sources), before.config.read.session_gap
-        held_settings = flat(before.config).items()
-        changed = {key: v for key, v in flat(settings).items() if (key, v) not in held_settings}
-        asked_for = {key: changed[key] for key in flat(config).keys() & changed.keys()}
-        refuse_unused(asked_for, [unused_in_updating(settings, before.log, fine_tune, sources)])
-        held, tombstones = joined_sessions(before.log.logged_rows, gap), before.tombstones
+        settings = _settings(before, config, sources, fine_tune)
+        held, tombstones = as_logged(before), before.tombstones
         for kind, (removed, restored) in asked.items():
-            gone, back = (
-                _as_held(removed, kind, held, before.log),
-                as_texts(check_ids(restored, f"restore_{kind}")),
-            )
+            gone = _as_held(removed, kind, held, before.log)
+            back = as_texts(check_ids(restored, f"restore_{kind}"))
             if both := {*gone.to_pylist()} & {*back.to_pylist()}:
                 raise GraphrecError(f"{min(both)!r} is both removed and restored")
             if len(strangers := back.filter(~tombstones.bars(kind, back))):
@@ -115,18 +102,20 @@ def update(
         is_same = (ingested.tombstones, kept) == (before.tombstones, before.config)
         if is_same and items is users is None and not ingested.added:
             return Changes(0, ingested.held, ingested.barred)
-        features = amended(ingested.rows.features, before.titled, settings, items, users)
-        rows = cut_into_sessions(
-            tombstones.applied_to(replace(ingested.rows, features=features)), gap
-        )
-        after, rows_counted, fine_tuned = refitted(before, rows, settings, fine_tune)
-        store.publish(folder, replace(after, config=kept, tombstones=ingested.tombstones).write)
-    counts = {"removed_events": len(held) + ingested.added - len(rows), "graph_rows": rows_counted}
+        features = amended(held.features, settings, items, users)
+        logged = without_removed(replace(ingested.log, features=features), tombstones)
+        done = refit(before, logged, settings, fine_tune)
+        after = replace(done.artifact, config=kept, tombstones=ingested.tombstones)
+        store.publish(folder, after.write)
+    removed_events = len(held.rows) + ingested.added - len(logged.rows)
+    counts = {"removed_events": removed_events, "graph_rows": done.graph_rows}
     for kind in asked:
         old, new = (getattr(each.log, kind) for each in (before, after))
         stayed = int((new.encode(old.ids) != UNKNOWN).sum())
         counts |= {f"added_{kind}": len(new) - stayed, f"removed_{kind}": len(old) - stayed}
-    return Changes(ingested.added, ingested.held, ingested.barred, **counts, fine_tuned=fine_tuned)
+    return Changes(
+        ingested.added, ingested.held, ingested.barred, **counts, fine_tuned=done.fine_tuned
+    )
 
 
 def _as_held(ids: Ids, kind: str, held: Interactions, sessions: Interactions) -> pa.Array:
@@ -138,7 +127,10 @@ def _as_held(ids: Ids, kind: str, held: Interactions, sessions: Interactions) ->
     return pc.coalesce(picked(known.ids, found), texts)
 
 
-def _settings(before: Artifact, given: ConfigSource, sources: dict[str, Any]) -> Config:
+def _settings(
+    before: Artifact, given: ConfigSource, sources: dict[str, Any], fine_tune: bool
+) -> Config:
+    """The model's own config, with what this update may change."""
     saved, asked = before.config, flat(given)
     # A position meant the column of that name, wherever the next file has it.
     named = {
@@ -146,51 +138,16 @@ def _settings(before: Artifact, given: ConfigSource, sources: dict[str, Any]) ->
         for role, name in before.log.origin.columns.items()
         if role in saved.read.columns and not re.fullmatch(r"column\d+", name)
     }
-    values, roles = saved.model_dump(), before.log.origin.columns
-    # Format 1 also saved the roles that it had ignored.
-    values["read"]["columns"] = {r: n for r, n in saved.read.columns.items() if r in roles or not n}
     for group, source in sources.items():  # the separator of a CSV says nothing of a dataframe
         paths, own = paths_in(source), getattr(saved, group)
         for key in unused_settings(format_of(paths[0], own) if paths else "dataframe", own):
-            del values[group][key]
-    settings = configure(values, named, asked)
+            named[f"{group}.{key}"] = type(own).model_fields[key].default
+    settings = saved.with_values(named | asked)
     held, now = (flat(each.model_dump(mode="json")) for each in (saved, settings))
-    for key in asked:
-        is_fixed = not key.startswith(_ADJUSTABLE) or key.removeprefix("read.") in MEANINGS
-        if is_fixed and now.get(key) != held.get(key):
+    changed = {key: value for key, value in asked.items() if now.get(key) != held.get(key)}
+    for key in changed:
+        if not key.startswith(_ADJUSTABLE) or key.removeprefix("read.") in MEANINGS:
             raise GraphrecError(f"an update cannot change {key}; that takes training anew")
-    return settings
-
-
-def refitted(
-    before: Artifact, rows: Interactions, config: Config, fine_tune: bool
-) -> tuple[Artifact, int, bool]:
-    """The model for these rows, how many rows of its graph were counted, and whether it learned."""
-    rows = resolved(logged := rows)
-    if not len(log := rows.positives()):
-        raise GraphrecError("the update would leave the model with no events")
-    if before.log.described:
-        log = fit_features(log, like=before.log.described)
-    # Whether seen items are recommended was settled in training, and the weights depend on it.
-    events = replace(log.collapsed(), trained_repeat_rate=before.summary.repeat_rate)
-    fresh_rows, fresh_events = (
-        each.fields.get(FRESH, np.zeros(len(each), bool)) & fine_tune
-        for each in (events.rows, events)
-    )
-    for each in (logged, rows, log, events):
-        each.fields.pop(FRESH, None)
-    former = before.log.collapsed()
-    remap, counted = updated_graph(before.graph, former, before.config, events, config)
-    trained = remap.within(before.log.trained_items, log.trained_items)
-    drift = before.summary.drift + max(int(fresh_events.sum()), abs(len(log) - len(before.log)))
-    renews = fresh_rows.any() and drift >= RENEWING_SHARE * len(log)
-    earlier = Earlier(before.arrays, remap, trained, fresh_rows, fresh_events, bool(renews))
-    fitter = fitter_for(data := TrainingData(events, config, earlier=earlier))
-    fine_tuned = fitter.fit().epoch > 0
-    summary = replace(
-        before.summary, updates=before.summary.updates + 1, drift=0 if renews else drift
-    )
-    titles = titles_of(log.features.titles, log.items)
-    arrays = fitter.arrays() | {POPULARITY: data.popularity}
-    updated = Artifact(config, summary, log, remap.graph, arrays, titles, before.tombstones)
-    return updated, counted, fine_tuned
+    refuse_unused(changed, [unused_in_updating(settings, before.log, fine_tune, sources)])
+    lasting = {key: value for key, value in changed.items() if not key.startswith(_PASSING)}
+    return settings.model_copy(update={"given": saved.given | lasting})

@@ -8,13 +8,14 @@ import torch
 from torch import nn
 
 from graphrec import registry
-from graphrec.config import Config, ConfigSource, configure, flat
+from graphrec.config import Config, ConfigSource, flat
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, item_sequences
 from graphrec.data.vocabulary import Vocabulary, as_texts
 from graphrec.errors import GraphrecError, unknown
 from graphrec.integration.attached import AttachedEmbedding, Reduction, attached_in
 from graphrec.integration.ties import tie, untie
+from graphrec.models.resolve import configure, embedding_recipe
 from graphrec.models.training_data import TrainingData
 from graphrec.nn.embedding import ItemEmbedding
 
@@ -72,7 +73,7 @@ def attach(
     settings = configure(config, embedding=embedding, seed=seed)
     if others := [key for key in flat(settings) if key.split(".")[0] not in _SETTINGS]:
         raise GraphrecError(f"attach takes embedding.*, graph.* and seed, but not {others[0]}")
-    if ids is not None and not settings.embedding_recipe().files():
+    if ids is not None and not embedding_recipe(settings).files():
         raise GraphrecError(f"{settings.embedding.name} reads no file to match ids with; omit ids")
     items = _built(Interactions.of_indices(sequences, vocabulary), settings, table, retrieves)
     items.padding_idx = padding_idx
@@ -165,14 +166,15 @@ def _built(
     own = {key: value for key, value in suited.items() if key in recipe.model_fields}
     defaults = recipe.graph_settings(not retrieves)
     data = TrainingData(log, configure({"embedding": own, "graph": defaults}, config))
-    with torch.random.fork_rng(devices=[], enabled=(seeded := "seed" in config.model_fields_set)):
+    with torch.random.fork_rng(devices=[], enabled=(seeded := "seed" in config.given)):
         if seeded:
             torch.default_generator.manual_seed(config.seed)
-        items = data.config.embedding_recipe().build(data)
+        items = embedding_recipe(data.config).build(data)
+    asked = [key for key in config.given if key.startswith("graph.")]
     # An embedding reads `data.graph`, or else builds its own graph and has defaults for it.
-    if (asked := config.graph.model_fields_set) and not ("graph" in vars(data) or defaults):
+    if asked and not ("graph" in vars(data) or defaults):
         name = config.embedding.name
-        raise GraphrecError(f"graph.{min(asked)} has no effect: {name} reads no interest graph")
+        raise GraphrecError(f"{min(asked)} has no effect: {name} reads no interest graph")
     if items.embedding_dim != table.embedding_dim:
         widths = f"{items.embedding_dim} wide, and the model's table {table.embedding_dim}"
         raise GraphrecError(f"{config.embedding.name} is {widths}")

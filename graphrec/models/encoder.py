@@ -13,8 +13,8 @@ from torch.nn import functional as F
 
 from graphrec import row_kernels
 from graphrec.config import HistoryLength
+from graphrec.data.query import Query
 from graphrec.data.ragged import Ragged, ranges
-from graphrec.data.sampling.examples import Histories
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.graph.csr import CsrMatrix
 from graphrec.graph.spectral import unit
@@ -34,7 +34,9 @@ _COMPARED_EVENTS = 10
 
 
 class EncoderRecipe(RetrieverRecipe):
+    fitter: ClassVar[Any] = "graphrec.training.encoders:EncoderTrainer"
     takes_embedding: ClassVar[bool] = True
+    needs_validation: ClassVar[bool] = True
     embedding_settings: ClassVar[Mapping[str, Any]] = {"dim": 128, "dropout": 0}
     training: ClassVar[Mapping[str, Any]] = {
         "learning_rate": 2e-3,
@@ -110,9 +112,8 @@ class Encoder(nn.Module):
         """The [events, dim] unit vectors of the histories → a vector for each wanted output."""
         raise NotImplementedError
 
-    def forward(self, x: Tensor, histories: Ragged, *, last_only: bool) -> Tensor:
-        """A unit vector after every event, or after each history. None may be empty."""
-        wanted = Lookback.of(histories, x.device, last_only=last_only)
+    def forward(self, x: Tensor, wanted: Lookback) -> Tensor:
+        """[outputs, dim] unit vectors of users."""
         return F.normalize(self.encode(self.dropout(x), wanted))
 
     def add_context(self, users: Tensor, context: Bags) -> Tensor:
@@ -124,7 +125,7 @@ class Encoder(nn.Module):
 
     def queries(self, x: Tensor, histories: Ragged) -> Tensor:
         """[histories, interests, dim]. An item scores by the interest that is nearest to it."""
-        return self(x, histories, last_only=True)[:, None]
+        return self(x, Lookback.of(histories, x.device, last_only=True))[:, None]
 
 
 class NearestItems(Retriever):
@@ -136,8 +137,8 @@ class NearestItems(Retriever):
         self.max_history, self.device = encoder.max_history, next(encoder.parameters()).device
 
     @torch.no_grad()
-    def scores(self, histories: Ragged) -> "_Cosines":
-        context, histories = Histories.context_of(histories), histories.latest(self.max_history)
+    def scores(self, query: Query) -> "_Cosines":
+        context, histories = query.context, query.histories.latest(self.max_history)
         filled = histories.lengths > 0
         x = torch.from_numpy(self.vectors[histories.values]).to(self.device)
         found = self.encoder.queries(
@@ -149,8 +150,8 @@ class NearestItems(Retriever):
         queries[:, filled] = found.transpose(0, 1).numpy(force=True)
         return _Cosines(self.index, histories, queries)
 
-    def user_vectors(self, histories: Ragged) -> np.ndarray:
-        return unit(self.scores(histories).queries.sum(0))
+    def user_vectors(self, query: Query) -> np.ndarray:
+        return unit(self.scores(query).queries.sum(0))
 
 
 @dataclass(frozen=True, eq=False)

@@ -15,7 +15,7 @@ from graphrec.data.sampling.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.models.batch import Batch
 from graphrec.models.rankers.shortlist import Shortlisted
-from graphrec.models.recipes import ModelRecipe, Space
+from graphrec.models.recipes import AUC, ModelRecipe, Space
 from graphrec.models.retrievers.graph import GraphRecipe
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.layers.feed_forward import Activation, feed_forward, relu
@@ -27,7 +27,10 @@ _CANDIDATES_PER_CALL = 4096  # keeps a prediction's tensors in cache
 
 
 class RankerRecipe(ModelRecipe):
+    fitter: ClassVar[Any] = "graphrec.training.rankers:RankerTrainer"
+    metric: ClassVar[str] = AUC
     takes_embedding: ClassVar[bool] = True
+    needs_validation: ClassVar[bool] = True
     training: ClassVar[Mapping[str, Any]] = {"averaging": 0.7}
 
     hidden: tuple[PositiveInt, ...] = (200, 80)

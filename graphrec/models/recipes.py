@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 import numpy as np
 from pydantic import NonNegativeFloat, PositiveFloat
 
+from graphrec.config import Config
 from graphrec.data.interactions import Interactions
 from graphrec.errors import GraphrecError
 from graphrec.models.training_data import TrainingData
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from graphrec.nn.embedding import ItemEmbedding
 
 DEFAULT_DIM = 32
+AUC, NDCG = "auc", "ndcg@10"  # the metrics of rankers and of retrievers
 
 Space = dict[str, Any]
 
@@ -39,17 +41,31 @@ class Recipe(Settings):
 
 
 class ModelRecipe(Recipe):
-    """Fitting a model gives named arrays, and it answers from those alone, saved or not."""
+    """A model's settings. Fitting it gives named arrays, and `open` answers from those alone.
 
+    Attributes:
+        fitter: the class that fits it, or that class's import path. It is called with the
+            `TrainingData` and the `RunState`. A subclass of a trainer can bring another loss.
+        metric: what it is validated and compared by.
+        needs_validation: whether `train` must hold events out to choose its number of epochs.
+    """
+
+    fitter: ClassVar[Any] = "graphrec.training.fitting:Counter"
+    metric: ClassVar[str] = NDCG
     takes_embedding: ClassVar[bool] = False
-    validates_itself: ClassVar[bool] = False
+    needs_validation: ClassVar[bool] = False
     # The model's own defaults for these groups of settings.
     embedding_settings: ClassVar[Mapping[str, Any]] = {}
     training: ClassVar[Mapping[str, Any]] = {}
 
+    @property
     def learns(self) -> bool:
         """Whether any part of it is trained, rather than counted."""
         return self.takes_embedding
+
+    def part_configs(self, config: Config) -> dict[str, Config]:
+        """The configs of the models that it is made of, by name."""
+        return {}
 
     def least_bytes(self, log: Interactions) -> int:
         """Of what it counts from the log, besides any embedding."""
@@ -141,18 +157,16 @@ class Pretrained(Penalised):
 
         from graphrec.nn.embedding import FineTunedEmbedding, FrozenEmbedding
 
-        if data.earlier:  # the rows are filled in from its weights
-            width = data.earlier.arrays["vectors"].shape[1]
-            table = torch.zeros(len(data.log.items), width)
-        else:
-            table = torch.from_numpy(self._standardised(data)).float()
+        table = torch.from_numpy(self._standardised(data)).float()
         if self.freeze:
             return FrozenEmbedding(table)
         return FineTunedEmbedding(table, **self.options(data))
 
     def _standardised(self, data: TrainingData) -> np.ndarray:
         own = self.model_dump_json(exclude=set(Pretrained.model_fields))
-        vectors = data.once(f"{data.config.embedding.name} {own}", lambda: self.item_vectors(data))
+        vectors = data.once(
+            f"pretrained {data.config.embedding.name} {own}", lambda: self.item_vectors(data)
+        )
         vectors = self.checked(vectors, len(data.log.items))
         vectors = vectors - np.nanmean(vectors, axis=0, dtype=np.float64).astype(np.float32)
         length = np.sqrt(np.nanmean(np.square(vectors).sum(1)))

@@ -7,12 +7,13 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from graphrec.config import HistoryLength
+from graphrec.data.query import Query
 from graphrec.data.ragged import Ragged
 from graphrec.graph.csr import CsrMatrix
 from graphrec.models.recipes import RetrieverRecipe, Space, TrainingData, between
-from graphrec.models.retrievers.popular import Popular
-from graphrec.recall.arrays import Arrays, pack_edges, unpack_edges
+from graphrec.recall.arrays import Arrays
 from graphrec.recall.filters import ItemFilter
+from graphrec.recall.popularity import Popular
 from graphrec.recall.retriever import Retriever, Scores
 
 Share = Annotated[float, Field(ge=0, le=1)]
@@ -40,11 +41,10 @@ class SpreadingRecipe(RetrieverRecipe):
         return seeds.matmul(edges)
 
     def count(self, data: TrainingData) -> Arrays:
-        edges = self.edges(data)
-        return {**pack_edges(edges.items, edges.scores), "counts": data.popularity}
+        return {**self.edges(data).to_arrays(), "counts": data.popularity}
 
     def open(self, arrays: Arrays, device: str) -> Retriever:
-        return Spreading(self, unpack_edges(arrays), Popular(arrays["counts"]))
+        return Spreading(self, CsrMatrix.from_arrays(arrays), Popular(arrays["counts"]))
 
 
 class Spreading(Retriever):
@@ -55,15 +55,16 @@ class Spreading(Retriever):
         self.recipe, self.edges, self.popular = recipe, edges, popular
         self.max_history = recipe.max_history
 
-    def scores(self, histories: Ragged) -> Scores:
+    def scores(self, query: Query) -> Scores:
+        histories = query.histories
         return _Reached(self, histories, self.recipe.propagate(self._seeds(histories), self.edges))
 
-    def is_filler(self, score: float) -> bool:
-        return score < 0
+    def are_fillers(self, scores: np.ndarray) -> np.ndarray:
+        return scores < 0
 
-    def influences(self, one: Ragged, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def influences(self, one: Query, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Exact shares: they add up to the scores."""
-        seeds = self._seeds(one).sum_duplicates()
+        seeds = self._seeds(one.histories).sum_duplicates()
         apart = self.recipe.propagate(
             CsrMatrix.one_hot(seeds.items.values, seeds.scores), self.edges
         )

@@ -1,14 +1,12 @@
 """The linear part of DeepFM and of Wide & Deep."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from graphrec.data.vocabulary import UNKNOWN
-from graphrec.incremental.id_remap import IdRemap
-from graphrec.incremental.warm_start import Weights
 from graphrec.models.batch import Batch
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.sparse import group_shares, take
@@ -22,7 +20,7 @@ class Wide(nn.Module):
     With `buckets`, each pair of the candidate and one of the others has a weight too, by a hash.
     """
 
-    per_item = ("of_candidates", "of_history")
+    per_item: ClassVar = {"of_candidates": "mean", "of_history": "mean"}
     item_codes: Tensor
     token_codes: Tensor
 
@@ -56,7 +54,8 @@ class Wide(nn.Module):
         shared = shares.new_zeros(size).scatter_add(0, owners, shared * shares)
         return own * (batch.candidates != UNKNOWN) + shared[:, None]
 
-    def inherited(self, former: Weights, remap: IdRemap) -> dict[str, Any]:
+    def inherited(self, former: dict[str, np.ndarray], remap: Any) -> dict[str, Any]:
+        """For an update. `remap.moved(table)` has each item's former row, or zeros if it is new."""
         codes = remap.moved(former["item_codes"])
         lacking = (codes == 0) & (self.item_codes.numpy(force=True) > 0)
         codes[lacking] = _codes(codes.sum(), lacking.sum())

@@ -1,15 +1,13 @@
 """The interface of every item embedding, and the plain table."""
 
 from itertools import chain
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from graphrec.errors import GraphrecError
-from graphrec.incremental.id_remap import IdRemap
-from graphrec.incremental.warm_start import Weights
 from graphrec.jit import zero_table
 from graphrec.nn.layers.features import FeatureEncoder
 from graphrec.nn.sparse import distinct, take, weighted_squares, weighted_sums, without
@@ -38,9 +36,11 @@ class ItemEmbedding(nn.Module):
     """Item indices to vectors, like `nn.Embedding`, plus a `penalty()` to add to the loss.
 
     A subclass gives `vectors`, and `penalised` if it has a table to shrink. A model whose
-    rows have features of their user or occasion finds the encoder for those in `context`.
+    rows have features of their user or context finds the encoder for those in `context`.
+    `per_item` names the tensors with a row for each item, and says what a new item's row holds.
     """
 
+    per_item: ClassVar[dict[str, str]] = {"l2_scale": "rebuilt"}
     l2_scale: Tensor | None
 
     def __init__(
@@ -61,7 +61,7 @@ class ItemEmbedding(nn.Module):
         self.l2, self.sparse = l2, sparse
         self.register_buffer("l2_scale", self.for_each_item(l2_scale, "l2_scale"))
         self.context: FeatureEncoder | None = None
-        self._looked_up = Lookups()
+        self.looked_up = Lookups()
 
     def vectors(self, items: Tensor) -> Tensor:
         """[n] distinct items → [n, dim]."""
@@ -75,7 +75,7 @@ class ItemEmbedding(nn.Module):
         """[...] indices → [..., dim]. Each distinct item is computed once."""
         vectors, items = self.look_up(input)
         if self.training and self.l2:
-            self._looked_up.add(items)
+            self.looked_up.add(items)
         return vectors
 
     def look_up(self, input: Tensor) -> tuple[Tensor, Tensor]:
@@ -121,7 +121,7 @@ class ItemEmbedding(nn.Module):
 
     def penalty(self) -> Tensor:
         """λ × the mean ‖row‖² of the distinct rows looked up in training since the last call."""
-        looked_up, self._looked_up = self._looked_up, Lookups()
+        looked_up, self.looked_up = self.looked_up, Lookups()
         return self.penalty_on(looked_up)
 
     def penalty_on(self, looked_up: Lookups) -> Tensor:
@@ -133,10 +133,6 @@ class ItemEmbedding(nn.Module):
         if self.l2_scale is not None:
             scales *= self.l2_scale.index_select(0, items)
         return weighted_squares(rows, scales)
-
-    def inherited(self, former: Weights, remap: IdRemap) -> dict[str, Any]:
-        """For `inherit`. None keeps a tensor as it is."""
-        return {"l2_scale": None}
 
     def for_each_item(self, factors: Any, name: str) -> Tensor | None:
         factors = None if factors is None else torch.as_tensor(factors, dtype=torch.float32)
@@ -165,7 +161,7 @@ class ItemEmbedding(nn.Module):
 class PlainEmbedding(ItemEmbedding):
     """One free vector for each item."""
 
-    per_item = ("free",)
+    per_item: ClassVar = {"free": "mean"}
 
     def __init__(self, num_embeddings: int, embedding_dim: int, **options: Any) -> None:
         super().__init__(num_embeddings, embedding_dim, **options)
@@ -178,7 +174,7 @@ class PlainEmbedding(ItemEmbedding):
 class FineTunedEmbedding(ItemEmbedding):
     """Pretrained vectors plus a trained shift, which is what the penalty shrinks."""
 
-    per_item = ("start",)
+    per_item: ClassVar = {"start": "mean", "shift": "zero"}
     start: Tensor
 
     def __init__(self, table: Tensor, **options: Any) -> None:
@@ -192,15 +188,11 @@ class FineTunedEmbedding(ItemEmbedding):
     def penalised(self, items: Tensor) -> Tensor:
         return self.rows(self.shift, items)
 
-    def inherited(self, former: Weights, remap: IdRemap) -> dict[str, Any]:
-        shift = remap.within(len(former["shift"]), self.num_embeddings).moved(former["shift"])
-        return super().inherited(former, remap) | {"shift": shift}
-
 
 class FrozenEmbedding(ItemEmbedding):
     """Vectors computed beforehand, which is all that a trained model needs to answer."""
 
-    per_item = ("fixed",)
+    per_item: ClassVar = {"fixed": "mean"}
 
     def __init__(self, table: Tensor) -> None:
         super().__init__(*table.shape)

@@ -1,20 +1,14 @@
 """Res-embedding (Zhou et al., DLP-KDD 2019, arXiv 1906.10304)."""
 
-from typing import Any
+from typing import ClassVar
 
-import numpy as np
-import torch
 from torch import Tensor, nn
-from torch.func import functional_call
 from torch_geometric import EdgeIndex
 
 from graphrec import registry
-from graphrec.data.vocabulary import UNKNOWN
 from graphrec.graph.interest_graph import InterestGraph
-from graphrec.incremental.id_remap import IdRemap
-from graphrec.incremental.warm_start import Weights
 from graphrec.nn.central import AttentionCentral, CentralLayer, GCNCentral, MeanCentral
-from graphrec.nn.embedding import ROWS_PER_CHUNK, ItemEmbedding
+from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.kernels.fused import plus_centres
 from graphrec.nn.layers.dropout import Dropout
 from graphrec.nn.layers.neighbourhood import Adjacency
@@ -41,6 +35,7 @@ class ResEmbedding(ItemEmbedding):
         sparse: give the tables sparse gradients, for `RowAdam` or `torch.optim.SparseAdam`.
     """
 
+    per_item: ClassVar = {"basis": "mean", "residual": "residual", "dropout_scale": "rebuilt"}
     dropout_scale: Tensor | None
 
     def __init__(
@@ -96,29 +91,6 @@ class ResEmbedding(ItemEmbedding):
 
     def penalised(self, items: Tensor) -> Tensor:
         return self.rows(self.residual, items)
-
-    def inherited(self, former: Weights, remap: IdRemap) -> dict[str, Any]:
-        """A new item is its central vector, and its basis row is its neighbours' mean."""
-        size = len(former["residual"])
-        remap, fresh = remap.within(size, self.num_embeddings), self.basis.numpy(force=True)
-        basis = remap.filled(former["basis"], fresh[: self.num_embeddings])
-        return super().inherited(former, remap) | {
-            "basis": np.concatenate([basis, former["basis"][size:]]),
-            "residual": remap.moved(former["residual"]),
-            "dropout_scale": None,
-        }
-
-    def settle(self, former: Weights, remap: IdRemap) -> None:
-        """Shift the residuals so that old items keep their vectors under their new neighbours."""
-        state = {name: torch.from_numpy(each).to(self._device) for name, each in former.items()}
-        sources = remap.within(len(former["residual"]), self.num_embeddings).sources
-        was_training, _ = self.training, self.eval()
-        with torch.no_grad():
-            for items in torch.from_numpy(np.flatnonzero(sources != UNKNOWN)).split(ROWS_PER_CHUNK):
-                earlier = torch.from_numpy(sources[items.numpy()]).to(self._device)
-                items = items.to(self._device)
-                self.residual[items] += functional_call(self, state, earlier) - self(items)
-        self.train(was_training)
 
 
 def _make_room(items: ResEmbedding, state: dict[str, Tensor], prefix: str, *_: object) -> None:

@@ -2,23 +2,23 @@
 
 import json
 from dataclasses import asdict, dataclass
-from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from pyarrow import parquet
+from pydantic_core import to_jsonable_python
 
 from graphrec import __version__
-from graphrec.config import Config
+from graphrec.config import Config, ReadSettings
 from graphrec.data.interactions import Interactions
 from graphrec.files import read_arrays, write_arrays
+from graphrec.graph.csr import CsrMatrix
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.persistence.log_files import read_log, write_log
+from graphrec.persistence.migrations import POPULARITY, upgrade_format_1
 from graphrec.persistence.tombstones import Tombstones
-from graphrec.recall.arrays import Arrays, pack_edges, unpack_edges
-
-POPULARITY = "popularity"  # the name of that array
+from graphrec.recall.arrays import Arrays
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Summary:
     validation: float | None
     repeat_rate: float
     gives_probabilities: bool
+    latest_time: float | None
     updates: int = 0
     drift: int = 0  # events added or removed since the embedding's graph was made anew
 
@@ -58,16 +59,18 @@ class Artifact:
         )
         return own.drop_null() if others is None else pa.concat_tables([own.drop_null(), others])
 
-    @cached_property
+    @property
     def popularity(self) -> np.ndarray:
-        """The scores of the items for an empty history. Format 1 took plain counts."""
-        saved = self.arrays.get(POPULARITY)
-        return self.log.item_counts if saved is None else saved
+        return self.arrays[POPULARITY]
+
+    def titles_at(self, items: np.ndarray) -> list[str | None]:
+        return [None] * len(items) if self.titles is None else self.titles.take(items).to_pylist()
 
     def write(self, folder: Path) -> None:
         about = {
             "graphrec": __version__,
             "config": self.config.model_dump(mode="json"),
+            "given": to_jsonable_python(self.config.given, fallback=str),
             "summary": asdict(self.summary),
             "has_titles": self.titles is not None,
         }
@@ -76,26 +79,26 @@ class Artifact:
         write_log(self.log, folder)
         if self.titles is not None:
             parquet.write_table(pa.table({"title": self.titles}), folder / "titles.parquet")
-        write_arrays(
-            pack_edges(self.graph.neighbours, self.graph.weights), folder / "graph.safetensors"
-        )
+        write_arrays(self.graph.edges.to_arrays(), folder / "graph.safetensors")
         write_arrays(self.arrays, folder / "model.safetensors")
 
     @classmethod
     def read(cls, folder: Path, mapped: bool = False) -> "Artifact":
         about = json.loads((folder / "model.json").read_bytes())
-        config = Config.parse(about["config"])
-        log = read_log(folder, config.read.model_dump(mode="json", exclude_defaults=True), mapped)
-        edges = unpack_edges(read_arrays(folder / "graph.safetensors", mapped))
+        log = read_log(
+            folder,
+            ReadSettings(**about["config"]["read"]).model_dump(mode="json", exclude_defaults=True),
+            mapped,
+        )
+        arrays = read_arrays(folder / "model.safetensors", mapped)
+        if "given" not in about:
+            upgrade_format_1(about, log, arrays)
+        edges = CsrMatrix.from_arrays(read_arrays(folder / "graph.safetensors", mapped))
         titles = None
         if about["has_titles"]:
             titles = parquet.ParquetFile(folder / "titles.parquet").read()["title"].combine_chunks()
+        config = Config.parse(about["config"] | {"given": about["given"]})
+        graph = InterestGraph(edges, len(log.items))
         return cls(
-            config,
-            Summary(**about["summary"]),
-            log,
-            InterestGraph(edges.items, edges.scores, len(log.items)),
-            read_arrays(folder / "model.safetensors", mapped),
-            titles,
-            Tombstones.read(folder),
+            config, Summary(**about["summary"]), log, graph, arrays, titles, Tombstones.read(folder)
         )

@@ -1,15 +1,15 @@
 """A whole log as files: its rows, its features, and how those were fitted."""
 
 import json
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 from pyarrow import parquet
 
-from graphrec.data.impressions import Impressions
-from graphrec.data.interactions import Features, FittedFeatures, Interactions, Origin
+from graphrec.data.events import Events
+from graphrec.data.interactions import Features, FittedFeatures, Interactions
+from graphrec.data.origin import Origin
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.files import path_digest, read_arrays, write_arrays
@@ -18,15 +18,15 @@ _LOGGED = "logged-"  # before the files of the rows as they were logged
 
 
 def write_log(log: Interactions, folder: Path) -> None:
-    features, about, logged = log.features, log.described, log.rows.logged
-    tables = _written_rows(replace(log.rows, items=log.items), folder, "")
-    tables |= {} if logged is None else _written_rows(logged, folder, _LOGGED)
+    features, about, context = log.features, log.fitted, log.context_features
+    tables = _written_rows(log.rows, folder, "")
+    tables |= {} if log.logged is None else _written_rows(log.logged, folder, _LOGGED)
     tables |= {
         "item-features": features.items,
         "user-features": features.users,
         "more-titles": features.titles
         and features.titles.filter(log.items.encode(features.titles["id"]) < 0),
-        "profiles": log.profiles and log.profiles.table,
+        "profiles": context and context.table,
     }
     tables = {name: table for name, table in tables.items() if table is not None}
     for name, table in tables.items():
@@ -50,7 +50,7 @@ def read_log(folder: Path, settings: dict[str, Any], mapped: bool) -> Interactio
     tables = {
         name: parquet.ParquetFile(folder / f"{name}.parquet").read() for name in facts["tables"]
     }
-    about = facts["described"] and _described(facts["described"], tables.get("profiles"))
+    about = facts["described"] and _fitted_features(facts["described"], tables.get("profiles"))
     lookups = (tables.get("item-features"), tables.get("user-features"), tables.get("more-titles"))
     origin = Origin(
         facts.get("files", []),
@@ -59,34 +59,26 @@ def read_log(folder: Path, settings: dict[str, Any], mapped: bool) -> Interactio
         settings=settings,
     )
 
-    def rows_under(prefix: str) -> Interactions:
+    def rows_under(prefix: str) -> Events:
         arrays = read_arrays(folder / f"{prefix}histories.safetensors", mapped)
         sequences, histories = Ragged(arrays.pop("values"), arrays.pop("offsets")), None
         if "joined" in arrays:
             histories = Ragged(arrays.pop("joined"), arrays.pop("joined_offsets"))
-        rows = Interactions(
-            Vocabulary(tables[f"{prefix}users"]["id"]),
-            Vocabulary(tables[f"{prefix}items"]["id"]),
-            sequences,
-            dict(sorted(arrays.items())),
-            origin,
-            tables.get(f"{prefix}columns"),
-            Features(*lookups, facts["kinds"], facts["of_items"]),
+        users, items = (Vocabulary(tables[prefix + kind]["id"]) for kind in ("users", "items"))
+        columns = tables.get(f"{prefix}columns")
+        return Events(users, items, sequences, histories=histories, columns=columns).with_arrays(
+            arrays
         )
-        is_labelled = arrays.keys() & {"label", "history"}
-        return Impressions(**vars(rows), histories=histories) if is_labelled else rows
 
-    rows = rows_under("")
-    with_rows = Vocabulary(rows.items.ids[: len(rows.items) - (about.new_items if about else 0)])
     logged = rows_under(_LOGGED) if f"{_LOGGED}users" in tables else None
-    log = replace(rows, items=with_rows, logged=logged).positives()
-    return replace(log, items=rows.items, described=about)
+    features = Features(*lookups, facts["kinds"], facts["of_items"])
+    return Interactions(rows_under(""), origin, features, logged, about)
 
 
-def _written_rows(rows: Interactions, folder: Path, prefix: str) -> dict[str, pa.Table | None]:
+def _written_rows(rows: Events, folder: Path, prefix: str) -> dict[str, pa.Table | None]:
     """Write their numbers, and return the tables that are still to write."""
-    arrays = {"values": rows.sequences.values, "offsets": rows.sequences.offsets, **rows.fields}
-    if isinstance(rows, Impressions) and rows.histories is not None:
+    arrays = {"values": rows.sequences.values, "offsets": rows.sequences.offsets, **rows.arrays}
+    if rows.histories is not None:
         arrays |= {"joined": rows.histories.values, "joined_offsets": rows.histories.offsets}
     write_arrays(arrays, folder / f"{prefix}histories.safetensors")
     return {
@@ -101,11 +93,11 @@ def _facts_of(about: FittedFeatures) -> dict[str, Any]:
         "new_items": about.new_items,
         "item_columns": about.item_columns,
         "item_fields": about.item_fields.to_lists(),
-        "profile_fields": about.profiles and about.profiles.fields.to_lists(),
+        "profile_fields": about.context and about.context.fields.to_lists(),
     }
 
 
-def _described(facts: dict[str, Any], profiles: pa.Table | None) -> FittedFeatures:
+def _fitted_features(facts: dict[str, Any], profiles: pa.Table | None) -> FittedFeatures:
     """Without the items' tokens, which only training reads."""
     from graphrec.data.features.context import ContextFeatures
     from graphrec.data.features.fields import (

@@ -8,7 +8,8 @@ from typing import ClassVar
 import numpy as np
 import pyarrow as pa
 
-from graphrec.data.interactions import Features, Interactions
+from graphrec.data.events import Events
+from graphrec.data.interactions import Interactions
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.files import checksum
 
@@ -35,7 +36,7 @@ class Tombstones:
         return bool(self.users or self.items)
 
     def noting(self, log: Interactions) -> "Tombstones":
-        if "time" in log.fields:
+        if log.rows.time is not None:
             return self
         files = filter(Path.is_file, map(Path, log.origin.files))
         return replace(self, batches=sorted({*self.batches, _digest(log), *map(checksum, files)}))
@@ -62,23 +63,22 @@ class Tombstones:
             np.isin(Vocabulary(ids).hashes(), barred) if len(barred) else np.zeros(len(ids), bool)
         )
 
-    def bars_rows(self, rows: Interactions) -> np.ndarray:
+    def bars_rows(self, rows: Events) -> np.ndarray:
         of_users = np.repeat(self.bars("users", rows.users.ids), rows.sequences.lengths)
         return of_users | self.bars("items", rows.items.ids)[rows.sequences.values]
 
-    def applied_to(self, rows: Interactions) -> Interactions:
-        """Without a trace of the barred users and items."""
-        if not self.bars_any:
-            return replace(rows, impressions=None, described=None).compacted()
-        features, kept = rows.features, ~self.bars("items", rows.items.ids)
-        rows = rows.keeping(~self.bars_rows(rows)).renumbered(*rows.items.subset(kept))
+    def applied_to(self, log: Interactions) -> Interactions:
+        """The log's rows and features, without a trace of the barred users and items."""
+        rows, features = log.rows, log.features
+        if self.bars_any:
+            kept = ~self.bars("items", rows.items.ids)
+            rows = rows.keeping(~self.bars_rows(rows)).renumbered(*rows.items.subset(kept))
         for name, kind in (("users", "users"), ("items", "items"), ("titles", "items")):
             if (table := getattr(features, name)) is not None:
                 features = replace(features, **{name: table.filter(~self.bars(kind, table["id"]))})
-        return replace(rows, features=features).compacted()
+        return Interactions(rows.compacted(), log.origin, features)
 
 
 def _digest(log: Interactions) -> str:
-    rows = log.logged_rows
-    digest = replace(rows, features=Features()).fingerprint()
-    return " ".join([digest, *rows.origin.type_weights]) if "type" in rows.fields else digest
+    types = [] if log.rows.type is None else log.origin.type_weights
+    return " ".join([log.logged_rows.fingerprint(), *types])

@@ -5,8 +5,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from graphrec.data.query import Query
 from graphrec.data.ragged import Ragged
-from graphrec.data.sampling.examples import Examples, Histories
+from graphrec.data.sampling.examples import Examples
+from graphrec.data.vocabulary import UNKNOWN
 from graphrec.graph.csr import CsrMatrix
 from graphrec.recall.filters import ItemFilter
 
@@ -49,8 +51,8 @@ class Retriever(ABC):
     threads: int | None = 1  # how many batches may run side by side; None for one on each core
 
     @abstractmethod
-    def scores(self, histories: Ragged) -> Scores:
-        """For lists of known items, oldest first. A list may be empty."""
+    def scores(self, query: Query) -> Scores:
+        """The scores after each request. Its history may be longer than `max_history`, or empty."""
 
     def predict(self, examples: Examples) -> np.ndarray:
         """The score of every candidate, in bounded memory."""
@@ -58,16 +60,16 @@ class Retriever(ABC):
         for first in range(0, len(examples), _PREDICTIONS_PER_BATCH):
             rows = slice(first, first + _PREDICTIONS_PER_BATCH)
             batch = examples[rows]
-            found = self.scores(batch.histories(self.max_history))
+            found = self.scores(batch.query(self.max_history))
             scores[rows] = found.at(Ragged.from_matrix(batch.candidates)).reshape(
                 batch.candidates.shape
             )
         return scores
 
-    def user_vectors(self, histories: Ragged) -> np.ndarray:
+    def user_vectors(self, query: Query) -> np.ndarray:
         """For a model with `vectors` and no user tower: the mean of the latest items'."""
         assert self.vectors is not None
-        latest = histories.latest(self.max_history)
+        latest = query.histories.latest(self.max_history)
         sums = np.zeros((len(latest), self.vectors.shape[1]), np.float32)
         np.add.at(sums, latest.owners(), self.vectors[latest.values])
         return sums / latest.lengths.clip(1)[:, None].astype(np.float32)
@@ -77,17 +79,17 @@ class Retriever(ABC):
         """The part that `vectors` belong to."""
         return self
 
-    def is_filler(self, score: float) -> bool:
-        """Whether a result with this score is there only for being popular."""
-        return False
+    def are_fillers(self, scores: np.ndarray) -> np.ndarray:
+        """Marks the results whose scores say that they are there only for being popular."""
+        return np.zeros(len(scores), bool)
 
-    def influences(self, one: Ragged, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def influences(self, one: Query, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """One history's latest items, and [those, items]: how far a score falls without each."""
-        history, context = one.latest(self.max_history).values, Histories.context_of(one)
-        sources = np.unique(history[-EXPLAINED_EVENTS:])
-        variants = Ragged.from_lists([history, *(history[history != each] for each in sources)])
-        context = None if context is None else context[np.zeros(len(variants), int)]
-        variants = Histories(variants.values, variants.offsets, context)
+        one = one.latest(self.max_history)
+        sources = np.unique(one.histories.values[-EXPLAINED_EVENTS:])
+        copies = one.rows(np.zeros(1 + len(sources), int))
+        left_out = np.r_[UNKNOWN, sources][copies.histories.owners()]
+        variants = copies.where(copies.histories.values != left_out)
         scores = self.predict(Examples.after(variants, np.tile(items, (len(variants), 1))))
         falls = scores[0] - scores[1:]
         return sources, falls * (np.abs(falls) > _ROUNDING)

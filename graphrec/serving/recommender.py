@@ -1,8 +1,10 @@
 """A trained model that takes raw ids and gives raw ids."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import pairwise
 from os import PathLike
 from pathlib import Path
 from typing import Any
@@ -11,22 +13,30 @@ import numpy as np
 import pyarrow as pa
 
 from graphrec.config import LookupSettings
-from graphrec.data.ragged import Ragged
-from graphrec.data.vocabulary import UNKNOWN, as_texts, listed, report_unknown
+from graphrec.data.arguments import check_count, check_flag, check_id, check_ids
+from graphrec.data.interactions import COMMON_REPEAT_RATE
+from graphrec.data.query import Query
+from graphrec.data.ragged import Ragged, blocks
+from graphrec.data.sampling.examples import Examples
+from graphrec.data.vocabulary import UNKNOWN, as_text, report_unknown
 from graphrec.errors import GraphrecError
+from graphrec.graph.csr import CsrMatrix
+from graphrec.jit import in_threads
+from graphrec.models.resolve import configure, model_recipe, title_of
 from graphrec.persistence import store
 from graphrec.persistence.artifact import Artifact
-from graphrec.serving.answering import answer, named
-from graphrec.serving.batch_inference import recommend_for_all_users
-from graphrec.serving.devices import check_device
-from graphrec.serving.opened import Context, Opened
-from graphrec.serving.pairs import score_pairs
-from graphrec.serving.requests import Request, check_count, check_flag, check_id, check_ids
-from graphrec.serving.results import Recommendation
+from graphrec.recall.predictor import Predictor
+from graphrec.recall.retriever import HISTORIES_PER_BATCH
+from graphrec.serving.explanations import reasons_for
+from graphrec.serving.queries import Context, EncodedRequests, QueryBuilder
+from graphrec.serving.requests import USUAL_LENGTH, Request, UnknownIds
+from graphrec.serving.results import Answer, Recommendation, recommendations
+from graphrec.serving.similarity import Similarity
 from graphrec.tasks import TaskRunner, run_serially
 
 Ids = Iterable[Any]
 
+ROWS_PER_TABLE = 1 << 16
 _FATES = {
     "user": "users, given popular items",
     "history": "items, skipped",
@@ -36,22 +46,32 @@ _FATES = {
 }
 
 
-class Recommender(Opened):
-    """Made by `graphrec.train` or `graphrec.load`. Unknown ids are reported through `logging`."""
+class Recommender:
+    """A model that is ready to answer, as `graphrec.train` and `graphrec.load` return it.
+
+    Unknown ids never raise an error, but in `similar`. They are reported to the logger "graphrec".
+
+    Example:
+        >>> model = graphrec.load("model")
+        >>> for item, score in model.recommend("ann", k=3):
+        ...     print(item, score)
+    """
+
+    def __init__(self, artifact: Artifact, device: str = "auto") -> None:
+        self.artifact, self.device, self.title = artifact, device, title_of(artifact.config)
+        self.config, self.summary = artifact.config, artifact.summary
+        self.log, self.graph = artifact.log, artifact.graph
+        self.queries = QueryBuilder(artifact.log, self.summary.latest_time)
+        self.users, self.items = self.queries.users, self.queries.items
+        self.retriever = model_recipe(self.config).open(artifact.arrays, device)
+        self.recommends_seen = self.summary.repeat_rate > COMMON_REPEAT_RATE
+        self.predictor = Predictor(self.retriever, artifact.popularity, self.recommends_seen)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.artifact, self.device)
 
     def __repr__(self) -> str:
-        return f"Recommender({self.config.title}, trained on {self.log})"
-
-    def score(
-        self, users: Ids, items: Ids, *, histories: Any = None, context: Context = None
-    ) -> np.ndarray:
-        """A score for each user and item in turn, after all the user's events or a given history.
-
-        `context` maps features to a value for each pair; by default they are the user's latest.
-        An unknown user has an empty history, and an unknown item no vector, edges or events.
-        """
-        users, items = check_ids(users, "users", True), check_ids(items, "items", True)
-        return score_pairs(self, users, items, histories, context)
+        return f"Recommender({self.title}, trained on {self.log})"
 
     def recommend(
         self,
@@ -66,18 +86,26 @@ class Recommender(Opened):
         explain: bool = False,
         context: Context = None,
     ) -> list[Recommendation]:
-        """The k best items for a user, or for a bare history given oldest first.
+        """The k best items for a user or for a bare history, best first.
 
-        `recent` items follow the user's own. Results come from `allow` if it is given, and never
-        from `block`. `explain` fills in each one's `because`. An unknown user or an empty history
-        gets popular items. `context` maps features to their values now.
+        An unknown user or an empty history gets the most popular items.
+
+        Args:
+            history: items, oldest first, in place of a user.
+            recent: items that follow the user's own, for this answer alone.
+            include_seen: whether the history's items may be results. By default they may if the
+                log's users often repeat items.
+            allow: the only items to give.
+            block: items never to give.
+            explain: fill in each result's `because` with the history items behind it.
+            context: features' values now, such as `{"device": "phone"}`.
         """
         asked: Any = (user, history, recent, k, include_seen, allow, block, explain, context)
-        request = Request(*asked)  # which checks the arguments, and lists the iterables
-        ((results, strangers),) = answer(self, [request])
+        ((results, strangers),) = self.answer([request := Request(*asked)])
         for field, ids in strangers.items():
-            count = 1 if field == "user" else len(getattr(request, field))
-            report_unknown(_FATES[field], ids, count)
+            report_unknown(
+                _FATES[field], ids, 1 if field == "user" else len(getattr(request, field))
+            )
         return results
 
     def recommend_all(
@@ -89,29 +117,72 @@ class Recommender(Opened):
         block: Ids | None = None,
         spread: TaskRunner = run_serially,
     ) -> Iterator[pa.Table]:
-        """Every user's results, as tables of user, item, rank, score and perhaps title."""
+        """Every user's results, as Arrow tables of user, item, rank, score and perhaps title.
+
+        The arguments are those of `recommend`. `spread` can share the users among Ray workers.
+        """
         allowed = None if allow is block is None else np.full(len(self.items), allow is None)
         for ids, name in ((allow, "allow"), (block, "block")):
             if ids is not None and allowed is not None:
                 found = self.items.find(check_ids(ids, name), _FATES[name])
                 allowed[found[found != UNKNOWN]] = name == "allow"
         include_seen = None if include_seen is None else check_flag(include_seen, "include_seen")
-        return recommend_for_all_users(self, check_count(k), include_seen, allowed, spread)
+        k, users = min(check_count(k), len(self.items)), range(len(self.users))
+        step = max(1, ROWS_PER_TABLE // max(k, 16))
+        work = partial(Recommender._table, k=k, include_seen=include_seen, allowed=allowed)
+        shards = [users[first : first + step] for first in users[::step]]
+        return (table for _, table in spread(work, self, shards, ordered=True))
+
+    def score(
+        self, users: Ids, items: Ids, *, histories: Any = None, context: Context = None
+    ) -> np.ndarray:
+        """An array with a score for each pair of `users[i]` and `items[i]`.
+
+        An unknown user has an empty history, and an unknown item no vector, edges or events.
+
+        Args:
+            histories: a list of items for each pair, in place of its user's events.
+            context: features' values, one for all pairs or one for each. By default they are the
+                user's latest.
+        """
+        users, items = check_ids(users, "users", True), check_ids(items, "items", True)
+        examples, cells = self.queries.for_pairs(users, items, histories, context)
+        return self.predictor.score(examples)[cells]
 
     def similar(self, item: Any, k: int = 10) -> list[Recommendation]:
         """The k items nearest to one: by cosine, or in a model without vectors by edge weight."""
         index = self.items.find([check_id(item, "item")])
         if index[0] == UNKNOWN:
             raise GraphrecError(f"unknown item {str(item)!r}: it has no events in the model's log")
-        found = self.similarity.nearest(index, check_count(k))
-        return named(self, found, found.scores)
+        return recommendations(self.similarity.nearest(index, check_count(k)), self.artifact)
+
+    def answer(self, requests: Sequence[Request]) -> list[Answer]:
+        """`recommend` for many requests, in as few batches as they allow."""
+        asked, groups = self.queries.for_requests(requests), defaultdict(list)
+        lengths = (asked.query.histories.lengths + asked.blocked.lengths).tolist()
+        for row, each in enumerate(requests):
+            shares = each.is_usual and not each.context and lengths[row] <= USUAL_LENGTH
+            groups[each.k, each.include_seen, None if shares else row].append(row)
+        results: dict[int, list[Recommendation]] = {}
+        for rows in groups.values():
+            found = self._results([requests[row] for row in rows], asked, np.array(rows))
+            results.update(zip(rows, found, strict=True))
+        return [Answer(results[row], unknown) for row, unknown in enumerate(asked.unknown)]
+
+    def score_items(self, request: Request, items: Sequence[Any]) -> tuple[np.ndarray, UnknownIds]:
+        """Each item's score for one request, and the unknown ids."""
+        asked, candidates = self.queries.for_requests([request]), self.items.find(items)
+        if missing := np.flatnonzero(candidates == UNKNOWN).tolist():
+            asked.unknown[0]["items"] = [as_text(items[n]) for n in missing]
+        examples = Examples.after(self._with_context(asked.query, [request]), candidates[None])
+        return self.predictor.score(examples)[0], asked.unknown[0]
 
     def use_titles(self, items: Any, **options: Any) -> None:
         """Take titles from a file or table. The options are those of `read`."""
         from graphrec.data.io.catalogue import read_titles
 
         titles = read_titles(items, LookupSettings.parse(options), self.items)
-        self.trained = replace(self.trained, titles=titles)
+        self.artifact = replace(self.artifact, titles=titles)
 
     def save(self, folder: str | PathLike[str]) -> None:
         """Write a new folder, or replace the model in one. Any other folder is refused.
@@ -120,24 +191,87 @@ class Recommender(Opened):
         """
         from graphrec.incremental.retrain import save
 
-        save(self.trained, Path(folder).expanduser())
+        save(self.artifact, Path(folder).expanduser())
 
     def encode_context(self, users: Ids, context: Context = None) -> dict[str, np.ndarray]:
         """The inputs `tokens` and `weights` of the exported network, if it has them."""
-        if (tokens := self.tokens(as_texts(listed(users)), context)) is None:
+        nobody = Query.of_histories(Ragged.from_lists([]))
+        if (tokens := self.queries.with_context(nobody, users, context).context) is None:
             return {}
         rows = Ragged(tokens.indices, tokens.indptr)
-        shape, places = (len(rows), rows.lengths.max(initial=1)), (rows.owners(), rows.positions())
+        shape, cells = (len(rows), rows.lengths.max(initial=1)), (rows.owners(), rows.positions())
         padded = {"tokens": np.zeros(shape, np.int64), "weights": np.zeros(shape, np.float32)}
-        padded["tokens"][places], padded["weights"][places] = tokens.indices, tokens.data
+        padded["tokens"][cells], padded["weights"][cells] = tokens.indices, tokens.data
         return padded
+
+    @cached_property
+    def edges(self) -> CsrMatrix:
+        """Those of the model's first graph retriever, or else of the interest graph."""
+        return self.retriever.edges or self.graph.edges
+
+    @cached_property
+    def similarity(self) -> Similarity:
+        return Similarity(self.retriever, self.edges, self.config.index)
+
+    def _results(
+        self, requests: list[Request], asked: EncodedRequests, rows: np.ndarray
+    ) -> list[list[Recommendation]]:
+        """For requests that are alike in all but their users, histories and blocked items."""
+        first, allowed, query, blocked = requests[0], None, asked.query, asked.blocked
+        if len(rows) < len(query):
+            query, blocked = query.rows(rows), blocked.rows(rows)
+        if first.allow is not None:
+            allowed = np.zeros(len(self.items), bool)
+            allowed[asked.allowed[rows[0]]] = True
+        query = self._with_context(query, requests)
+        found = self.predictor.recommend(query, first.k, first.include_seen, allowed, blocked)
+        results, items = recommendations(found.results, self.artifact), found.results.items
+        for position in np.flatnonzero(found.is_fallback).tolist():
+            results[position].popular = True
+        if first.explain and len(query.histories.values):
+            reasons = reasons_for(self.retriever, self.edges, query, items.values, self.artifact)
+            for result, because in zip(results, reasons, strict=True):
+                result.because = because
+        return [results[start:stop] for start, stop in pairwise(items.offsets.tolist())]
+
+    def _with_context(self, query: Query, requests: list[Request]) -> Query:
+        given = {name: [value] for name, value in (requests[0].context or {}).items()}
+        users = ("" if each.user is None else each.user for each in requests)
+        return self.queries.with_context(query, users, given)
+
+    def _table(
+        self, shard: range, k: int, include_seen: bool | None, allowed: np.ndarray | None
+    ) -> pa.Table:
+        def best(rows: np.ndarray) -> CsrMatrix:
+            query = self.queries.with_context(self.queries.for_users(shard.start + rows))
+            return self.predictor.recommend(query, k, include_seen, allowed).results
+
+        batches = blocks(len(shard), HISTORIES_PER_BATCH)
+        found = CsrMatrix.stacked(*in_threads(best, batches, self.retriever.threads))
+        items, titles = found.items, self.artifact.titles
+        columns = {
+            "user": self.users.decode(shard.start + items.owners()),
+            "item": self.items.decode(items.values),
+            "rank": items.positions() + 1,
+            "score": found.scores,
+        }
+        return pa.table(columns | ({} if titles is None else {"title": titles.take(items.values)}))
 
 
 def load(folder: str | PathLike[str], device: str = "auto", *, mapped: bool = False) -> Recommender:
     """Open a saved model. A damaged folder or a newer format raises `GraphrecError`.
 
-    If `mapped`, its arrays are read only where they are used, so nothing may overwrite the files.
+    Args:
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        mapped: read the arrays only where they are used. Nothing may then overwrite the files.
     """
-    trained = store.open_current(Path(folder), partial(Artifact.read, mapped=mapped))
-    check_device(device, trained.config)
-    return Recommender(trained, device)
+    artifact = store.open_current(Path(folder), partial(Artifact.read, mapped=mapped))
+    check_device(device, artifact)
+    return Recommender(artifact, device)
+
+
+def check_device(device: str, artifact: Artifact) -> None:
+    """Refuse a name that is no device, and a GPU for a model that would not use it."""
+    config = artifact.config
+    if configure(device=device).device.startswith("cuda") and not model_recipe(config).learns:
+        raise GraphrecError(f"{title_of(config)} runs on the CPU only; leave out --device {device}")

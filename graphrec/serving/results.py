@@ -2,6 +2,10 @@
 
 from typing import NamedTuple
 
+from graphrec.graph.csr import CsrMatrix
+from graphrec.persistence.artifact import Artifact
+from graphrec.serving.requests import UnknownIds
+
 
 class Reason(NamedTuple):
     """A history item behind a result.
@@ -29,9 +33,18 @@ class Recommendation(_Pair):
     because: tuple[Reason, ...] = ()
 
 
-Unknown = dict[str, list[str]]  # ids that the model lacks, by the field that they were in
-
-
 class Answer(NamedTuple):
     results: list[Recommendation]
-    unknown: Unknown
+    unknown: UnknownIds
+
+
+def recommendations(found: CsrMatrix, artifact: Artifact) -> list[Recommendation]:
+    """All entries of the matrix, under the items' raw ids and with their titles."""
+    items = found.items.values
+    results = list(
+        map(Recommendation, artifact.log.items.decode(items).to_pylist(), found.scores.tolist())
+    )
+    if artifact.titles is not None:
+        for result, title in zip(results, artifact.titles_at(items), strict=True):
+            result.title = title
+    return results

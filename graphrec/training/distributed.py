@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, distributed
 
+from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.sparse import sparse_rows, summed_rows
 
 _NO_GRADIENT, _DENSE = -2, -1
@@ -28,6 +29,15 @@ class ProcessGroup:
         """The first process's, where machines could differ in a last digit."""
         distributed.broadcast_object_list(box := [value], 0)
         return box[0]
+
+    def pool_lookups(self, embedding: ItemEmbedding) -> None:
+        """Share out the whole batch's distinct items, so that each is penalised once."""
+        parts = embedding.looked_up.parts
+        every: list[Any] = [None] * self.size
+        distributed.all_gather_object(every, [each.cpu() for each in parts])
+        if parts:
+            items = torch.cat([each for own in every for each in own]).unique()
+            parts[:] = [self.part_of(items).to(parts[0].device)]
 
     def averaged(self, loss: Tensor, parameters: Sequence[Tensor]) -> float:
         """Give each process the mean gradients, and return the mean loss.

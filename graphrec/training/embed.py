@@ -6,14 +6,15 @@ from typing import Any
 import numpy as np
 
 from graphrec import registry
-from graphrec.config import Config, ConfigSource, configure
+from graphrec.config import Config, ConfigSource
 from graphrec.data.io.reading import as_log
 from graphrec.data.io.vectors import Vectors
-from graphrec.data.provenance import SeenEvents
+from graphrec.data.seen_events import SeenEvents
 from graphrec.errors import GraphrecError
 from graphrec.graph.network import as_network
 from graphrec.jit import CORES
 from graphrec.models.recipes import Pretrained, TrainingData
+from graphrec.models.resolve import configure
 from graphrec.training.unused import refuse_unused, unused_in_embedding
 
 logger = logging.getLogger("graphrec")

@@ -1,6 +1,7 @@
 """Training a retriever to pick each next item out of the catalogue."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from math import ceil
 
 import numpy as np
@@ -8,80 +9,112 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from graphrec.data.sampling.examples import Examples
+from graphrec.data.query import Query
 from graphrec.data.sampling.negatives import SharedNegatives
 from graphrec.data.sampling.windows import Windows
 from graphrec.data.splits import HeldOut
 from graphrec.errors import GraphrecError
-from graphrec.evaluation.retrieval import NDCG, validation_ndcg
-from graphrec.models.encoder import Encoder, EncoderRecipe, NearestItems
+from graphrec.evaluation.retrieval import validation_ndcg
+from graphrec.models.encoder import Encoder, EncoderRecipe, Lookback, NearestItems
 from graphrec.models.inputs import embedding_for
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import model_recipe
 from graphrec.nn.layers.features import Bags
-from graphrec.nn.layers.sampled_softmax import sampled_softmax
+from graphrec.nn.layers.sampled_softmax import masked_bias, sampled_softmax
 from graphrec.nn.sparse import distinct, take
 from graphrec.nn.weights import weights_of
 from graphrec.recall.arrays import Arrays, prefixed
 from graphrec.recall.filters import ItemFilter
 from graphrec.recall.index import ExactIndex, build_index
 from graphrec.training.distributed import ProcessGroup
-from graphrec.training.loop import Trainer
+from graphrec.training.fitting import RunState
+from graphrec.training.loop import Trainer, weighted_mean
 
 _INDEX_QUERIES = 500
 
-Batch = tuple[Windows, np.ndarray, np.ndarray]  # with its negatives and their corrections
+Sample = tuple[Windows, np.ndarray, np.ndarray]  # with its negatives and their corrections
+
+
+@dataclass(frozen=True, eq=False)
+class SequenceBatch:
+    """E events of some windows, each followed by a target, and N negatives that all share."""
+
+    items: Tensor  # [2E + N]: the events, their targets, and the negatives
+    lookback: Lookback
+    corrections: Tensor  # [N]: −log of each negative's chance to be drawn
+    hidden: Tensor  # [spans, 3]: the first and the end row for which a column is no negative
+    context: Bags | None
+    weights: Tensor | None  # [E]
 
 
 class EncoderTrainer(Trainer[Encoder]):
     """A sampled softmax at every position of a window, in one pass."""
 
-    metric, checks_per_epoch = NDCG, 1
+    checks_per_epoch = 1
 
-    def __init__(self, data: TrainingData, recipe: EncoderRecipe) -> None:
-        log = data.log
+    def __init__(self, data: TrainingData, run: RunState) -> None:
+        log, recipe, chosen = data.log, model_recipe(data.config), data.example_weights
+        assert isinstance(recipe, EncoderRecipe)
         if (
             not (events := len(log) - int(np.count_nonzero(log.sequences.lengths)))
-            and not data.earlier
+            and chosen is None
         ):
             raise GraphrecError("no user has two events, so only the model 'popular' can be fitted")
-        super().__init__(lambda: recipe.build(embedding_for(data)), data)
-        self.weights = log.fields.get("weight")
-        if data.earlier:
-            # A new event is learned from in its window, whose other events are the replay.
-            fresh, targets = data.earlier.fresh_events, self._windows().target_events()
-            events, new = len(targets), fresh[targets].sum()
-            share = min(1, data.config.update.replay * new / max(events - new, 1))
-            shares = np.where(fresh, np.float32(1), np.float32(max(share, 1e-6)))
-            self.weights = shares if self.weights is None else shares * self.weights
+        super().__init__(lambda: recipe.build(embedding_for(data)), data, run)
+        self.weights = log.positives.weight
+        if chosen is not None:
+            events, self.weights = (
+                self._windows().lengths.sum(),
+                chosen * log.positives.filled("weight"),
+            )
         self.steps_per_epoch = ceil(events * self.settings.sample / self.settings.batch_size)
         self.negatives = SharedNegatives(log.item_counts, self.settings.negatives)
-        self.context = Examples.of_rows(log, log.profiles).context if log.profiles else None
+        features, positives = log.context_features, log.positives
+        self.context = None
+        if features is not None:
+            self.context = features.encode(log.users.ids, log.sequences.owners(), positives.columns)
 
-    def epoch(self) -> Iterator[Batch]:
-        for batch in self._windows().shuffled(self.steps_per_epoch, self.rng):
-            yield batch, *self.negatives.draw(self.rng)
+    def epoch(self) -> Iterator[Sample]:
+        for windows in self._windows().shuffled(self.steps_per_epoch, self.rng):
+            yield windows, *self.negatives.draw(self.rng)
 
-    def part_of(self, batch: Batch, group: ProcessGroup) -> Batch:
+    def part_of(self, batch: Sample, group: ProcessGroup) -> Sample:
         return group.part_of(batch[0]), *batch[1:]
 
-    def loss(self, batch: Batch) -> Tensor:
-        windows, negatives, corrections = batch
-        histories = windows.histories()
+    def to_tensors(self, examples: Sample) -> SequenceBatch:
+        windows, negatives, corrections = examples
+        histories, events = windows.histories(), windows.target_events()
         # Seen items will be filtered out, so nothing is gained by learning to score them low.
-        bias = windows.bias(negatives, corrections, not self.data.log.repeats_are_common)
-        wanted = np.concatenate([histories.values, windows.targets(), negatives])
-        items, places = distinct(torch.from_numpy(wanted).to(self.device))
-        vectors = take(F.normalize(self.network.embedding(items)), places)
-        x, targets, others = vectors.split([len(bias), len(bias), len(negatives)])
-        users, events = self.network(x, histories, last_only=False), windows.target_events()
-        if self.context is not None:
-            users = self.network.add_context(
-                users[:, None], Bags.of(self.context[events], self.device)
-            )[:, 0]
-        users = users / self.network.temperature
-        losses = sampled_softmax(users, targets, others, torch.from_numpy(bias).to(self.device))
-        weights = self.weights
-        return (losses if weights is None else losses * self.shares(weights[events])).mean()
+        hidden = windows.hidden_negatives(negatives, not self.data.log.repeats_are_common)
+        arrays = (
+            np.concatenate([histories.values, windows.targets(), negatives]),
+            corrections,
+            hidden,
+        )
+        items, offsets, spans = (torch.from_numpy(each).to(self.device) for each in arrays)
+        context = None if self.context is None else Bags.of(self.context[events], self.device)
+        weights = self.shares(None if self.weights is None else self.weights[events])
+        lookback = Lookback.of(histories, self.device, last_only=False)
+        return SequenceBatch(items, lookback, offsets, spans, context, weights)
+
+    def vectors(self, batch: SequenceBatch) -> tuple[Tensor, Tensor, Tensor]:
+        """Unit vectors of the [E] users after each event, their [E] targets and [N] negatives."""
+        items, indices = distinct(batch.items)
+        vectors, size = (
+            take(F.normalize(self.network.embedding(items)), indices),
+            len(batch.lookback),
+        )
+        x, targets, negatives = vectors.split([size, size, len(batch.corrections)])
+        users = self.network(x, batch.lookback)
+        if batch.context is not None:
+            users = self.network.add_context(users[:, None], batch.context)[:, 0]
+        return users, targets, negatives
+
+    def loss(self, batch: SequenceBatch) -> Tensor:
+        users, targets, negatives = self.vectors(batch)
+        bias = masked_bias(batch.corrections, batch.hidden, len(users))
+        losses = sampled_softmax(users / self.network.temperature, targets, negatives, bias)
+        return weighted_mean(losses, batch.weights)
 
     def penalty(self) -> Tensor:
         return self.network.embedding.penalty()
@@ -97,7 +130,7 @@ class EncoderTrainer(Trainer[Encoder]):
         )
         histories = log.sequences.rows(users).latest(model.max_history)
         eligible = ItemFilter.after(histories, log.repeats_are_common)
-        queries = model.scores(histories).queries[0]
+        queries = model.scores(Query.of_histories(histories)).queries[0]
         index = build_index(model.vectors, self.data.config.index, queries, eligible)
         return {
             "vectors": model.vectors,
@@ -107,8 +140,8 @@ class EncoderTrainer(Trainer[Encoder]):
 
     def _windows(self) -> Windows:
         windows = Windows.cut(self.data.log.sequences, self.network.max_history, self.rng)
-        if self.data.earlier:
-            return windows.predicting(self.data.earlier.fresh_events)
+        if self.data.example_weights is not None:
+            return windows.predicting(self.data.example_weights == 1)
         return windows[self.sampled(len(windows))] if self.settings.sample < 1 else windows
 
     def _exact(self) -> NearestItems:

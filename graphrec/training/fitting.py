@@ -2,15 +2,18 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from pkgutil import resolve_name
 from typing import Any, Protocol
 
 from graphrec.config import Config
 from graphrec.data.interactions import Interactions
 from graphrec.data.splits import HeldOut
 from graphrec.errors import GraphrecError
-from graphrec.evaluation.retrieval import NDCG, validation_ndcg
+from graphrec.evaluation.retrieval import validation_ndcg
 from graphrec.limits import require_memory
 from graphrec.models.recipes import RetrieverRecipe, TrainingData
+from graphrec.models.resolve import embedding_recipe, model_recipe, title_of
 from graphrec.recall.arrays import Arrays
 
 _EPOCHS_WITHOUT_VALIDATION = 3.0
@@ -33,9 +36,23 @@ class EvaluationResult:
 Hook = Callable[[Any, EvaluationResult], None]
 
 
-class Fitter(Protocol):
-    metric: str
+@dataclass(frozen=True)
+class RunState:
+    """How a fit is run, which changes nothing that is learned.
 
+    Attributes:
+        checkpoints: a folder in which training keeps its progress.
+        is_distributed: share each step with the other processes of torch.distributed's group.
+    """
+
+    checkpoints: Path | None = None
+    is_distributed: bool = False
+
+
+ALONE = RunState()  # in this process, with no checkpoints
+
+
+class Fitter(Protocol):
     def fit(
         self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()
     ) -> EvaluationResult:
@@ -54,11 +71,11 @@ def epochs_without_validation(config: Config) -> float:
 
 def require_room(log: Interactions, config: Config) -> None:
     """Refuse now a model that memory cannot hold."""
-    needed = len(log.rows) * _BYTES_PER_EVENT + config.model_recipe().least_bytes(log)
-    if config.takes_embedding:
+    needed = len(log.rows) * _BYTES_PER_EVENT + model_recipe(config).least_bytes(log)
+    if model_recipe(config).learns:
         from graphrec.nn.devices import pick_device  # the other models need no torch
 
-        recipe, on_cpu = config.embedding_recipe(), pick_device(config.device).type == "cpu"
+        recipe, on_cpu = embedding_recipe(config), pick_device(config.device).type == "cpu"
         # A trained table has Adam's two moments beside it, and perhaps its moving average.
         copies = (
             1
@@ -67,12 +84,12 @@ def require_room(log: Interactions, config: Config) -> None:
         )
         needed += 4 * len(log.items) * getattr(recipe, "dim", 0) * (1 + copies * recipe.tables)
     advice = "lower embedding.dim or model.neighbours, or drop rare items with --k-core"
-    require_memory(needed, f"{config.title} on {len(log.items):,} items", advice)
+    require_memory(needed, f"{title_of(config)} on {len(log.items):,} items", advice)
 
 
 def require_unseen(log: Interactions, train: Interactions, config: Config) -> None:
     """Refuse to measure vectors on events that they were learned from."""
-    if config.takes_embedding and config.embedding_recipe().has_seen(log, train):
+    if model_recipe(config).learns and embedding_recipe(config).has_seen(log, train):
         raise GraphrecError(
             f"{config.embedding.name} was learned from events that are held out here, "
             "so its figures would be too high; name the method instead, as in "
@@ -80,34 +97,19 @@ def require_unseen(log: Interactions, train: Interactions, config: Config) -> No
         )
 
 
-def fitter_for(data: TrainingData) -> Fitter:
-    recipe = data.config.model_recipe()
-    if isinstance(recipe, RetrieverRecipe) and not recipe.takes_embedding:
-        return Counter(data, recipe)
-
-    # Only now, since torch takes seconds to import.
-    from graphrec.models.encoder import EncoderRecipe
-    from graphrec.models.ranker import RankerRecipe
-    from graphrec.models.retrievers.pipeline import PipelineRecipe
-    from graphrec.training.encoders import EncoderTrainer
-    from graphrec.training.pipeline import PipelineFitter
-    from graphrec.training.rankers import RankerTrainer
-
-    if isinstance(recipe, PipelineRecipe):
-        return PipelineFitter(data, recipe, fitter_for)
-    if isinstance(recipe, EncoderRecipe):
-        return EncoderTrainer(data, recipe)
-    assert isinstance(recipe, RankerRecipe)
-    return RankerTrainer(data, recipe)
+def fitter_for(data: TrainingData, run: RunState = ALONE) -> Fitter:
+    """The fitter that the configured model's recipe names."""
+    fitter = model_recipe(data.config).fitter
+    return (resolve_name(fitter) if isinstance(fitter, str) else fitter)(data, run)
 
 
 class Counter:
-    """For a retriever that has nothing to train."""
+    """The fitter of a retriever that has nothing to train."""
 
-    metric = NDCG
-
-    def __init__(self, data: TrainingData, recipe: RetrieverRecipe) -> None:
-        self.log, self.recipe, self.counted = data.log, recipe, recipe.count(data)
+    def __init__(self, data: TrainingData, run: RunState) -> None:
+        self.log, self.recipe = data.log, model_recipe(data.config)
+        assert isinstance(self.recipe, RetrieverRecipe)
+        self.counted = self.recipe.count(data)
 
     def fit(
         self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()

@@ -13,17 +13,16 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from graphrec.config import Config, TrainingSettings
 from graphrec.errors import GraphrecError
-from graphrec.incremental.warm_start import warm_start
+from graphrec.models.resolve import model_recipe, title_of
 from graphrec.models.training_data import TrainingData
 from graphrec.nn.devices import pick_device
+from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.optim import RowAdam
 from graphrec.progress import progress_bar
-from graphrec.recall.arrays import under
 from graphrec.training.checkpoints import Checkpoint, key_of
 from graphrec.training.distributed import ProcessGroup
-from graphrec.training.fitting import EvaluationResult, Hook
+from graphrec.training.fitting import EvaluationResult, Hook, RunState
 
 logger = logging.getLogger("graphrec")
 
@@ -47,28 +46,28 @@ class Progress:
 
 
 class Trainer(ABC, Generic[Network]):
-    """Builds a network and fits it. A subclass says on what, and by which loss."""
+    """Builds a network and fits it. A subclass says on what, and by which loss.
 
-    metric: str
+    `epoch` picks each step's examples, `to_tensors` moves them to the device as a batch, and `loss`
+    is pure torch on that batch.
+    """
+
     checks_per_epoch: int
     steps_per_epoch: int
-    shares_batches = True
 
-    def __init__(self, build: Callable[[], Network], data: TrainingData) -> None:
-        self.data, config = data, data.config
-        self.title, self.settings, self.seed = config.title, config.training, config.seed
+    def __init__(self, build: Callable[[], Network], data: TrainingData, run: RunState) -> None:
+        self.data, self.run, config = data, run, data.config
+        self.metric = model_recipe(config).metric
+        self.title, self.settings, self.seed = title_of(config), config.training, config.seed
         self.device, self.rng = pick_device(config.device), np.random.default_rng(config.seed)
         self.progress = Progress()
         with self._seeded():
             self.network = build().to(self.device)
-        self.group = ProcessGroup() if data.is_distributed and self.shares_batches else None
+        self.group = ProcessGroup() if run.is_distributed else None
         if self.group:
             self.network.load_state_dict(
                 self.group.agreed({n: w.cpu() for n, w in self.network.state_dict().items()})
             )
-        if earlier := data.earlier:
-            warm_start(self.network, under("weights", earlier.arrays), earlier)
-            self.settings = _fine_tuning(config, earlier.fresh_rows)
         self.parameters: list[Tensor] = [
             each for each in self.network.parameters() if each.requires_grad
         ]
@@ -79,7 +78,10 @@ class Trainer(ABC, Generic[Network]):
 
     @abstractmethod
     def epoch(self) -> Iterator[Any]:
-        """Batches, in a new order each time."""
+        """The examples of each step, in a new order each time."""
+
+    @abstractmethod
+    def to_tensors(self, examples: Any) -> Any: ...
 
     @abstractmethod
     def loss(self, batch: Any) -> Tensor: ...
@@ -100,9 +102,11 @@ class Trainer(ABC, Generic[Network]):
     def penalty(self) -> Tensor | float:
         return 0
 
-    def shares(self, weights: np.ndarray) -> Tensor:
+    def shares(self, weights: np.ndarray | None) -> Tensor | None:
         """A batch's weights with a mean of 1, so that a penalty keeps its strength."""
-        return torch.from_numpy(weights / weights.mean()).to(self.device)
+        return (
+            None if weights is None else torch.from_numpy(weights / weights.mean()).to(self.device)
+        )
 
     def fit(self, validation: Any = None, hooks: Sequence[Hook] = ()) -> EvaluationResult:
         """Train for `epochs` if that is set; else until the validation metric peaks, and keep that.
@@ -112,7 +116,7 @@ class Trainer(ABC, Generic[Network]):
         if not (self.parameters and self.steps_per_epoch):
             self.network.eval()
             return EvaluationResult(0, 0, None if validation is None else self.validate(validation))
-        if folder := self.data.checkpoints:
+        if folder := self.run.checkpoints:
             name = key_of(f"{type(self).__name__} {len(self.data.log.rows)}", self.data.config)
             checkpoint = Checkpoint(folder / f"{name}.pt")
             hooks = hooks if self.group and self.group.rank else [*hooks, checkpoint]
@@ -136,7 +140,7 @@ class Trainer(ABC, Generic[Network]):
         best, self.progress = progress.best, Progress()
         self.network.eval()
         with torch.no_grad():  # no step's loss has yet seen the last update
-            loss = self.loss(next(self.epoch())).item()
+            loss = self.loss(self.to_tensors(next(self.epoch()))).item()
         self._require_sound(loss if all(p.isfinite().all() for p in self.parameters) else inf)
         assert best is not None
         return best
@@ -169,7 +173,11 @@ class Trainer(ABC, Generic[Network]):
 
     def step(self, batch: Any) -> float:
         """One update. Returns the loss before it."""
-        loss = self.loss(self.part_of(batch, self.group) if self.group else batch)
+        loss = self.loss(self.to_tensors(self.part_of(batch, self.group) if self.group else batch))
+        if self.group:
+            for each in self.network.modules():
+                if isinstance(each, ItemEmbedding) and each.l2:
+                    self.group.pool_lookups(each)
         self.optimiser.zero_grad()
         (loss + self.penalty()).backward()
         mean = (
@@ -253,11 +261,5 @@ class Trainer(ABC, Generic[Network]):
             raise GraphrecError(f"training diverged; lower training.learning_rate from {rate:g}")
 
 
-def _fine_tuning(config: Config, fresh: np.ndarray) -> TrainingSettings:
-    """Adam's steps are as long for few events as for many, so a small update is slowed down."""
-    training, update = config.training, config.update
-    pace = np.clip(10 * fresh.mean(), 0.25, 1) * min(1, fresh.sum() / training.batch_size)
-    rate = training.learning_rate * update.pace * float(pace)
-    return training.model_copy(
-        update={"epochs": update.epochs, "learning_rate": rate, "averaging": 0, "sample": 1}
-    )
+def weighted_mean(losses: Tensor, weights: Tensor | None) -> Tensor:
+    return (losses if weights is None else losses * weights).mean()

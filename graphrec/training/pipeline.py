@@ -1,24 +1,25 @@
 """Fitting both stages, so that the second learns from candidates that hold no hindsight."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from graphrec.config import EmbeddingChoice, ModelChoice, configure
 from graphrec.data.splits import HeldOut, hold_out_latest
-from graphrec.evaluation.retrieval import NDCG, validation_ndcg
+from graphrec.evaluation.retrieval import validation_ndcg
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import embedding_recipe, model_recipe, resolve
 from graphrec.models.retrievers.pipeline import PipelineRecipe
 from graphrec.nn.weights import weights_of
-from graphrec.recall.arrays import Arrays, prefixed, under
+from graphrec.recall.arrays import Arrays, prefixed
 from graphrec.training.fitting import (
     VECTORS_KNOW_THE_LOG,
     EvaluationResult,
-    Fitter,
     Hook,
+    RunState,
     epochs_without_validation,
+    fitter_for,
 )
 from graphrec.training.reranker import CandidateLists, RerankerTrainer
 
@@ -35,31 +36,25 @@ class PipelineFitter:
     learns to find them among the candidates. Then on everything, to answer.
     """
 
-    metric = NDCG
-
-    def __init__(
-        self,
-        data: TrainingData,
-        recipe: PipelineRecipe,
-        fitter_for: Callable[[TrainingData], Fitter],
-    ) -> None:
+    def __init__(self, data: TrainingData, run: RunState) -> None:
+        recipe = model_recipe(data.config)
+        assert isinstance(recipe, PipelineRecipe)
         self.data, self.log, self.config, self.recipe = data, data.log, data.config, recipe
-        self.fitter_for, self.fitted = fitter_for, Arrays()
+        self.run, self.fitted = run, Arrays()
 
     def fit(
         self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()
     ) -> EvaluationResult:
-        if before := self.data.earlier:  # the re-ranker's features mean what they meant
-            parts, epochs = self._parts(self.data, dict.fromkeys(self.recipe.parts), None)
-            self.fitted = parts | prefixed("reranker", under("reranker", before.arrays))
-            return EvaluationResult(max(each or 0 for each in epochs.values()), 0, None)
         earlier, latest = hold_out_latest(self.log, HELD_OUT_EVENTS)
         given = self.config.training.epochs if latest else epochs_without_validation(self.config)
-        config, is_leaky = self.config, self.config.embedding_recipe().has_seen(self.log, earlier)
+        config, is_leaky = self.config, embedding_recipe(self.config).has_seen(self.log, earlier)
         if is_leaky:  # the re-ranker would learn to trust vectors that know its answers
             logger.warning(VECTORS_KNOW_THE_LOG)
-            config = config.model_copy(update={"embedding": EmbeddingChoice(name="plain")})
-            config, given = config.spelled_out(), epochs_without_validation(config)
+            plain = resolve(model=config.model.name, embedding="plain").embedding
+            config, given = (
+                config.model_copy(update={"embedding": plain}),
+                epochs_without_validation(config),
+            )
         first = replace(self.data, log=earlier, config=config)
         first_fit, epochs = self._parts(
             first, dict.fromkeys(self.recipe.parts, given), latest, hooks
@@ -84,13 +79,10 @@ class PipelineFitter:
         hooks: Sequence[Hook] = (),
     ) -> tuple[Arrays, dict[str, float | None]]:
         arrays, peaks = {"counts": data.popularity}, {}
-        for name, settings in self.recipe.parts.items():
-            config = data.config.model_copy(update={"model": ModelChoice(name=name, **settings)})
-            config = configure(config, {"training.epochs": epochs[name]})
-            earlier = data.earlier
-            earlier = earlier and replace(earlier, arrays=under(f"parts.{name}", earlier.arrays))
-            fitter = self.fitter_for(replace(data, config=config, earlier=earlier))
-            stops_early = validation and not epochs[name] and config.takes_embedding
+        for name, config in self.recipe.part_configs(data.config).items():
+            config = config.with_values({"training.epochs": epochs[name]})
+            fitter = fitter_for(replace(data, config=config), self.run)
+            stops_early = validation and not epochs[name] and model_recipe(config).learns
             peak = fitter.fit(validation, hooks) if stops_early else fitter.fit()
             peaks[name] = peak.epoch or None
             arrays |= prefixed(f"parts.{name}", fitter.arrays())
@@ -98,7 +90,7 @@ class PipelineFitter:
 
     def _reranker(self, parts: Arrays, latest: HeldOut) -> tuple[Arrays, EvaluationResult]:
         stage, events = self.recipe.candidate_generator(parts, self.config.device), latest.examples
-        judging = np.unique(events.users, return_inverse=True)[1] % JUDGING_USERS == 1
+        judging = np.unique(latest.users, return_inverse=True)[1] % JUDGING_USERS == 1
         repeats = self.log.repeats_are_common
         lists = CandidateLists.of(stage, events[~judging], repeats)
         if len(lists.targets):
@@ -106,7 +98,7 @@ class PipelineFitter:
             logger.info(f"The candidates held the next item after {found:.0%} of histories.")
         else:
             logger.warning("too few events to train the re-ranker on; it blends its inputs evenly")
-        trainer = RerankerTrainer(lists, self.recipe, self.data)
+        trainer = RerankerTrainer(lists, self.recipe, self.data, self.run)
         peak = trainer.fit(
             CandidateLists.of(stage, events[judging], repeats) if judging.any() else None
         )

@@ -1,7 +1,7 @@
 """Training a ranker to tell positives from negatives: real ones, or else random items."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from math import ceil
 
 import numpy as np
@@ -13,33 +13,45 @@ from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import HeldOut
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
-from graphrec.evaluation.metrics import AUC, auc
+from graphrec.evaluation.metrics import auc
+from graphrec.models.batch import Batch
 from graphrec.models.inputs import embedding_for
 from graphrec.models.ranker import SHORTLIST, Ranker, RankerRecipe
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import model_recipe
 from graphrec.nn.weights import weights_of
 from graphrec.recall.arrays import Arrays, prefixed
+from graphrec.training.fitting import RunState
 from graphrec.training.loop import Trainer
 
 # Of rows with real labels. Else the click rate of an item that training lacks would be arbitrary.
 _AS_UNKNOWN = 0.05
 
 
-class RankerTrainer(Trainer[Ranker]):
-    # Embeddings overfit within a few epochs, so validation comes several times in each.
-    metric, checks_per_epoch = AUC, 4
+@dataclass(frozen=True, eq=False)
+class LabelledBatch:
+    inputs: Batch
+    labels: Tensor  # [B, C]
+    weights: Tensor | None  # [B]
 
-    def __init__(self, data: TrainingData, recipe: RankerRecipe) -> None:
-        log, earlier = data.log, data.earlier
-        wanted = _replayed(earlier.fresh_rows, data) if earlier else None
-        self.examples = Examples.for_training(log, wanted)
-        if not (self.examples or earlier):
+
+class RankerTrainer(Trainer[Ranker]):
+    """Binary cross-entropy on each row's candidates."""
+
+    checks_per_epoch = 4  # embeddings overfit within a few epochs
+
+    def __init__(self, data: TrainingData, run: RunState) -> None:
+        log, recipe, chosen = data.log, model_recipe(data.config), data.example_weights
+        assert isinstance(recipe, RankerRecipe)
+        self.examples = Examples.for_training(
+            log, None if chosen is None else np.flatnonzero(chosen)
+        )
+        if not self.examples and chosen is None:
             raise GraphrecError("every user has had every item, so there are no negatives to learn")
-        super().__init__(lambda: recipe.build(embedding_for(data)), data)
+        super().__init__(lambda: recipe.build(embedding_for(data)), data, run)
         self.negatives = 0 if log.has_real_negatives else self.settings.negatives
-        if not earlier:
-            rate = self.examples.labels().mean() / (1 + self.negatives)
-            self.network.prior += torch.tensor(rate).logit(1e-6).item()
+        rate = log.rows.filled("label").mean(dtype=np.float32) / (1 + self.negatives)
+        self.network.prior += torch.tensor(rate).logit(1e-6).item()
         self.events_per_step = ceil(self.settings.batch_size / (1 + self.negatives))
         self.steps_per_epoch = ceil(
             len(self.examples) * self.settings.sample / self.events_per_step
@@ -56,10 +68,13 @@ class RankerTrainer(Trainer[Ranker]):
                 events = replace(events, candidates=np.where(unknown, UNKNOWN, events.candidates))
             yield events
 
-    def loss(self, batch: Examples) -> Tensor:
-        logits, labels = self.network(self.network.batch(batch)), torch.from_numpy(batch.labels())
-        weights = None if batch.weights is None else self.shares(batch.weights)[:, None]
-        return F.binary_cross_entropy_with_logits(logits, labels.to(self.device), weights)
+    def to_tensors(self, examples: Examples) -> LabelledBatch:
+        labels = torch.from_numpy(examples.labels()).to(self.device)
+        return LabelledBatch(self.network.batch(examples), labels, self.shares(examples.weights))
+
+    def loss(self, batch: LabelledBatch) -> Tensor:
+        weights = None if batch.weights is None else batch.weights[:, None]
+        return F.binary_cross_entropy_with_logits(self.network(batch.inputs), batch.labels, weights)
 
     def penalty(self) -> Tensor:
         return self.network.penalty()
@@ -74,13 +89,3 @@ class RankerTrainer(Trainer[Ranker]):
             **prefixed("weights", weights_of(self.network)),
             **prefixed("shortlist", SHORTLIST.count(self.data)),
         }
-
-
-def _replayed(fresh: np.ndarray, data: TrainingData) -> np.ndarray:
-    """The new rows, and a sample of the others so that those are not forgotten."""
-    config, labels = data.config, data.log.rows.fields.get("label")
-    if labels is not None and len(np.unique(labels[fresh])) < 2:  # it would learn a false rate
-        return np.empty(0, np.int64)
-    rng, others = np.random.default_rng([config.seed, len(fresh)]), np.flatnonzero(~fresh)
-    count = min(round(config.update.replay * fresh.sum()), len(others))
-    return np.sort(np.r_[np.flatnonzero(fresh), rng.choice(others, count, replace=False)])

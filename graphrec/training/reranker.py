@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from math import ceil
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,13 +12,14 @@ from torch import Tensor
 from graphrec.config import TrainingSettings
 from graphrec.data.ragged import Ragged
 from graphrec.data.sampling.examples import Examples
-from graphrec.evaluation.retrieval import NDCG, discounts, ranks_in, requests
+from graphrec.evaluation.retrieval import discounts, queries_of, ranks_in
 from graphrec.graph.csr import CsrMatrix
 from graphrec.models.retrievers.pipeline import CandidateGenerator, PipelineRecipe, Reranker
 from graphrec.models.training_data import TrainingData
 from graphrec.nn.sparse import group_logsumexp
-from graphrec.training.fitting import EvaluationResult, Hook
-from graphrec.training.loop import Trainer
+from graphrec.recall.filters import ItemFilter
+from graphrec.training.fitting import EvaluationResult, Hook, RunState
+from graphrec.training.loop import Trainer, weighted_mean
 
 _SCHEDULE = TrainingSettings(batch_size=64, learning_rate=5e-3, epochs=10, averaging=0.6)
 _NORMALISING = 0.1
@@ -38,10 +40,15 @@ class CandidateLists:
         cls, stage: CandidateGenerator, events: Examples, include_seen: bool
     ) -> "CandidateLists":
         none = Ragged.from_lists([])
-        rows, lengths, targets = [stage.read(none).features(none)], [none.lengths], [none.values]
+        rows, lengths, targets = (
+            [stage.read(events[:0].query(0)).features(none)],
+            [none.lengths],
+            [none.values],
+        )
         were_found = [np.zeros(0, bool)]
-        for histories, eligible, wanted in requests(events, include_seen):
-            evidence = stage.read(histories)
+        for query, wanted in queries_of(events):
+            eligible = ItemFilter.after(query.histories, include_seen)
+            evidence = stage.read(query)
             candidates = evidence.candidates(10, eligible)
             owners = candidates.owners()
             is_target = candidates.values == wanted[owners]
@@ -61,18 +68,17 @@ class RerankerTrainer(Trainer[Reranker]):
     A small second term makes a list's odds sum to 1, so that scores compare across users.
     """
 
-    metric, checks_per_epoch = NDCG, 1
-    shares_batches = False  # it is small, and its lists may differ a little between machines
+    checks_per_epoch = 1
 
-    def __init__(self, lists: CandidateLists, recipe: PipelineRecipe, data: TrainingData) -> None:
+    def __init__(
+        self, lists: CandidateLists, recipe: PipelineRecipe, data: TrainingData, run: RunState
+    ) -> None:
         self.lists, features = lists, torch.from_numpy(lists.features.values)
         config = data.config.model_copy(update={"training": _SCHEDULE, "device": "cpu"})
-        data = replace(
-            data, config=config, checkpoints=None if data.is_distributed else data.checkpoints
-        )
+        # It is small, and its lists may differ a little between machines, so each trains its own.
+        run = RunState() if run.is_distributed else run
         super().__init__(
-            lambda: Reranker(features.shape[1], recipe.hidden),
-            data,
+            lambda: Reranker(features.shape[1], recipe.hidden), replace(data, config=config), run
         )
         self.network.standardise(features)
         self.steps_per_epoch = ceil(len(lists.targets) / self.settings.batch_size)
@@ -90,13 +96,23 @@ class RerankerTrainer(Trainer[Reranker]):
             self.rng.permutation(len(self.lists.targets)), self.steps_per_epoch
         )
 
-    def loss(self, batch: np.ndarray) -> Tensor:
-        lists = self.lists.features.rows(batch)
-        logits = self.network(torch.from_numpy(lists.values))
-        totals = group_logsumexp(logits, torch.from_numpy(lists.owners()).long(), len(batch))
-        own = logits[lists.offsets[:-1] + self.lists.targets[batch]]
-        losses, weights = totals - own + _NORMALISING * totals.square(), self.lists.weights
-        return (losses if weights is None else losses * self.shares(weights[batch])).mean()
+    def to_tensors(self, examples: np.ndarray) -> tuple[Any, ...]:
+        """[candidates, features], each candidate's list, each list's target, and their weights."""
+        lists, weights = self.lists.features.rows(examples), self.lists.weights
+        arrays = (
+            lists.values,
+            lists.owners().astype(np.int64),
+            lists.offsets[:-1] + self.lists.targets[examples],
+        )
+        return *map(torch.from_numpy, arrays), self.shares(
+            None if weights is None else weights[examples]
+        )
+
+    def loss(self, batch: tuple[Any, ...]) -> Tensor:
+        features, owners, targets, weights = batch
+        logits = self.network(features)
+        totals = group_logsumexp(logits, owners, len(targets))
+        return weighted_mean(totals - logits[targets] + _NORMALISING * totals.square(), weights)
 
     @torch.no_grad()
     def validate(self, held_out: CandidateLists) -> float:

@@ -2,9 +2,16 @@
 
 from collections.abc import Iterable, Mapping
 
-from graphrec.config import Config, ConfigSource, without_defaults
+from graphrec.config import Config, ConfigSource
 from graphrec.data.interactions import Interactions
 from graphrec.errors import GraphrecError
+from graphrec.models.resolve import (
+    embedding_recipe,
+    is_ranker,
+    model_recipe,
+    title_of,
+    user_settings,
+)
 
 Reasons = Mapping[str, str]  # why a setting is unused, by its key or by a group such as "index."
 
@@ -17,7 +24,7 @@ _PENALTY = ("embedding.l2", "embedding.l2_count", "embedding.frequent")
 def refuse_unused(given: ConfigSource, each_run: Iterable[Reasons]) -> None:
     """Raise for a setting in `given` that none of the runs can use."""
     runs = list(each_run)
-    for key, value in without_defaults(given).items():
+    for key, value in user_settings(given).items():
         if value is None or value == () or (key, str(value)) in _HARMLESS:
             continue
         reasons = [reason_for(key, reasons) for reasons in runs]
@@ -42,12 +49,12 @@ def unused_in_training(config: Config, log: Interactions) -> dict[str, str]:
         reasons["items."] = "there is no file of items"
     if features.users is None:
         reasons["users."] = "there is no file of users"
-    if not config.model_recipe().learns():
+    if not model_recipe(config).learns:
         name = config.model.name
         untrained = ("embedding.", "training.", "index.", "device", *_FINE_TUNING)
         reasons |= dict.fromkeys(untrained, f"{name} is counted, and has no vectors to train")
         return reasons | dict.fromkeys(_FEATURES, f"{name} uses no features")
-    if config.is_ranker and log.has_real_negatives:
+    if is_ranker(config) and log.has_real_negatives:
         reasons["training.negatives"] = "the log has its own negatives"
     if not (features.items or log.rows.columns):
         reasons["training.id_dropout"] = "the items have no features"
@@ -61,10 +68,10 @@ def unused_in_training(config: Config, log: Interactions) -> dict[str, str]:
 def unused_in_comparing(config: Config, log: Interactions) -> dict[str, str]:
     """Only a saved model has updates, and an interest graph whether or not it reads one."""
     reasons = {"update.": "no model is saved"} | unused_in_training(config, log)
-    if not (config.model_recipe().learns() and config.embedding_recipe().reads_graph()):
-        why = f"{config.title} does not read the interest graph"
+    if not (model_recipe(config).learns and embedding_recipe(config).reads_graph()):
+        why = f"{title_of(config)} does not read the interest graph"
         reasons |= dict.fromkeys(("graph.window", "graph.k"), why)
-    if config.is_ranker:
+    if is_ranker(config):
         reasons["index."] = "a ranker searches no index"
     return reasons
 

@@ -58,7 +58,7 @@ class Item2Vec(SkipGram, Pretrained):
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         log, seed, as_sets = data.log, data.config.seed, self.window is None
         sequences = log.item_sets if as_sets else log.sequences
-        weights = _weights_in_sets(log) if as_sets else log.fields.get("weight")
+        weights = _weights_in_sets(log) if as_sets else log.positives.weight
         corpus = Histories(sequences, len(log.items), seed, as_sets, self._converted(log), weights)
         fitted = self.fit(
             corpus,
@@ -73,7 +73,7 @@ class Item2Vec(SkipGram, Pretrained):
     def _converted(self, log: Interactions) -> np.ndarray | None:
         if self.conversion is None:
             return None
-        ratings = log.fields.get("rating", np.empty(0))
+        ratings = np.empty(0) if log.positives.rating is None else log.positives.rating
         if not (converts := ratings >= np.float32(self.conversion)).any():
             raise GraphrecError(
                 f"no event has a rating of {self.conversion:g} or more; "
@@ -101,7 +101,7 @@ class Item2Vec(SkipGram, Pretrained):
 
 def _weights_in_sets(log: Interactions) -> np.ndarray | None:
     """For each item of `log.item_sets`, the weight of its user's heaviest event with it."""
-    if (weights := log.fields.get("weight")) is None:
+    if (weights := log.positives.weight) is None:
         return None
     pairs = log.sequences.owners().astype(np.int64) * len(log.items) + log.sequences.values
     order = np.argsort(pairs)

@@ -29,7 +29,7 @@ class Siamese(SkipGram, Pretrained):
         return False
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:
-        log, weights = data.log, data.log.fields.get("weight")
+        log, weights = data.log, data.log.positives.weight
         corpus = Histories(log.sequences, len(log.items), data.config.seed, weights=weights)
         return self._vectors(corpus)
 

@@ -15,16 +15,17 @@ import yaml
 from filelock import FileLock, Timeout
 from ray import tune as ray_tune
 
-from graphrec.config import FILE_GROUPS, Config, ConfigSource, configure, flat
+from graphrec.config import FILE_GROUPS, Config, ConfigSource, flat
 from graphrec.data.interactions import Interactions
 from graphrec.data.io.catalogue import with_features
 from graphrec.data.splits import Split, split
 from graphrec.errors import GraphrecError
-from graphrec.evaluation.metrics import AUC
 from graphrec.evaluation.retrieval import NDCG
 from graphrec.experiments.refit_best import refit_best
 from graphrec.files import replacing
 from graphrec.incremental.retrain import Retrain
+from graphrec.models.recipes import AUC
+from graphrec.models.resolve import configure, is_ranker, model_recipe, resolve
 from graphrec.persistence import store
 from graphrec.training.fitting import require_unseen
 from graphrec.training.unused import reason_for, refuse_unused, unused_in_training
@@ -84,8 +85,8 @@ def tune(
     retrain = Retrain(folder)
     log = retrain.allowed(with_features(log, base, items, users))
     parts, first = split(log, base.split), options.config(options.defaults)
-    parts.require_held_out(with_negatives=first.is_ranker)
-    choices = [options.config(names).spelled_out() for names in options.pairs]
+    parts.require_held_out(with_negatives=is_ranker(first))
+    choices = [resolve(options.config(names)) for names in options.pairs]
     searched = dict.fromkeys(options.given, "searched")
     refuse_unused(options.base | searched, (unused_in_training(each, log) for each in choices))
     for each in choices:
@@ -111,7 +112,7 @@ def tune(
             retrain.save(trained)
             journal.tested = {"config": key, "metrics": test or journal.tested["metrics"]}
             journal.write()
-            metric, shares = AUC if first.is_ranker else NDCG, report.importances(searcher.study)
+            metric, shares = AUC if is_ranker(first) else NDCG, report.importances(searcher.study)
             found = Search(
                 metric, journal.trials, winner, settings, journal.tested["metrics"], shares
             )
@@ -163,7 +164,7 @@ def _run_trials(
     checkpoints: Path,
 ) -> None:
     def graphrec_trial(proposal: dict[str, Any], trials: Trials) -> None:
-        trials.run_alone(Config.model_validate_json(proposal["settings"]))
+        trials.run_alone(configure(json.loads(proposal["settings"])))
 
     sharing = ray_tune.with_parameters(graphrec_trial, trials=Trials(parts, checkpoints))
     steering = ray_tune.TuneConfig(
@@ -204,14 +205,12 @@ def _winner(journal: Journal) -> Trial:
 
 
 def _for_training(config: Config, winner: Trial, log: Interactions) -> Config:
-    """So that `train` needs no rehearsal: the epochs are known, or the model finds its own."""
-    unused = unused_in_training(config.spelled_out(), log)  # what other trials' models took
+    """The winner's settings with its number of epochs, so that `train` need not select one."""
+    unused = unused_in_training(resolve(config), log)  # what other trials' models took
     config = configure({k: v for k, v in flat(config).items() if not reason_for(k, unused)})
-    if config.model_recipe().validates_itself or not config.takes_embedding:
-        return configure(config, split="auto").spelled_out()
-    return configure(
-        config, {"training.epochs": winner.peak_epoch or 1}, split="auto"
-    ).spelled_out()
+    if not model_recipe(config).needs_validation:
+        return resolve(config, split="auto")
+    return resolve(config, {"training.epochs": winner.peak_epoch or 1}, split="auto")
 
 
 def _write_reports(search: Search, folder: Path) -> None:

@@ -14,16 +14,16 @@ from optuna.distributions import (
 )
 
 from graphrec import registry
-from graphrec.config import (
-    FILE_GROUPS,
-    Config,
-    ConfigSource,
-    as_mapping,
-    configure,
-    flat,
-    without_defaults,
-)
+from graphrec.config import FILE_GROUPS, Config, ConfigSource, as_mapping, flat
 from graphrec.errors import GraphrecError
+from graphrec.models.resolve import (
+    configure,
+    embedding_recipe,
+    is_ranker,
+    model_recipe,
+    resolve,
+    user_settings,
+)
 
 logger = logging.getLogger("graphrec")
 
@@ -44,7 +44,7 @@ class Space:
     """
 
     def __init__(self, base: Config, given: ConfigSource = None) -> None:
-        self.base, self.given = without_defaults(base), dict(_specs(as_mapping(given)))
+        self.base, self.given = user_settings(base), dict(_specs(as_mapping(given)))
         if self.base.pop(_EPOCHS, None):
             logger.warning(f"a search picks {_EPOCHS} itself; training.max_epochs limits it")
         for key in self.given.keys() - {MODEL, EMBEDDING}:
@@ -80,14 +80,14 @@ class Space:
         names = {MODEL: _picked(pick, MODEL, self.names[MODEL])}
         several = registry.model_recipe(names[MODEL]).takes_embedding
         names[EMBEDDING] = _picked(pick, EMBEDDING, self.names[EMBEDDING][: None if several else 1])
-        specs, usual = self._specs(names), flat(self.config(names).spelled_out())
+        specs, usual = self._specs(names), flat(resolve(self.config(names)))
         return names | {key: _picked(pick, key, specs[key], usual.get(key)) for key in specs}
 
     def locate(self, values: Values) -> tuple[Values, dict[str, BaseDistribution]]:
         """In Optuna's terms. A value outside the space, as a default may be, is left out."""
         params: Values = {}
         distributions: dict[str, BaseDistribution] = {}
-        known = flat(self.config(values).spelled_out().model_dump(mode="json")) | values
+        known = flat(resolve(self.config(values)).model_dump(mode="json")) | values
 
         def note(name: str, distribution: BaseDistribution) -> Any:
             value = known.get(key_of(name))
@@ -104,9 +104,9 @@ class Space:
         return params, distributions
 
     def _specs(self, names: Values) -> Values:
-        config = self.config(names).spelled_out()
-        own = dict(config.embedding_recipe().space()) if config.takes_embedding else {}
-        own |= config.model_recipe().space()
+        config = resolve(self.config(names))
+        own = dict(embedding_recipe(config).space()) if model_recipe(config).learns else {}
+        own |= model_recipe(config).space()
         own = {key: spec for key, spec in own.items() if key not in self.base}
         if "model.retrievers" in self.given:  # the parts differ from trial to trial
             own = {key: spec for key, spec in own.items() if not key.startswith("model.parts.")}
@@ -115,18 +115,18 @@ class Space:
     def _check(self) -> None:
         """Every choice and every range's ends, before any trial starts."""
         pairs = self.pairs
-        if len({configure(names).is_ranker for names in pairs}) > 1:
+        if len({is_ranker(configure(names)) for names in pairs}) > 1:
             raise GraphrecError(
                 "rankers are judged by AUC and retrievers by NDCG; search them apart"
             )
         for values in (self.base, self.given):
             used = {key for names in pairs for key in _applying(values, names)}
             for key in values.keys() - used - self.names.keys():
-                configure(pairs[0], {key: None}).spelled_out()  # names the nearest key
+                resolve(pairs[0], {key: None})  # names the nearest key
         for names in pairs:
             for key, spec in self._specs(names).items():
                 for value in spec if isinstance(spec, list) else (spec["low"], spec["high"]):
-                    self.config(names | {key: value}).spelled_out()
+                    resolve(self.config(names | {key: value}))
 
 
 def key_of(name: str) -> str:

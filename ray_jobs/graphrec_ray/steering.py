@@ -1,5 +1,6 @@
 """Which trial starts next, and which stops: Optuna and ASHA, fed from the journal."""
 
+import json
 import logging
 from dataclasses import fields
 from types import SimpleNamespace
@@ -11,6 +12,7 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import Searcher
 
 from graphrec.errors import GraphrecError
+from graphrec.models.resolve import resolve
 from graphrec_ray.journal import Journal, Trial
 from graphrec_ray.space import Pick, Space, Values
 
@@ -54,7 +56,7 @@ class TrialSearcher(Searcher):
         self.running[trial_id] = trial
         return {
             "number": trial.number,
-            "settings": self.space.config(trial.settings).model_dump_json(exclude_unset=True),
+            "settings": json.dumps(self.space.config(trial.settings).given),
         }
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
@@ -97,7 +99,7 @@ class TrialSearcher(Searcher):
 
     def _spelled(self, settings: Values) -> object:
         try:
-            return self.space.config(settings).spelled_out()
+            return resolve(self.space.config(settings))
         except GraphrecError:  # settings that do not go together fail in their trial
             return settings
 

@@ -5,20 +5,21 @@ import time
 from collections.abc import Callable
 from os import PathLike
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import ray
 from ray import tune
 
-from graphrec.config import Config, ConfigSource, configure
+from graphrec.config import Config, ConfigSource
+from graphrec.data.io.reading import as_log
+from graphrec.data.splits import Split, split
 from graphrec.errors import GraphrecError
+from graphrec.models.resolve import configure, model_recipe, resolve
+from graphrec.models.training_data import TrainingData
 from graphrec.training.checkpoints import Checkpoint, key_of
+from graphrec.training.fitting import EvaluationResult, fitter_for
 from graphrec_ray.resources import prepare_worker
 from graphrec_ray.sharing import Shared, SharedCache
-
-if TYPE_CHECKING:
-    from graphrec.data.splits import Split
-    from graphrec.training.fitting import EvaluationResult
 
 CHECKPOINT_SECONDS = 30.0
 
@@ -32,9 +33,6 @@ def trainable(
     here, and its test events are sent nowhere. Workers that see the folder `checkpoints` keep
     their progress in it.
     """
-    from graphrec.data.io.reading import as_log
-    from graphrec.data.splits import split
-
     base = configure(config)
     trials = Trials(split(as_log(log, base.read), base.split), checkpoints)
 
@@ -47,7 +45,7 @@ def trainable(
 class Trials:
     """What all trials of a search share."""
 
-    def __init__(self, parts: "Split", checkpoints: str | PathLike[str] | None) -> None:
+    def __init__(self, parts: Split, checkpoints: str | PathLike[str] | None) -> None:
         self.events, self.cache = Shared((parts.train, parts.validation)), SharedCache()
         self.folder = Path.cwd()
         self.log_digest, self.checkpoint_seconds = parts.train.fingerprint(), CHECKPOINT_SECONDS
@@ -57,14 +55,11 @@ class Trials:
 
     def run(self, config: Config) -> None:
         prepare_worker(self.folder)
-        from graphrec.models.recipes import TrainingData
-        from graphrec.training.fitting import fitter_for
-
-        config, (log, validation) = config.spelled_out(), self.events.value
+        config, (log, validation) = resolve(config), self.events.value
         if not validation:
             raise GraphrecError("too few events to validate on")
         reporter = _Reporter(config, self.checkpoint_of(config), self.checkpoint_seconds)
-        fitter = fitter_for(TrainingData(log, config, self.cache))
+        fitter = fitter_for(TrainingData(log, config, self._built_once))
         reporter.restore(fitter)
         reporter.finish(fitter.fit(validation, [reporter]))
 
@@ -78,6 +73,10 @@ class Trials:
             kind = "" if isinstance(error, GraphrecError) else f"{type(error).__name__}: "
             tune.report({"error": " ".join(f"{kind}{error}".split())[:300], "done": True})
 
+    def _built_once(self, data: TrainingData, name: str, build: Callable[[], Any]) -> Any:
+        config = data.config
+        return self.cache(f"{data.log.fingerprint()} {config.seed} {config.graph} {name}", build)
+
     def checkpoint_of(self, config: Config) -> Path | None:
         if not (self.checkpoints and self.checkpoints.is_dir()):
             return None
@@ -89,7 +88,7 @@ class _Reporter:
 
     def __init__(self, config: Config, checkpoint: Path | None, period: float) -> None:
         # A pipeline's checks are those of its learned retrievers, on events of their own.
-        self.is_interim = config.model_recipe().validates_itself
+        self.is_interim = bool(model_recipe(config).part_configs(config))
         self.checkpoint = (
             Checkpoint(checkpoint, period) if checkpoint and not self.is_interim else None
         )
@@ -100,7 +99,7 @@ class _Reporter:
         if self.checkpoint and (snapshot := self.checkpoint.read()):
             self.resumed_at = trainer.restore(snapshot)
 
-    def __call__(self, trainer: Any, check: "EvaluationResult") -> None:
+    def __call__(self, trainer: Any, check: EvaluationResult) -> None:
         if self.checkpoint:
             self.checkpoint(trainer, check)
         self.epoch = max(self.epoch, check.epoch)
@@ -109,12 +108,12 @@ class _Reporter:
             trainer.progress.best, interim=self.is_interim, stalled=stalled, finished=False
         )
 
-    def finish(self, peak: "EvaluationResult") -> None:
+    def finish(self, peak: EvaluationResult) -> None:
         if self.checkpoint:
             self.checkpoint.path.unlink(missing_ok=True)
         self._report(peak, interim=False, finished=True, done=True)
 
-    def _report(self, peak: "EvaluationResult", **state: bool) -> None:
+    def _report(self, peak: EvaluationResult, **state: bool) -> None:
         now = time.time()
         figures = {"score": peak.validation, "epoch": self.epoch, "peak_epoch": peak.epoch}
         place = {

@@ -45,7 +45,7 @@ def test_train_takes_settings_from_a_file_and_from_flags(cli, events, quickly, l
     assert (model.config.model.name, model.config.embedding.name) == ("mlp", "res-gcn")
     assert (model.config.graph.window, model.graph.neighbours.lengths.max()) == (4, 5)
     assert json.loads(result.out)["validation"] == model.summary.validation
-    assert len(model.trained.log) == len(log)
+    assert len(model.artifact.log) == len(log)
 
 
 def test_score_keeps_the_order_of_its_pairs(cli, saved, model):

@@ -122,7 +122,7 @@ def test_a_flag_changes_what_its_command_does(cli, files, monkeypatch, command, 
             )
             graphrec.update("model", remove_users=["gone"], remove_items=["gone"])
         status, out, err = cli(*BASE[command].split(), *extra)
-        model = graphrec.load("model").trained
+        model = graphrec.load("model").artifact
         written = [path.read_text() for path in Path().glob("out*")]
         remarks = err if flag == "--users" else ""  # a model without their features says so
         return status, out, remarks, written, model.config, model.tombstones, model.titles

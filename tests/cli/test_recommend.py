@@ -91,16 +91,6 @@ def test_a_graph_model_answers_without_the_slow_imports(films):
     assert not loaded & {"torch", "faiss", "duckdb", "pandas", "scipy.linalg"}
 
 
-def test_what_was_hidden_at_the_start_still_works():
-    program = """
-from graphrec.cli.starting import skip_probes
-skip_probes()
-import numba, numpy, pyarrow
-print(numba.njit(lambda x: x @ x)(numpy.ones(3)), pyarrow.table({"a": [1, 2]}).to_pandas().a.sum())
-"""
-    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "3.0 3\n"
-
-
 def test_compare_prints_whole_catalogue_figures(cli, events):
     command = ["compare", events, "--model", "graph", "--seeds", 1]
     text, cell = cli(*command).out, json.loads(cli(*command, "--json").out)["cells"][0]

@@ -129,7 +129,7 @@ def test_a_click_turns_its_impression_positive(delay, tmp_path):
     log = graphrec.read(
         rows.drop(columns="time") if delay is None else rows[::-1], features=["slot"]
     )
-    assert (len(log.rows), len(log), "weight" in log.fields) == (40, 20, False)
+    assert (len(log.rows), len(log), log.rows.weight) == (40, 20, None)
     assert set(log.rows.columns["slot"].to_pylist()) == {"top"}
 
 
@@ -146,7 +146,7 @@ def test_a_click_may_come_in_a_later_update_but_not_days_later(tmp_path):
         0,
         0,
     ]
-    assert graphrec.load(tmp_path).log.rows.fields["label"].tolist() == [True, False, True, True]
+    assert graphrec.load(tmp_path).log.rows.label.tolist() == [True, False, True, True]
 
 
 SALE = st.tuples(
@@ -171,9 +171,9 @@ def test_returns_cancel_the_latest_purchases_whenever_they_arrive(sales, cut):
         graphrec.update(folder, table)
         log = graphrec.load(folder).log
     left = pd.Series(units).value_counts().sort_index(key=lambda keys: keys.map(lambda k: k[2]))
-    order, ratios = np.argsort(log.fields["time"]), left / left.quantile(0.5, "lower")
-    assert log.fields["time"][order].tolist() == [time for *_, time in left.index]
-    weights = log.fields.get("weight", np.ones(len(log)))[order]
+    order, ratios = np.argsort(log.positives.time), left / left.quantile(0.5, "lower")
+    assert log.positives.time[order].tolist() == [time for *_, time in left.index]
+    weights = log.positives.filled("weight")[order]
     np.testing.assert_allclose(weights, 5 * ratios / (ratios + 4), 1e-4)
 
 
@@ -202,7 +202,7 @@ def test_a_return_cancels_the_purchase_and_not_the_view_even_in_a_later_session(
     log = graphrec.read(
         frame(rows, "user item time event"), types={"storno": "return"}, session_gap=30
     )
-    assert (histories_of(log), log.fields["time"].tolist()) == ({"u#1": ["a"]}, [NOON + 1])
+    assert (histories_of(log), log.positives.time.tolist()) == ({"u#1": ["a"]}, [NOON + 1])
 
 
 def test_a_held_out_return_changes_nothing_that_is_trained():

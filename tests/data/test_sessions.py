@@ -29,11 +29,11 @@ def test_a_longer_pause_begins_a_session(histories_of):
 def test_an_update_goes_on_with_a_session_and_removes_all_of_a_user(tmp_path, histories_of):
     graphrec.train(EVENTS[:3], "graph", config={"read.session_gap": 10}, output=tmp_path)
     assert graphrec.update(tmp_path, EVENTS[1:]).already_held == 2
-    assert histories_of(graphrec.load(tmp_path).trained.log) == SESSIONS
+    assert histories_of(graphrec.load(tmp_path).artifact.log) == SESSIONS
     model = graphrec.load(tmp_path)
     assert model.recommend("ann") == model.recommend("ann#2") != model.recommend("ann#1")
     graphrec.update(tmp_path, remove_users=["ann"])
-    assert histories_of(graphrec.load(tmp_path).trained.log) == {"b#1#1": ["a"]}
+    assert histories_of(graphrec.load(tmp_path).artifact.log) == {"b#1#1": ["a"]}
 
 
 @given(

@@ -36,7 +36,7 @@ def test_last_by_hand(log_of, histories_of):
 
 def test_time_cuts_at_80_and_90_percent():
     parts = split(timed(np.arange(100)))
-    assert (parts.kind, len(parts.train), parts.train.fields["time"].max()) == ("time", 80, 79)
+    assert (parts.kind, len(parts.train), parts.train.positives.time.max()) == ("time", 80, 79)
     assert (len(parts.validation), len(parts.test)) == (10, 10)
 
 

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 import pytrec_eval
 
-from graphrec.config import configure
 from graphrec.data.ragged import Ragged
 from graphrec.data.splits import split
 from graphrec.evaluation.intervals import mean_gain
 from graphrec.evaluation.retrieval import CUTOFFS, evaluate_placings, place, popularity_bands
 from graphrec.models.recipes import TrainingData
-from graphrec.models.retrievers.popular import Popular
+from graphrec.models.resolve import model_recipe, resolve
+from graphrec.recall.popularity import Popular
 from graphrec.training.fitting import fitter_for
 
 
@@ -22,14 +22,14 @@ def no_repeats(log, log_of, histories_of):
 def test_metrics_match_trec_eval(no_repeats, kind, name):
     parts = split(no_repeats, kind)
     train, events, size = parts.train, parts.test.examples, len(parts.train.items)
-    config = configure({"training.epochs": 2, "embedding.dim": 8}, model=name).spelled_out()
+    config = resolve({"training.epochs": 2, "embedding.dim": 8}, model=name)
     (fitter := fitter_for(TrainingData(train, config))).fit()
-    model = config.model_recipe().open(fitter.arrays(), "cpu")
+    model = model_recipe(config).open(fitter.arrays(), "cpu")
     found = evaluate_placings(train, parts.test, place(model, train, events, max(CUTOFFS)))
 
     histories, targets = events.histories(10**6), events.candidates[:, 0]
     every = Ragged.from_matrix(np.tile(np.arange(size), (len(events), 1)))
-    scores = model.scores(histories).at(every).reshape(-1, size)
+    scores = model.scores(events.query(10**6)).at(every).reshape(-1, size)
     scores[histories.lengths == 0] = train.item_counts
     scores[histories.owners(), histories.values] = -np.inf
     # trec_eval puts the later name first among equals, so "a" loses every tie.

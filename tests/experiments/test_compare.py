@@ -5,10 +5,10 @@ import torch
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.config import configure
 from graphrec.data import splits
 from graphrec.experiments import compare as comparing
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import configure, resolve
 from graphrec.training.fitting import fitter_for
 
 RULES = {"last": splits._by_last_events, "time": splits._by_time, "user": splits._by_user}
@@ -16,11 +16,11 @@ RULES = {"last": splits._by_last_events, "time": splits._by_time, "user": splits
 
 def with_other_items(log, kind, part):
     """The log, with one part's events moved to random items, some of them new."""
-    changed = RULES[kind](log) == part
+    changed = RULES[kind](log.rows) == part
     items = np.array(log.items.decode(log.sequences.values).to_pylist(), object)
     items[changed] = [f"i{n}" for n in np.random.default_rng(0).integers(300, size=changed.sum())]
     users = log.users.decode(log.sequences.owners())
-    return graphrec.read(pa.table({"user": users, "item": items, "time": log.fields["time"]}))
+    return graphrec.read(pa.table({"user": users, "item": items, "time": log.positives.time}))
 
 
 def trajectory(log, kind, quick):
@@ -106,7 +106,7 @@ def test_a_log_with_nothing_to_hold_out(log_of):
 def test_held_out_events_reach_no_retriever(log, kind, model, part):
     # A pipeline stops by events of its own, so not even its length may depend on validation.
     length = "training.max_epochs" if model == "pipeline" else "training.epochs"
-    config = configure({"embedding.dim": 8, length: 1}, model=model, device="cpu").spelled_out()
+    config = resolve({"embedding.dim": 8, length: 1}, model=model, device="cpu")
 
     def arrays(log):
         parts = splits.split(log, kind)
@@ -131,3 +131,16 @@ def test_retrievers_and_rankers_meet_on_the_whole_catalogue(log, tmp_path):
     np.testing.assert_equal(
         [c.metrics for c in compared().cells], [c.metrics for c in result.cells]
     )
+
+
+def test_each_run_takes_its_models_own_defaults(log, monkeypatch):
+    configs, run = [], comparing.run
+
+    def noting(parts, config, *how):
+        configs.append(config)
+        return run(parts, config, *how)
+
+    monkeypatch.setattr(comparing, "run", noting)
+    graphrec.compare(log, ["dssm"], seeds=1, config={"training.epochs": 1})
+    trained = graphrec.train(log, "dssm", config={"training.epochs": 1}).config
+    assert (configs[0].training, configs[0].graph) == (trained.training, trained.graph)

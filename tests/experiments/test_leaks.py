@@ -6,10 +6,10 @@ import pytest
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.config import configure
 from graphrec.data.io.catalogue import with_features
 from graphrec.data.splits import split
 from graphrec.evaluation.metrics import auc
+from graphrec.models.resolve import configure
 
 BRIEF = {"training.max_epochs": 1, "embedding.l2": 8}
 

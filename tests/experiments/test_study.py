@@ -9,12 +9,12 @@ from sklearn.metrics import roc_auc_score
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.config import configure
 from graphrec.data.splits import split, with_fewer_users
 from graphrec.evaluation.intervals import Gain
 from graphrec.experiments.compare import Cell
 from graphrec.experiments.report.facts import ReportFacts
 from graphrec.experiments.runs import run
+from graphrec.models.resolve import resolve
 from graphrec.tasks import run_serially
 
 HOSTILE = "<script>alert(1)</script> & $\\x$"
@@ -93,7 +93,7 @@ def test_a_comparisons_report_keeps_ids_and_titles_as_text(model, simulator, qui
 
 
 def test_details_change_no_result(log, quick):
-    parts, config = split(log, "last"), configure(quick).spelled_out()
+    parts, config = split(log, "last"), resolve(quick)
     plain, detailed = (run(parts, config, False, detailed=each) for each in (False, True))
     np.testing.assert_array_equal(plain.scores, detailed.scores)
     epochs, training, test = detailed.details["curves"].T

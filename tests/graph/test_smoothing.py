@@ -4,11 +4,11 @@ import pytest
 import torch
 
 import graphrec
-from graphrec.config import configure
 from graphrec.data.features.fitting import fit_features
 from graphrec.data.io.catalogue import with_features
 from graphrec.graph import smoothing
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import configure, embedding_recipe, resolve
 
 
 def test_it_is_the_documented_product():
@@ -59,10 +59,10 @@ def test_tiny_logs_have_a_graph(sequences):
 
 
 def test_res_reads_the_graph_settings_and_a_step_touches_only_its_neighbours(log):
-    config = configure({"graph.k": 5}, model="din").spelled_out()
-    items = config.embedding_recipe().build(TrainingData(log, config))
+    config = resolve({"graph.k": 5}, model="din")
+    items = embedding_recipe(config).build(TrainingData(log, config))
     vectors = items(torch.tensor([4]).repeat(2))
     vectors.sum().backward()
     assert items.basis.grad.coalesce().indices().numel() == 5
     assert (vectors == 0).any() and (items.table() != 0).all()
-    assert configure(model="din", embedding="res-gcn").spelled_out().graph.k == 8
+    assert resolve(model="din", embedding="res-gcn").graph.k == 8

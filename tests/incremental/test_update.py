@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 import graphrec
 from graphrec import GraphrecError, registry
 from graphrec.evaluation.metrics import auc
+from graphrec.models.resolve import model_recipe
 
 DAY = 86_400
 BRIEF = {"training.epochs": 2, "embedding.dim": 8}
@@ -87,7 +88,7 @@ def test_a_late_event_takes_its_place_and_only_rows_near_it_are_counted(tmp_path
         frame([("u", item, 10 * n) for n, item in enumerate("abcdefgh")]), "graph", output=tmp_path
     )
     changes = graphrec.update(tmp_path, frame([("u", "X", 35)]))
-    assert histories_of(graphrec.load(tmp_path).trained.log) == {"u": list("abcdXefgh")}
+    assert histories_of(graphrec.load(tmp_path).artifact.log) == {"u": list("abcdXefgh")}
     assert (changes.added_events, changes.added_items, changes.graph_rows) == (1, 1, len("cdXef"))
 
 
@@ -110,7 +111,7 @@ def test_overlapping_exports_count_each_event_once(tmp_path, histories_of):
     pointer = (tmp_path / "graphrec.json").read_text()
     assert graphrec.update(tmp_path, second).already_held == 5
     assert (tmp_path / "graphrec.json").read_text() == pointer
-    assert histories_of(graphrec.load(tmp_path).trained.log) == {"u": list("abbba"), "v": ["b"]}
+    assert histories_of(graphrec.load(tmp_path).artifact.log) == {"u": list("abbba"), "v": ["b"]}
 
 
 def test_untimed_files_count_once(parts, tmp_path):
@@ -132,7 +133,7 @@ def test_updates_at_once_lose_nothing(parts, tmp_path):
     graphrec.train(old, "graph", output=tmp_path)
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda n: graphrec.update(tmp_path, new[n::4]), range(4)))
-    assert len(graphrec.load(tmp_path).trained.log) == len(old) + len(new)
+    assert len(graphrec.load(tmp_path).artifact.log) == len(old) + len(new)
 
 
 @pytest.mark.parametrize("embedding", [*registry.embeddings.built_in, "item2vec"])
@@ -158,7 +159,7 @@ def test_a_new_item_is_its_central_vector(parts, quick, tmp_path):
     graphrec.update(tmp_path, parts[1], fine_tune=False)
     model = graphrec.load(tmp_path)
     basis, residual = (
-        model.trained.arrays[f"weights.embedding.{n}"] for n in ("basis", "residual")
+        model.artifact.arrays[f"weights.embedding.{n}"] for n in ("basis", "residual")
     )
     (item,) = model.items.encode(["i7"])
     mean = basis[model.graph.neighbours[item]].mean(0)
@@ -183,7 +184,7 @@ def test_every_model_takes_events_and_removals(name, parts, tmp_path):
         np.testing.assert_allclose(found, expected, atol=1e-5)
     changes = graphrec.update(tmp_path, parts[1], remove_items=gone, remove_users=["u2"])
     model = graphrec.load(tmp_path)
-    assert changes.fine_tuned == model.config.takes_embedding
+    assert changes.fine_tuned == model_recipe(model.config).learns
     found = {item for item, _ in model.recommend("u1", k=1000, include_seen=True)}
     assert found == {*parts[0].item, *parts[1].item} - {*gone}
     assert model.recommend("u2")[0].popular
@@ -253,13 +254,13 @@ def test_labels_and_features_carry_on(name, events, simulator, tmp_path):
     newcomer = pd.DataFrame({"item": ["fresh"], "kind": [items.kind[0]], "title": ["Fresh"]})
     graphrec.update(tmp_path, new, items=newcomer)
     model = graphrec.load(tmp_path)
-    held = model.trained.log.rows
+    held = model.artifact.log.rows
     whole = pd.concat([old, new]).drop_duplicates()
     found = zip(
         held.users.decode(held.sequences.owners()).to_pylist(),
         held.items.decode(held.sequences.values).to_pylist(),
-        held.fields["time"],
-        held.fields["label"],
+        held.time,
+        held.label,
         held.columns["slot"].to_pylist(),
         strict=True,
     )
@@ -346,12 +347,12 @@ def test_a_removal_during_training_holds(events, tmp_path, monkeypatch):
         graphrec.update(tmp_path, remove_users=["u1"], remove_items=["i5"])
         return fitted(*arguments)
 
-    fitted = graphrec.training.train.fit_model
-    monkeypatch.setattr("graphrec.training.train.fit_model", interrupted)
+    fitted = graphrec.api.fit_model
+    monkeypatch.setattr("graphrec.api.fit_model", interrupted)
     graphrec.train(events, "pnn", items=titles, config=BRIEF, output=tmp_path)
     model = graphrec.load(tmp_path)
     assert len(model.log) == sum((events.user != "u1") & (events.item != "i5"))
-    assert model.trained.titled["title"].to_pylist() == ["Kept"]
+    assert model.artifact.titled["title"].to_pylist() == ["Kept"]
     assert graphrec.update(tmp_path, events).added_events == 0
 
 
@@ -360,7 +361,7 @@ def test_training_anew_keeps_removed_ids_out(events, tmp_path):
     graphrec.update(tmp_path, remove_users=["u1"])
     with pytest.raises(GraphrecError, match="finished model"):
         graphrec.train(events, "graph", output=tmp_path, resume=True)
-    assert len(graphrec.train(events, "graph", output=tmp_path).trained.log) == sum(
+    assert len(graphrec.train(events, "graph", output=tmp_path).artifact.log) == sum(
         events.user != "u1"
     )
     assert graphrec.update(tmp_path, events).added_events == 0
@@ -387,7 +388,7 @@ def test_a_saved_position_follows_its_columns_name(tmp_path, histories_of):
     columns = {"read.columns": {"user": 0, "item": 1, "time": 2}}
     graphrec.train(tmp_path / "old.csv", "graph", config=columns, output=tmp_path / "model")
     graphrec.update(tmp_path / "model", tmp_path / "new.csv")
-    assert histories_of(graphrec.load(tmp_path / "model").trained.log) == {"ann": ["a", "b"]}
+    assert histories_of(graphrec.load(tmp_path / "model").artifact.log) == {"ann": ["a", "b"]}
 
 
 def test_a_title_waits_for_its_items_first_event(tmp_path):

@@ -7,6 +7,7 @@ from torch.nn import functional as F
 import graphrec
 from graphrec import registry
 from graphrec.data.ragged import Ragged
+from graphrec.models.encoder import Lookback
 from graphrec.nn.embedding import PlainEmbedding
 
 DIM = 20
@@ -50,9 +51,10 @@ def test_one_pass_matches_the_formula_on_every_prefix(name, backend, device):
     x = F.normalize(torch.randn(13, DIM, device=device)).requires_grad_()
     starts = HISTORIES.offsets[HISTORIES.owners()]
     prefixes = [FORMULAS[name](network, x[start : end + 1]) for end, start in enumerate(starts)]
-    expected, found = F.normalize(torch.stack(prefixes)), network(x, HISTORIES, last_only=False)
+    expected = F.normalize(torch.stack(prefixes))
+    found = network(x, Lookback.of(HISTORIES, x.device, last_only=False))
     torch.testing.assert_close(found, expected, atol=1e-5, rtol=1e-4)
-    last = network(x, HISTORIES, last_only=True)
+    last = network(x, Lookback.of(HISTORIES, x.device, last_only=True))
     torch.testing.assert_close(last, expected[HISTORIES.offsets[1:] - 1], atol=1e-5, rtol=1e-4)
 
     own = [each for key, each in network.named_parameters() if "embedding" not in key]

@@ -6,6 +6,7 @@ import pyarrow as pa
 import pytest
 
 import graphrec
+from graphrec.data.query import Query
 from graphrec.data.ragged import Ragged
 
 
@@ -27,7 +28,7 @@ def matrix(model):
 
 def scores_after(model, history):
     every = Ragged.from_matrix(np.arange(len(model.items))[None])
-    return model.retriever.scores(Ragged.from_lists([history])).at(every)
+    return model.retriever.scores(Query.of_histories(Ragged.from_lists([history]))).at(every)
 
 
 def sequences(log):

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 from torch.testing import assert_close
 
 from graphrec import registry
+from graphrec.data.query import Query
 from graphrec.data.ragged import Ragged
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN
@@ -22,7 +23,7 @@ ITEMS, DIM, FIELDS = 8, 6, [range(2), range(2, 5)]
 HISTORIES = [[], [3], [1, 2, 2, 5], [4, 0] * 40]
 CANDIDATES = np.array([[1, 2, 3], [3, UNKNOWN, 0], [7, 7, 2], [5, 6, 4]])
 TOKENS = np.array([[1, 0, 0, 0.5, 0.7], [0, 0, 0, 0, 0], [0, 1, 1, 0, 0], [0, 1, 0, 0, 2]], "f4")
-EXAMPLES = Examples.after(Ragged.from_lists(HISTORIES), CANDIDATES)
+EXAMPLES = Examples.after(Query.of_histories(Ragged.from_lists(HISTORIES)), CANDIDATES)
 WITH_CONTEXT = replace(EXAMPLES, context=scipy.sparse.csr_array(TOKENS))
 
 

@@ -23,9 +23,9 @@ def test_a_model_comes_back_whole(model, folder):
     loaded = graphrec.load(folder)
     assert loaded.recommend("u5") == model.recommend("u5")
     assert (loaded.config, loaded.summary) == (model.config, model.summary)
-    assert loaded.trained.log.fingerprint() == model.trained.log.fingerprint()
+    assert loaded.artifact.log.fingerprint() == model.artifact.log.fingerprint()
     assert (loaded.graph.to_scipy() != model.graph.to_scipy()).nnz == 0
-    np.testing.assert_equal(loaded.trained.arrays, model.trained.arrays)
+    np.testing.assert_equal(loaded.artifact.arrays, model.artifact.arrays)
     assert {path.suffix for path in folder.glob("*/*")} == {".json", ".parquet", ".safetensors"}
 
 

@@ -7,8 +7,8 @@ from torch_geometric.utils import from_networkx
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.config import configure
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import configure, embedding_recipe
 from graphrec.training.fitting import fitter_for
 from graphrec_plugins.siamese import Siamese
 
@@ -87,7 +87,7 @@ def test_a_model_starts_an_item_that_met_no_other_at_the_mean(
 ):
     log = log_of(histories_of(log) | {"hermit": ["lone"]})
     config = configure(quick, {"embedding.freeze": freeze, "training.epochs": 1}, embedding=method)
-    table = config.embedding_recipe().build(TrainingData(log, config)).table()
+    table = embedding_recipe(config).build(TrainingData(log, config)).table()
     assert np.flatnonzero(~table.any(1)).tolist() == log.items.encode(["lone"]).tolist()
     model = graphrec.train(log, config=config)
     answers = [*model.recommend("hermit"), *model.similar("lone"), *model.similar("i1")]

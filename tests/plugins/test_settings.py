@@ -28,7 +28,7 @@ def embed(source, method, graph_settings=(), **settings):
 
 
 def with_field(log, name, values):
-    return replace(log, fields=log.fields | {name: np.asarray(values, np.float32)})
+    return log.with_rows(replace(log.rows, **{name: np.asarray(values, np.float32)}))
 
 
 def leaning(vectors):

@@ -14,9 +14,9 @@ from ray.core.generated.autoscaler_pb2 import ClusterConfig
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.config import configure
 from graphrec.data.splits import split
 from graphrec.experiments.runs import run
+from graphrec.models.resolve import resolve
 from graphrec_ray import OverRay, connect, sharing, tune
 from graphrec_ray.resources import Resources
 
@@ -32,7 +32,7 @@ def test_a_search_from_the_defaults_to_a_saved_winner(log, tmp_path):
     space = {"training.learning_rate": {"low": 0.008, "high": 0.02}}  # one epoch needs more
     search = tune(log, tmp_path, space=space, trials=8, config=config)
     defaults, winner, parts = search.trials[0], search.winner, split(log)
-    alone = run(parts, configure(config).spelled_out(), catalogue=False)
+    alone = run(parts, resolve(config), catalogue=False)
     assert (defaults.state, defaults.score) == (
         "finished",
         pytest.approx(alone.validation, abs=2e-3),
@@ -45,7 +45,7 @@ def test_a_search_from_the_defaults_to_a_saved_winner(log, tmp_path):
     assert again.validation == pytest.approx(winner.score, abs=2e-3)
     assert search.test["auc"] == pytest.approx(again.metrics(parts)["auc"], abs=2e-3)
     saved, repeated = graphrec.load(tmp_path), graphrec.train(log, config=tmp_path / "config.yaml")
-    assert len(saved.trained.log) == len(log)
+    assert len(saved.artifact.log) == len(log)
     np.testing.assert_allclose(saved.retriever.vectors, repeated.retriever.vectors, atol=1e-2)
 
     table = pd.read_csv(tmp_path / "trials.csv")
@@ -166,7 +166,7 @@ def test_compare_and_recommend_give_the_same_over_ray(log, monkeypatch):
     )
     np.testing.assert_equal([c.metrics for c in there.cells], [c.metrics for c in here.cells])
 
-    monkeypatch.setattr("graphrec.serving.batch_inference.ROWS_PER_TABLE", 16 * 20)
+    monkeypatch.setattr("graphrec.serving.recommender.ROWS_PER_TABLE", 16 * 20)
     model = graphrec.train(log, "graph")
     tables = list(model.recommend_all(3, block=["i1"], spread=spread))
     assert len(tables) > 10

@@ -8,17 +8,18 @@ from sklearn.metrics.pairwise import cosine_similarity
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.config import configure
+from graphrec.data.query import Query
 from graphrec.data.sampling.examples import Examples
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import resolve
 from graphrec.training.fitting import fitter_for
 
 
 def test_scores_are_those_of_the_network_that_was_trained(log, quick):
-    config = configure(quick, {"training.epochs": 1}, device="cpu").spelled_out()
+    config = resolve(quick, {"training.epochs": 1}, device="cpu")
     trainer, users = fitter_for(TrainingData(log, config)), np.arange(20)
     trainer.fit()
-    rows = Examples(log.sequences, users, log.sequences.lengths[users], users[:, None] * 3)
+    rows = Examples.after(Query.of_events(log.rows), users[:, None] * 3, users)
     scores = graphrec.train(log, config=config).score(
         log.users.decode(users), log.items.decode(users * 3)
     )
@@ -119,7 +120,7 @@ def test_strangers_get_popular_items_marked_as_such(each_kind, log):
 
 
 def test_all_users_are_filtered_as_each_is_alone(each_kind, monkeypatch):
-    monkeypatch.setattr("graphrec.serving.batch_inference.ROWS_PER_TABLE", 16 * 100)
+    monkeypatch.setattr("graphrec.serving.recommender.ROWS_PER_TABLE", 16 * 100)
     filters = {"allow": [f"i{n}" for n in range(90)], "block": ["i1", "i2"], "include_seen": False}
     tables = list(each_kind.recommend_all(k=4, **filters))
     assert max(map(len, tables)) == 400

@@ -11,11 +11,11 @@ from sklearn.metrics import roc_auc_score
 
 import graphrec
 from graphrec import GraphrecError, registry
-from graphrec.config import configure
 from graphrec.data.features.fitting import item_columns
 from graphrec.data.io.catalogue import with_features
 from graphrec.data.splits import split
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import configure, model_recipe, resolve
 from graphrec.training.fitting import fitter_for
 
 QUICK = {"embedding.dim": 8, "training": {"batch_size": 256, "learning_rate": 0.02, "epochs": 3}}
@@ -150,11 +150,11 @@ def test_test_rows_and_new_items_change_nothing_that_is_trained(model, labelled)
     changed.loc[late, ["genre", "slot"]] = [9, "new"]
 
     def validation_scores(rows, items):
-        config = configure(QUICK, {"read.features": "genre,slot"}, model=model).spelled_out()
+        config = resolve(QUICK, {"read.features": "genre,slot"}, model=model)
         parts = split(with_features(rows, config, items, USERS), "time")
         fitter = fitter_for(TrainingData(parts.train, config))
         fitter.fit()
-        opened = config.model_recipe().open(fitter.arrays(), "cpu")
+        opened = model_recipe(config).open(fitter.arrays(), "cpu")
         return opened.predict(parts.validation.pairs.examples)
 
     more = pd.concat([ITEMS, pd.DataFrame({"item": ["-1", "-2"], "genre": "g7"})]).astype(str)
@@ -165,7 +165,7 @@ def test_an_item_that_only_held_out_rows_have_is_described_by_them():
     table = shown(1500)[0]
     table.loc[table["time"] >= 1350, "item"] += 1000
     parts = split(graphrec.read(table, features=["genre"]), "time")
-    items, tokens = parts.test.examples.candidates[:, 0], parts.train.described.item_tokens
+    items, tokens = parts.test.examples.candidates[:, 0], parts.train.fitted.item_tokens
     twins = parts.train.items.encode(parts.train.items.decode(items).cast("int64").to_numpy() % 4)
     assert parts.test.cold_items.all()
     assert_allclose(tokens[items].toarray(), tokens[twins].toarray())

@@ -4,10 +4,10 @@ import torch
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.config import configure
 from graphrec.data.splits import split
 from graphrec.evaluation.evaluator import evaluate, popularity_auc
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import configure, resolve
 from graphrec.training.fitting import fitter_for
 
 
@@ -119,7 +119,7 @@ def test_a_split_that_leaves_no_next_item_is_skipped(log_of):
 @pytest.mark.parametrize("length", ["training.epochs", "training.max_epochs"])
 def test_a_snapshot_goes_on_exactly(parts, model, length, tmp_path):
     settings = {"embedding.dim": 8, "training.batch_size": 64, length: 4}
-    config = configure(settings, model=model, device="cpu").spelled_out()
+    config = resolve(settings, model=model, device="cpu")
     whole, saved = fitter_for(TrainingData(parts.train, config)), []
 
     def save(trainer, check):
@@ -139,7 +139,7 @@ def test_a_snapshot_goes_on_exactly(parts, model, length, tmp_path):
 @pytest.mark.parametrize("name", ["pnn", "dssm"])
 def test_an_epoch_on_a_sample_takes_that_share_of_the_events(name, log):
     def events_in_an_epoch(share):
-        config = configure({"training.sample": share}, model=name, embedding="plain").spelled_out()
+        config = resolve({"training.sample": share}, model=name, embedding="plain")
         batches = fitter_for(TrainingData(log, config)).epoch()
         return sum(len(each) if name == "pnn" else len(each[0].targets()) for each in batches)
 

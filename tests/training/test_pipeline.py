@@ -5,9 +5,9 @@ import pytest
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.config import configure
 from graphrec.data.ragged import Ragged
 from graphrec.data.splits import hold_out_latest
+from graphrec.models.resolve import resolve
 
 BRIEF = {"embedding.dim": 8, "training.epochs": 2}
 
@@ -90,7 +90,7 @@ def test_a_parts_settings_are_checked_used_and_saved(log):
 )
 def test_bad_settings(settings, message):
     with pytest.raises(GraphrecError, match=message):
-        configure(settings).spelled_out()
+        resolve(settings)
 
 
 @pytest.mark.parametrize("name", ["pipeline", "graph"])

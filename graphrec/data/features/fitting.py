@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from graphrec.data.events import Events
 from graphrec.data.features.context import ContextFeatures
 from graphrec.data.features.fields import MOSTLY, Fields
 from graphrec.data.features.numerals import numbers_in
@@ -19,7 +20,7 @@ _WEAK = 0.1
 
 def fit_features(
     log: Interactions,
-    later: Sequence[Interactions] = (),
+    later: Sequence[Events] = (),
     of_items: list[str] | None = None,
     like: FittedFeatures | None = None,
 ) -> Interactions:
@@ -29,7 +30,7 @@ def fit_features(
     `like`, nothing is fitted, and values have the tokens that they have there.
     """
     rows, features = log.rows, log.features
-    if log.described or not (like or features.items or features.users or rows.columns):
+    if log.fitted or not (like or features.items or features.users or rows.columns):
         return log
     of_items = like.item_columns if like else of_items
     of_items = item_columns(log) if of_items is None else of_items
@@ -41,9 +42,13 @@ def fit_features(
     item_fields = like.item_fields if like else Fields.fit(table[: len(log.items)], features.kinds)
     tokens = item_fields.encode(table) if item_fields else None
     parts = FittedFeatures(
-        len(items) - len(log.items), of_items, item_fields, tokens, _profiles(log, of_items, like)
+        len(items) - len(log.items),
+        of_items,
+        item_fields,
+        tokens,
+        _context_features(log, of_items, like),
     )
-    return replace(log, items=items, described=parts)
+    return replace(log, rows=replace(rows, items=items), fitted=parts)
 
 
 def item_columns(log: Interactions) -> list[str]:
@@ -87,7 +92,7 @@ def _agreement(codes: np.ndarray, shared: np.ndarray, differing: np.ndarray) -> 
 
 
 def _with_new_items(
-    items: Vocabulary, catalogue: pa.Table | None, later: Sequence[Interactions]
+    items: Vocabulary, catalogue: pa.Table | None, later: Sequence[Events]
 ) -> Vocabulary:
     offered = [each.items.decode(np.flatnonzero(each.item_counts)) for each in later]
     for ids in [Vocabulary(catalogue["id"]).ids, *offered] if catalogue else offered:
@@ -103,13 +108,13 @@ def _lookup(table: pa.Table | None, ids: Vocabulary) -> dict[str, pa.Array]:
 
 
 def _item_values(
-    logs: Sequence[Interactions], names: list[str], items: Vocabulary
+    logs: Sequence[Events], names: list[str], items: Vocabulary
 ) -> dict[str, pa.Array]:
     """From each item's earliest row that has a value, which no later event can have shaped."""
     found: dict[str, list[pa.Array]] = {name: [] for name in names}
     for log in logs:
         assert log.columns is not None
-        order = np.argsort(log.fields.get("time", np.zeros(len(log))), kind="stable")
+        order = np.argsort(log.filled("time"), kind="stable")
         indices = items.encode(log.items.ids)[log.sequences.values]
         for name in names:
             filled = order[log.columns[name].is_valid().to_numpy()[order]]
@@ -121,7 +126,7 @@ def _item_values(
     return {name: pc.if_else(trained, each[0], pc.coalesce(*each)) for name, each in found.items()}
 
 
-def _profiles(
+def _context_features(
     log: Interactions, of_items: list[str], like: FittedFeatures | None
 ) -> ContextFeatures | None:
     rows, people, kinds = log.rows, log.features.users, log.features.kinds
@@ -129,7 +134,7 @@ def _profiles(
     users = log.users.extended(Vocabulary(people["id"]).ids) if people else log.users
     own = _lookup(people, users)
     if like:
-        fields = like.profiles.fields if like.profiles else Fields()
+        fields = like.context.fields if like.context else Fields()
     else:
         fields = Fields.fit(pa.table(own)[: len(log.users)], kinds) + Fields.fit(context, kinds)
     latest = np.full(len(users), UNKNOWN)

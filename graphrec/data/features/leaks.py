@@ -3,6 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
+from graphrec.data.events import Events
 from graphrec.data.features.fields import MOSTLY
 from graphrec.data.features.numerals import numbers_in
 from graphrec.data.interactions import Interactions
@@ -35,13 +36,13 @@ def columns_that_track_events(table: pa.Table, log: Interactions, kind: str) -> 
     return found
 
 
-def _figures(rows: Interactions, kind: str) -> list[np.ndarray]:
+def _figures(rows: Events, kind: str) -> list[np.ndarray]:
     """For each id, its rows; and with labels, also its positives and their share."""
     owners = rows.sequences.values if kind == "items" else rows.sequences.owners()
     counts = np.bincount(owners, minlength=len(getattr(rows, kind)))
-    if "label" not in rows.fields:
+    if rows.label is None:
         return [counts]
-    positives = np.bincount(owners, rows.fields["label"], len(counts))
+    positives = np.bincount(owners, rows.label, len(counts))
     return [counts, positives, positives / counts.clip(1)]
 
 

@@ -26,7 +26,7 @@ def with_features(
 ) -> Interactions:
     """The log, with the columns of these files or tables as features."""
     log = as_log(source, config.read)
-    if users is not None and log.origin.settings.get("session_gap"):
+    if users is not None and log.origin.session_gap:
         raise GraphrecError("sessions have no --users; name columns of the log with --features")
     features = log.features
     for name, given, schema, known in (
@@ -48,13 +48,12 @@ def with_features(
         )
         if table.num_columns > 1:
             features = replace(features, **{name: table})
-    return log if features is log.features else log.with_features(features)
+    return log if features is log.features else replace(log, features=features)
 
 
-def amended(
-    features: Features, titles: pa.Table | None, config: Config, items: Any, users: Any
-) -> Features:
+def amended(features: Features, config: Config, items: Any, users: Any) -> Features:
     """With the rows of these files or tables, which take the place of any with the same id."""
+    titles = features.titles
     for name, given, schema in (("items", items, ITEMS), ("users", users, USERS)):
         if given is None:
             continue

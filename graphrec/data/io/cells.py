@@ -102,7 +102,8 @@ def _id(source: Source, role: Role, schema: Schema) -> str:
     is_nested = f"prefix({column}, '[') OR prefix({column}, '{{')" if type == "JSON" else "false"
     return f"""CASE WHEN {is_nested} THEN error({literal(nested)})
         WHEN strlen({raw}) > {MAX_ID_BYTES} THEN error({complaint} || left({raw}, 40))
-        WHEN substr({raw}, 2, 1) IN ('.', ',', 'e', 'E') AND {text} SIMILAR TO '{ROUNDED}' THEN {rounded}
+        WHEN substr({raw}, 2, 1) IN ('.', ',', 'e', 'E') AND {text} SIMILAR TO '{ROUNDED}'
+            THEN {rounded}
         ELSE nullif({whole}, '') END"""
 
 

@@ -4,7 +4,7 @@ import time
 
 import numpy as np
 
-from graphrec.data.io.columns.dates import LEAST_UNIX_TIME
+from graphrec.data.duplicates import LEAST_UNIX_TIME
 
 _YEAR = 365 * 86_400
 _EARLIEST, _LATEST = -69 * _YEAR, 230 * _YEAR  # 1901 and 2199

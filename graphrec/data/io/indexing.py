@@ -1,4 +1,4 @@
-"""The table `events` as `Interactions`: ids numbered, and each user's rows in order.
+"""The table `events` as `Events`: ids numbered, and each user's rows in order.
 
 DuckDB numbers the ids, in bounded memory. Its sort would need several times the result's size, so
 the rows are put in order here, by counting.
@@ -9,16 +9,15 @@ import numpy as np
 import pyarrow as pa
 
 from graphrec.data.event_types import RETURN, positive_weights
-from graphrec.data.impressions import Impressions
-from graphrec.data.interactions import Interactions, Origin
+from graphrec.data.events import Events
 from graphrec.data.io.cells import FEATURE, OTHERS
 from graphrec.data.io.labels import weight_sql
 from graphrec.data.io.sql import identifier, sql_list
+from graphrec.data.origin import Origin
 from graphrec.data.ragged import Ragged, grouped
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.jit import kernel
 
-PLACE = "place"  # of a row among those of all files
 _ROWS_PER_BATCH = 1 << 20
 
 
@@ -28,10 +27,11 @@ def indexed(
     label: str,
     amount: str | None,
     features: list[str],
-) -> Interactions:
+) -> tuple[Events, np.ndarray | None, np.ndarray]:
     """Ids are numbered in text order, which no event's place in the file can change.
 
-    `label` and `amount` are SQL. The fields `OTHERS` and `PLACE` are for finding duplicates.
+    `label` and `amount` are SQL. Beside the events it returns what finds duplicates: each one's
+    hash of its unused columns, if there are any, and its number among the rows of all files.
     """
     is_joined, types = "history" in origin.columns, origin.type_weights
     users = _numbered(connection, "user")
@@ -78,13 +78,13 @@ def indexed(
         _sort_each(order, offsets, columns[key])
     sequences = Ragged(columns.pop("item")[order], offsets)
     fields = {name: columns.pop(name)[order] for name in numbers}
-    if len(origin.files) > 1:
-        fields[PLACE] = order
     texts = None if texts is None else texts.take((np.cumsum(present) - 1)[order])
-    parts = (users, items, sequences, fields, origin, texts)
-    if lists is not False:
-        return Impressions(*parts, histories=items.encode_lists(lists["ids"]))
-    return Impressions(*parts) if "label" in fields else Interactions(*parts)
+    histories, others = (
+        None if lists is False else items.encode_lists(lists["ids"]),
+        fields.pop(OTHERS, None),
+    )
+    events = Events(users, items, sequences, histories=histories, columns=texts)
+    return events.with_arrays(fields), others, order
 
 
 def _numbered(connection: duckdb.DuckDBPyConnection, role: str, others: str = "") -> Vocabulary:

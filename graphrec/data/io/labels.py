@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrec.config import ReadSettings
 from graphrec.data.event_types import RETURN, USUAL_WEIGHTS, TypeWeights, type_key
-from graphrec.data.interactions import Interactions
+from graphrec.data.events import Events
 from graphrec.data.io.columns.roles import listing, plain
 from graphrec.data.io.formats.exports import PERSONALIZE
 from graphrec.data.io.sources import Source
@@ -68,8 +68,8 @@ def check_for_hidden_labels(source: Source, settings: ReadSettings) -> None:
         logger.warning(f"not used, and holding only 0 and 1: {listing(flags)}; {advice(flags[0])}")
 
 
-def check_for_twins_of_the_label(rows: Interactions) -> None:
-    labels = rows.fields.get("label")
+def check_for_twins_of_the_label(rows: Events) -> None:
+    labels = rows.label
     if labels is None or rows.columns is None or len(rows) < 20:
         return
     for name, column in zip(rows.columns.column_names, rows.columns.columns, strict=True):

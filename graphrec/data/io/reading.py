@@ -9,13 +9,12 @@ import numpy as np
 
 from graphrec.config import ReadSettings
 from graphrec.data.duplicates import duplicates
-from graphrec.data.interactions import Features, Interactions, Origin
-from graphrec.data.io.cells import OTHERS
+from graphrec.data.interactions import Features, Interactions
 from graphrec.data.io.columns.roles import EVENTS, is_usual, kinds_by_column, match_features, plain
 from graphrec.data.io.database import blaming, database
 from graphrec.data.io.false_times import false_times
 from graphrec.data.io.histories import remove_padding, split_histories
-from graphrec.data.io.indexing import PLACE, indexed
+from graphrec.data.io.indexing import indexed
 from graphrec.data.io.labels import (
     check_for_hidden_labels,
     check_for_twins_of_the_label,
@@ -23,7 +22,7 @@ from graphrec.data.io.labels import (
 )
 from graphrec.data.io.loading import load
 from graphrec.data.io.sources import Source
-from graphrec.data.outcomes import resolved
+from graphrec.data.origin import Origin
 from graphrec.data.sessions import cut_into_sessions, k_core
 from graphrec.errors import GraphrecError
 
@@ -45,20 +44,22 @@ def read(source: Any, **options: Any) -> Interactions:
     equal or absent, they keep the file's order.
     """
     settings = ReadSettings.parse(options)
-    rows = cut_into_sessions(read_rows(source, settings), settings.session_gap)
-    if settings.k_core:
-        core = k_core(rows, settings.k_core)
-        rows = replace(core, origin=replace(core.origin, rows_outside_core=len(rows) - len(core)))
-    name, rule = rows.origin.files[0], rows.origin.positive_when
-    if not len(rows := resolved(rows)):
-        raise GraphrecError(f"{name}: no events: every row was returned, or has a weight of 0")
-    if "label" in rows.fields and not rows.fields["label"].any():
-        raise GraphrecError(f"{name}: no events: no row has a user and an item, where {rule}")
+    log = read_rows(source, settings)
+    rows, name = cut_into_sessions(log.rows, settings.session_gap), log.origin.files[0]
+    core = k_core(rows, settings.k_core) if settings.k_core else rows
+    origin = replace(log.origin, rows_outside_core=len(rows) - len(core))
+    log = replace(log, rows=core, origin=origin).resolved()
     with blaming(name):
-        check_for_twins_of_the_label(rows)
-    for revision in rows.origin.revisions():
+        if not len(log.rows):
+            raise GraphrecError("no events: every row was returned, or has a weight of 0")
+        if not log.rows.filled("label").any():
+            raise GraphrecError(
+                f"no events: no row has a user and an item, where {origin.positive_when}"
+            )
+        check_for_twins_of_the_label(log.rows)
+    for revision in log.origin.revisions():
         logger.warning(revision)
-    return rows.positives()
+    return log
 
 
 def as_log(source: Any, settings: ReadSettings) -> Interactions:
@@ -112,11 +113,18 @@ def read_rows(source: Any, settings: ReadSettings, times_are_dates: bool = False
             names = [*first.types]
             kinds = kinds_by_column(names, first.features, settings.kinds)
             of_items = match_features(names, first.columns, settings.item_features, EVENTS)
-            rows = indexed(connection, origin, label, amount, first.features)
-    rows = _without_false_rows(rows, sources, times_are_dates)
-    for omission in rows.origin.omissions():
+            rows, others, numbers = indexed(connection, origin, label, amount, first.features)
+    if rows.time is not None:
+        sizes = np.cumsum([each.size for each in sources])
+        files = np.searchsorted(sizes, numbers, side="right") if len(sources) > 1 else None
+        is_false = false_times(rows.time, times_are_dates)
+        is_double = duplicates(rows, others, files) & ~is_false
+        counts = int(is_false.sum()), int(is_double.sum())
+        origin = replace(origin, rows_with_false_times=counts[0], duplicate_rows=counts[1])
+        rows = rows.where(~(is_false | is_double)) if any(counts) else rows
+    for omission in origin.omissions():
         logger.warning(omission)
-    return replace(rows, features=Features(kinds=kinds, of_items=of_items))
+    return Interactions(rows, origin, Features(kinds=kinds, of_items=of_items))
 
 
 def _require_columns_for(settings: ReadSettings, source: Source) -> None:
@@ -163,23 +171,6 @@ def _for_later_files(settings: ReadSettings, first: Source) -> dict[str, Any]:
     if first.date_format and not first.date_format.startswith("%Y"):
         changes["time_format"] = first.date_format
     return settings.model_copy(update=changes).model_dump(mode="json", exclude_defaults=True)
-
-
-def _without_false_rows(rows: Interactions, sources: list[Source], are_dates: bool) -> Interactions:
-    """Without the duplicates, and the rows whose time cannot be true."""
-    others, places = (rows.fields.pop(name, None) for name in (OTHERS, PLACE))
-    if "time" not in rows.fields:
-        return rows
-    files = None
-    if places is not None:
-        files = np.arange(len(sources)).repeat([each.size for each in sources])[places]
-    is_false = false_times(rows.fields["time"], are_dates)
-    is_double = duplicates(rows, others, files) & ~is_false
-    origin = replace(
-        rows.origin, rows_with_false_times=int(is_false.sum()), duplicate_rows=int(is_double.sum())
-    )
-    keep = ~(is_false | is_double)
-    return replace(rows if keep.all() else rows.where(keep), origin=origin)
 
 
 def _drop(connection: duckdb.DuckDBPyConnection, condition: str) -> int:

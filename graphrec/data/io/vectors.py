@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import parquet
 
-from graphrec.data.provenance import SeenEvents
+from graphrec.data.seen_events import SeenEvents
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_texts
 from graphrec.errors import GraphrecError
 from graphrec.files import check_target, checksum, replacing

@@ -5,99 +5,113 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from graphrec.data.impressions import Impressions
+from graphrec.data.events import Events
 from graphrec.data.interactions import Interactions
-from graphrec.data.ragged import Ragged
+from graphrec.data.query import Query
+from graphrec.data.ragged import Ragged, running_total
 from graphrec.data.sampling.negatives import draw_from_histories, draw_negatives
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.limits import MAX_HISTORY
 
 if TYPE_CHECKING:
-    from graphrec.data.features.context import ContextFeatures
     from graphrec.data.features.fields import Tokens
 
 
 @dataclass(frozen=True, eq=False)
-class Histories(Ragged):
-    """With the features of each one's user and occasion."""
-
-    context: "Tokens | None" = None
-
-    @staticmethod
-    def context_of(histories: Ragged) -> "Tokens | None":
-        return histories.context if isinstance(histories, Histories) else None
-
-
-@dataclass(frozen=True, eq=False)
 class Examples:
-    """Example i follows the first `depths[i]` items of sequence `users[i]`, or of `sources[i]`.
+    """N rows of candidate items, each to be scored after a history.
 
-    `candidates[i]` are the items to score after that history. Histories are views of the shared
-    sequences, so an example costs a few bytes however long its history is.
+    The history of example i is the first `depths[i]` events of request `sources[i]` in `pasts`.
+    Examples share those lists, so each costs a few bytes however long its history is.
+
+    Attributes:
+        candidates: [N, C] items. In training and evaluation the first is the event's own.
+        clicked: [N] labels of the first candidates, if the log has its own negatives.
+        now: [N] times of the events.
+        dislikes: the same rows, whose histories are what their users had disliked by then.
     """
 
-    sequences: Ragged
-    users: np.ndarray
+    pasts: Query
+    sources: np.ndarray
     depths: np.ndarray
     candidates: np.ndarray
+    users: np.ndarray
+    now: np.ndarray | None = None
     context: "Tokens | None" = None
-    clicked: np.ndarray | None = None  # where negatives are real
+    clicked: np.ndarray | None = None
     weights: np.ndarray | None = None
-    sources: np.ndarray | None = None
-    dislikes: "Examples | None" = None  # the same rows, whose histories are what was disliked
+    dislikes: "Examples | None" = None
 
     @classmethod
-    def of_events(cls, sequences: Ragged) -> "Examples":
-        """One for each event, with its item as the candidate. Histories skip unknown items."""
-        known = sequences.values != UNKNOWN
-        known_only, users = sequences.where(known), sequences.owners()
-        depths = np.cumsum(known) - known - known_only.offsets[users]
-        return cls(known_only, users, depths.astype(np.int32), sequences.values[:, None])
-
-    @classmethod
-    def of_rows(
-        cls,
-        rows: Interactions,
-        profiles: "ContextFeatures | None",
-        wanted: np.ndarray | None = None,
-    ) -> "Examples":
-        """One for each row, or for those at the `wanted` places."""
-        if isinstance(rows, Impressions):
-            (pasts, sources, depths), shown = rows.pasts(), rows.sequences
-            examples = cls(pasts, shown.owners(), depths, shown.values[:, None], sources=sources)
-        else:
-            examples = cls.of_events(rows.sequences)
-        labels, weights, columns = rows.fields.get("label"), rows.fields.get("weight"), rows.columns
-        examples = replace(examples, clicked=labels, weights=weights)
-        if isinstance(rows, Impressions) and (disliked := rows.are_disliked()).any():
-            lists, depths = rows.earlier(disliked)
-            examples = replace(
-                examples, dislikes=cls(lists, examples.users, depths, depths[:, None])
-            )
+    def of_rows(cls, log: Interactions, wanted: np.ndarray | None = None) -> "Examples":
+        """One for each row of the log, or each `wanted` row. Histories skip unknown items."""
+        rows = log.rows
+        examples = replace(
+            cls._after_earlier(rows, rows.label), clicked=rows.label, weights=rows.weight
+        )
+        if rows.histories is not None and rows.history is not None:
+            pasts, depths = Query.of_histories(rows.histories), rows.histories.lengths[rows.history]
+            if rows.time is not None:  # as if its events were at the time of the last row with it
+                times = np.zeros(len(pasts))
+                times[rows.history] = rows.time
+                pasts = replace(pasts, times=times[rows.histories.owners()])
+            examples = replace(examples, pasts=pasts, sources=rows.history, depths=depths)
+        if (disliked := log.are_disliked()) is not None:
+            examples = replace(examples, dislikes=cls._after_earlier(rows, disliked))
+        columns, features = rows.columns, log.context_features
         if wanted is not None:
             examples, columns = examples[wanted], columns and columns.take(wanted)
-        context = profiles and profiles.encode(rows.users.ids, examples.users, columns)
-        return replace(examples, context=context)
+        return replace(
+            examples, context=features and features.encode(rows.users.ids, examples.users, columns)
+        )
 
     @classmethod
     def for_training(cls, log: Interactions, wanted: np.ndarray | None = None) -> "Examples":
         """Without the users who have seen every item, if a negative has to be drawn for them."""
-        examples = cls.of_rows(log.rows, log.profiles, wanted)
+        examples = cls.of_rows(log, wanted)
         if log.has_real_negatives or (log.repeats_are_common and log.trained_items > 1):
             return examples
         return examples[(log.item_sets.lengths < log.trained_items)[examples.users]]
 
     @classmethod
-    def after(cls, histories: Ragged, candidates: np.ndarray) -> "Examples":
-        rows, context = np.arange(len(histories)), Histories.context_of(histories)
-        return cls(histories, rows, histories.lengths, candidates, context)
+    def after(
+        cls, query: Query, candidates: np.ndarray, rows: np.ndarray | None = None
+    ) -> "Examples":
+        """[N, C] candidates after each request of a query, or after its N `rows`."""
+        lengths, requests = query.histories.lengths, np.arange(len(query))
+        every = cls(query, requests, lengths, requests, query.users, query.now, query.context)
+        return replace(every if rows is None else every[rows], candidates=candidates)
+
+    @classmethod
+    def _after_earlier(cls, rows: Events, counted: np.ndarray | None) -> "Examples":
+        """Each row, after the `counted` rows of its user that came before it."""
+        known, users = rows.sequences.values != UNKNOWN, rows.sequences.owners()
+        counted, pasts = known if counted is None else known & counted, Query.of_events(rows)
+        pasts = pasts if counted.all() else pasts.where(counted)
+        depths = running_total(counted)[rows.history_ends()] - pasts.histories.offsets[users]
+        return cls(
+            pasts, users, depths.astype(np.int32), rows.sequences.values[:, None], users, rows.time
+        )
 
     def __len__(self) -> int:
         return len(self.users)
 
     def __getitem__(self, rows: np.ndarray | slice) -> "Examples":
-        columns = {name: each for name, each in vars(self).items() if name != "sequences"}
+        columns = {name: each for name, each in vars(self).items() if name != "pasts"}
         return replace(self, **{n: each[rows] for n, each in columns.items() if each is not None})
+
+    def query(self, limit: int) -> Query:
+        """Each example as a request, with the latest `limit` events before it."""
+        lengths = np.minimum(self.depths, limit)
+        found = self.pasts.rows(self.sources, lengths, self.depths - lengths)
+        disliked = None if self.dislikes is None else self.dislikes.histories(limit)
+        return replace(
+            found, users=self.users, now=self.now, context=self.context, disliked=disliked
+        )
+
+    def histories(self, limit: int) -> Ragged:
+        """The latest `limit` items before each example, oldest first."""
+        return self.pasts.histories.spans(*self._spans(limit))
 
     def with_negatives(self, log: Interactions, count: int, rng: np.random.Generator) -> "Examples":
         """With `count` random items as further candidates of each.
@@ -114,26 +128,15 @@ class Examples:
     def repeats(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
         """Whether each item is in its history; and if so, a random other item from there."""
         targets, chances = self.candidates[:, 0].astype(np.int64), rng.random(len(self))
-        return draw_from_histories(
-            self.sequences.values, *self._spans(MAX_HISTORY), targets, chances
-        )
+        items = self.pasts.histories.values
+        return draw_from_histories(items, *self._spans(MAX_HISTORY), targets, chances)
 
     def labels(self) -> np.ndarray:
-        """Each row's own label for its first candidate, and 0 for sampled negatives."""
+        """[N, C]: each row's own label for its first candidate, and 0 for sampled negatives."""
         labels = np.zeros(self.candidates.shape, np.float32)
         labels[:, 0] = 1 if self.clicked is None else self.clicked
         return labels
 
-    def histories(self, limit: int) -> Histories:
-        """The latest `limit` items before each example, oldest first."""
-        found = self.sequences.spans(*self._spans(limit))
-        return Histories(found.values, found.offsets, self.context)
-
-    def disliked(self, limit: int) -> Ragged | None:
-        """The latest `limit` items that each example's user had disliked by then."""
-        return None if self.dislikes is None else self.dislikes.histories(limit)
-
     def _spans(self, limit: int) -> tuple[np.ndarray, np.ndarray]:
         lengths = np.minimum(self.depths, limit).astype(np.int64)
-        lists = self.users if self.sources is None else self.sources
-        return self.sequences.offsets[lists] + self.depths - lengths, lengths
+        return self.pasts.histories.offsets[self.sources] + self.depths - lengths, lengths

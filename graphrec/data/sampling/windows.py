@@ -59,34 +59,32 @@ class Windows:
     def target_events(self) -> np.ndarray:
         return ranges(self.starts + 1, self.lengths)
 
-    def bias(self, negatives: np.ndarray, corrections: np.ndarray, hide_seen: bool) -> np.ndarray:
-        """[events, negatives]: the corrections, but −inf at an event's target or a seen item."""
+    def hidden_negatives(self, negatives: np.ndarray, hide_seen: bool) -> np.ndarray:
+        """Where one of the sorted `negatives` is an event's own target, or an item that was seen.
+
+        Returns [spans, 3]: a first row and an end row among the events, and a negative's column.
+        """
         since = np.maximum(self.sequences.offsets[self.users], self.starts - _EARLIER_EVENTS)
-        items = self.sequences.values
-        return _bias(items, since, self.starts, self.lengths, negatives, corrections, hide_seen)
+        since = since if hide_seen else self.starts + 1
+        return _spans(self.sequences.values, since, self.starts, self.lengths, negatives, hide_seen)
 
 
 @kernel
-def _bias(
+def _spans(
     items: np.ndarray,
     since: np.ndarray,
     starts: np.ndarray,
     lengths: np.ndarray,
     negatives: np.ndarray,
-    corrections: np.ndarray,
-    hide_seen: bool,
+    lasting: bool,
 ) -> np.ndarray:
-    bias, row = np.empty((lengths.sum(), len(negatives)), np.float32), 0
+    spans, size, top = np.empty(((starts + lengths + 1 - since).sum(), 3), np.int64), 0, 0
     for window, start in enumerate(starts):
-        so_far = corrections.copy()
-        for event in range(since[window] if hide_seen else start + 1, start + lengths[window] + 1):
+        for event in range(since[window], start + lengths[window] + 1):
             column = min(np.searchsorted(negatives, items[event]), len(negatives) - 1)
             if negatives[column] == items[event]:
-                so_far[column] = -np.inf
-            if event > start:
-                for each in range(len(negatives)):
-                    bias[row, each] = so_far[each]
-                row += 1
-            if not hide_seen:
-                so_far[column] = corrections[column]
-    return bias
+                row = top + max(event - start - 1, 0)
+                spans[size] = row, top + lengths[window] if lasting else row + 1, column
+                size += 1
+        top += lengths[window]
+    return spans[:size]

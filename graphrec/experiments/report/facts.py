@@ -13,8 +13,8 @@ from graphrec.evaluation.geometry import envelope_radii, interest_sequences, log
 from graphrec.evaluation.metrics import auc
 from graphrec.graph.domains import find_domains
 from graphrec.graph.spectral import unit
-from graphrec.models.retrievers.popular import Popular
 from graphrec.models.training_data import TrainingData
+from graphrec.recall.popularity import Popular
 
 if TYPE_CHECKING:
     from graphrec.experiments.compare import Cell, Comparison

@@ -7,6 +7,7 @@ from pydantic import Field, PositiveFloat
 
 from graphrec.config import Dim
 from graphrec.graph.domains import RESOLUTION, find_domains, graph_of_domains
+from graphrec.graph.interest_graph import InterestGraph
 from graphrec.models.recipes import (
     DEFAULT_DIM,
     Penalised,
@@ -69,17 +70,11 @@ class Smooth(Penalised):
         return super().space() | own
 
     def build(self, data: TrainingData) -> ItemEmbedding:
-        from graphrec.graph.smoothing import extended_graph, smooth_graph
+        from graphrec.graph.smoothing import smooth_graph
         from graphrec.nn.res_embedding import ResEmbedding
 
-        settings, earlier = (
-            data.config.graph.model_dump() | {"seed": data.config.seed},
-            data.earlier,
-        )
-        if earlier and not earlier.renews:
-            graph = extended_graph(earlier.embedding_graph(), earlier.trained, settings["k"])
-        else:
-            graph = data.once("smooth", lambda: smooth_graph(data.log, **settings))
+        settings = data.config.graph.model_dump() | {"seed": data.config.seed}
+        graph = data.once("smooth", lambda: smooth_graph(data.log, **settings))
         options = self.options(data)
         options["dropout_scale"] = rarity(data.log, self.frequent)
         return ResEmbedding(graph, self.dim, "weighted", dropout=self.dropout, **options)
@@ -96,11 +91,10 @@ class Domains(Penalised):
         return super().space() | {"embedding.resolution": between(0.5, 50)}
 
     def build(self, data: TrainingData) -> ItemEmbedding:
-        from graphrec.graph.smoothing import extended_graph
         from graphrec.nn.res_embedding import ResEmbedding
 
-        if earlier := data.earlier:
-            graph = extended_graph(earlier.embedding_graph(), earlier.trained, k=1)
-        else:
-            graph = graph_of_domains(find_domains(data.graph, self.resolution, data.config.seed))
+        def of_domains() -> InterestGraph:
+            return graph_of_domains(find_domains(data.graph, self.resolution, data.config.seed))
+
+        graph = data.once(f"domains {self.resolution}", of_domains)
         return ResEmbedding(graph, self.dim, "mean", **self.options(data))

@@ -1,10 +1,11 @@
 """A ranker as a retriever: it orders a shortlist, so its cost does not grow with the catalogue."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
 
+from graphrec.data.query import Query
 from graphrec.data.ragged import Ragged
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN
@@ -14,9 +15,6 @@ from graphrec.recall.filters import ItemFilter
 from graphrec.recall.index import ExactIndex
 from graphrec.recall.retriever import Retriever, Scores
 
-if TYPE_CHECKING:
-    from graphrec.models.ranker import Ranker
-
 
 class Shortlisted(Retriever):
     gives_logits = True
@@ -24,7 +22,7 @@ class Shortlisted(Retriever):
 
     def __init__(
         self,
-        ranker: "Ranker",
+        ranker: Any,
         vectors: np.ndarray,
         first: Retriever,
         depth: int,
@@ -37,27 +35,27 @@ class Shortlisted(Retriever):
             ExactIndex(unit(vectors[new_items])),
         )
 
-    def newcomers(self, histories: Ragged, eligible: ItemFilter) -> CsrMatrix:
+    def newcomers(self, query: Query, eligible: ItemFilter) -> CsrMatrix:
         """No edge leads to an item without events, so those nearest to a history join its list."""
-        tastes, count = self.user_vectors(histories), 1 + self.depth // 10
+        tastes, count = self.user_vectors(query), 1 + self.depth // 10
         found = self.new_index.search(tastes, count, eligible.among(self.new_items))
         return CsrMatrix(
             Ragged(self.new_items[found.items.values], found.items.offsets), found.scores
         )
 
-    def scores(self, histories: Ragged) -> Scores:
-        return _Logits(self, histories)
+    def scores(self, query: Query) -> Scores:
+        return _Logits(self, query)
 
 
 @dataclass(frozen=True, eq=False)
 class _Logits(Scores):
     model: Shortlisted
-    histories: Ragged
+    query: Query
 
     def best(self, k: int, eligible: ItemFilter) -> CsrMatrix:
-        shortlist = self.model.first.scores(self.histories).best(max(k, self.model.depth), eligible)
+        shortlist = self.model.first.scores(self.query).best(max(k, self.model.depth), eligible)
         if len(self.model.new_items):
-            newcomers = self.model.newcomers(self.histories, eligible)
+            newcomers = self.model.newcomers(self.query, eligible)
             shortlist = CsrMatrix.joined(shortlist, newcomers).sum_duplicates()
         return self.best_among(shortlist.items, k)
 
@@ -65,4 +63,4 @@ class _Logits(Scores):
         places = candidates.owners(), candidates.positions()
         padded = np.full((len(candidates), candidates.lengths.max(initial=1)), UNKNOWN)
         padded[places] = candidates.values
-        return self.model.ranker.predict(Examples.after(self.histories, padded))[places]
+        return self.model.ranker.predict(Examples.after(self.query, padded))[places]

@@ -42,7 +42,7 @@ class GraphRecipe(SpreadingRecipe):
     def edges(self, data: TrainingData) -> CsrMatrix:
         log, counts = data.log, data.log.item_counts.clip(1)
         window = np.outer([self.backward, 1], np.arange(1.0, self.window + 1) ** -self.decay)
-        neighbours, weights = strongest_neighbours(
+        edges = strongest_neighbours(
             log.sequences,
             window,
             self.neighbours,
@@ -52,9 +52,7 @@ class GraphRecipe(SpreadingRecipe):
             edge_weights=log.edge_weights(data.config.graph.half_life),
             loops=log.repeats_are_common,
         )
-        return CsrMatrix(neighbours, weights).rescale(
-            counts.astype(np.float32) ** -self.source_damping
-        )
+        return edges.rescale(counts.astype(np.float32) ** -self.source_damping)
 
 
 class NextRecipe(GraphRecipe):

@@ -10,19 +10,20 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from graphrec import registry
-from graphrec.config import Names
+from graphrec.config import Config, ModelChoice, Names
 from graphrec.data.interactions import Interactions
+from graphrec.data.query import Query
 from graphrec.data.ragged import Ragged
 from graphrec.errors import GraphrecError, unknown
 from graphrec.graph.csr import CsrMatrix
 from graphrec.models.encoder import EncoderRecipe
 from graphrec.models.recipes import RetrieverRecipe, Space
-from graphrec.models.retrievers.popular import Popular
 from graphrec.models.spreading import weigh_by_recency
 from graphrec.nn.layers.feed_forward import feed_forward
 from graphrec.nn.weights import restored
 from graphrec.recall.arrays import Arrays, under
 from graphrec.recall.filters import ItemFilter
+from graphrec.recall.popularity import Popular
 from graphrec.recall.retriever import Retriever, Scores
 
 _OWN_EVENTS = 50  # how much of a history is offered again, where users repeat
@@ -31,10 +32,10 @@ _OWN_EVENTS = 50  # how much of a history is offered again, where users repeat
 class PipelineRecipe(RetrieverRecipe):
     """`parts` holds each retriever's settings under its name."""
 
+    fitter: ClassVar[Any] = "graphrec.training.pipeline:PipelineFitter"
     takes_embedding: ClassVar[bool] = True
     embedding_settings: ClassVar[Mapping[str, Any]] = EncoderRecipe.embedding_settings
     training: ClassVar[Mapping[str, Any]] = EncoderRecipe.training
-    validates_itself: ClassVar[bool] = True
 
     retrievers: Annotated[Names, Field(min_length=1)] = (
         "graph",
@@ -74,8 +75,15 @@ class PipelineRecipe(RetrieverRecipe):
             for name in self.retrievers
         }
 
+    @property
     def learns(self) -> bool:
-        return any(each.learns() for each in self.recipes().values())
+        return any(each.learns for each in self.recipes().values())
+
+    def part_configs(self, config: Config) -> dict[str, Config]:
+        choices = {
+            name: ModelChoice(name=name, **settings) for name, settings in self.parts.items()
+        }
+        return {name: config.model_copy(update={"model": each}) for name, each in choices.items()}
 
     def least_bytes(self, log: Interactions) -> int:
         return sum(each.least_bytes(log) for each in self.recipes().values())
@@ -97,9 +105,9 @@ class CandidateGenerator:
     popular: Popular
     depth: int
 
-    def read(self, histories: Ragged) -> "RerankFeatures":
-        own = weigh_by_recency(histories.latest(_OWN_EVENTS), 1).sum_duplicates()
-        return RerankFeatures(self, [each.scores(histories) for each in self.retrievers], own)
+    def read(self, query: Query) -> "RerankFeatures":
+        own = weigh_by_recency(query.histories.latest(_OWN_EVENTS), 1).sum_duplicates()
+        return RerankFeatures(self, [each.scores(query) for each in self.retrievers], own)
 
 
 @dataclass(frozen=True, eq=False)
@@ -162,8 +170,8 @@ class Pipeline(Retriever):
     def core(self) -> Retriever:
         return next((each for each in self.stage.retrievers if each.vectors is not None), self)
 
-    def scores(self, histories: Ragged) -> Scores:
-        return _Reranked(self.stage.read(histories), self.reranker)
+    def scores(self, query: Query) -> Scores:
+        return _Reranked(self.stage.read(query), self.reranker)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,5 +1,7 @@
 """The part of a graph that one batch needs."""
 
+from typing import ClassVar
+
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -11,6 +13,7 @@ from graphrec.nn.sparse import distinct
 class Adjacency(nn.Module):
     """A graph held in buffers, so that it moves and saves with its model."""
 
+    per_item: ClassVar = dict.fromkeys(("offsets", "neighbours", "weights"), "rebuilt")
     offsets: Tensor
     neighbours: Tensor
     weights: Tensor
@@ -30,9 +33,6 @@ class Adjacency(nn.Module):
         targets, neighbours, weights = self.edges(items)
         nodes, places = distinct(torch.cat([items, neighbours]))
         return nodes, torch.stack([places[len(items) :], targets]), weights
-
-    def inherited(self, *_: object) -> dict[str, None]:
-        return dict.fromkeys(self.state_dict())
 
     def edges(self, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """For each edge of these items: the item's place among them, its neighbour, its weight."""

@@ -22,10 +22,10 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def write_graphml(model: Recommender, path: Path) -> None:
-    graph, ids, titles = model.graph, model.items.ids.to_pylist(), model.trained.titles
+    graph, ids, titles = model.graph, model.items.ids.to_pylist(), model.artifact.titles
     if stray := next(filter(_NOT_IN_XML.search, ids), None):
         raise GraphrecError(f"XML cannot hold the id {stray!r}; name a .parquet file")
-    names, counts = list(map(quoteattr, ids)), model.trained.log.item_counts.tolist()
+    names, counts = list(map(quoteattr, ids)), model.artifact.log.item_counts.tolist()
     titles = [None] * len(ids) if titles is None else titles.to_pylist()
     with replacing(path) as partial, pa.output_stream(partial, buffer_size=1 << 20) as sink:
         sink.write(_HEAD.encode())

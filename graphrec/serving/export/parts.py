@@ -9,15 +9,16 @@ from pathlib import Path
 
 import numpy as np
 
+from graphrec.data.arguments import check_count
 from graphrec.data.io.vectors import Vectors, check_writable
 from graphrec.data.io.writing import check_output, write_tables
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.errors import GraphrecError, needs_extra, unknown
+from graphrec.models.resolve import model_recipe
 from graphrec.serving.export import tables
 from graphrec.serving.export.atomic_files import replacing_together
 from graphrec.serving.export.graphml import write_graphml
 from graphrec.serving.recommender import Recommender, load
-from graphrec.serving.requests import check_count
 
 logger = logging.getLogger("graphrec")
 
@@ -98,9 +99,9 @@ def _onnx(model: Recommender, path: Path) -> list[Path]:
     with needs_extra("export"):
         from graphrec.serving.export.onnx_files import write_onnx
 
-    if model.config.takes_embedding and model.retriever.core is not model.retriever:
+    if model_recipe(model.config).learns and model.retriever.core is not model.retriever:
         logger.info("Exporting the user tower of the pipeline's first learned retriever.")
-    on_cpu = Recommender(model.trained, "cpu").retriever.core
+    on_cpu = Recommender(model.artifact, "cpu").retriever.core
     return _with_ids(path, model.items, lambda partial: write_onnx(on_cpu, partial))
 
 

@@ -76,7 +76,7 @@ def _publish(client: redis.Redis, contents: dict[str, Chunks], prefix: str) -> N
 
 
 def _contents(model: Recommender, k: int) -> dict[str, Chunks]:
-    about: dict[str, bytes | str] = {_OURS: "1", "model": model.config.title}
+    about: dict[str, bytes | str] = {_OURS: "1", "model": model.title}
     contents = {"about": iter([about]), "neighbours": _lists(model, k)}
     if (vectors := model.retriever.vectors) is not None:
         about["dim"] = str(vectors.shape[1])

@@ -6,19 +6,16 @@ import numpy as np
 import pyarrow as pa
 
 from graphrec.data.io.vectors import Vectors
-from graphrec.data.provenance import SeenEvents
 from graphrec.data.ragged import blocks
+from graphrec.data.seen_events import SeenEvents
 from graphrec.errors import GraphrecError
 from graphrec.recall.retriever import HISTORIES_PER_BATCH
-from graphrec.serving.batch_inference import ROWS_PER_TABLE
-from graphrec.serving.recommender import Recommender
+from graphrec.serving.recommender import ROWS_PER_TABLE, Recommender
 
 
 def item_vectors(model: Recommender) -> Vectors:
     if model.retriever.vectors is None:
-        raise GraphrecError(
-            f"{model.config.title} has no vectors; export its neighbours or its graph"
-        )
+        raise GraphrecError(f"{model.title} has no vectors; export its neighbours or its graph")
     return Vectors(model.items, model.retriever.vectors, SeenEvents.of(model.log))
 
 
@@ -26,7 +23,8 @@ def user_vectors(model: Recommender) -> Vectors:
     """After all of each user's events. A user with no positives has zeros."""
     values = np.empty((len(model.users), item_vectors(model).values.shape[1]), np.float32)
     for users in blocks(len(values), 4 * HISTORIES_PER_BATCH):
-        values[users] = model.retriever.core.user_vectors(model.histories_of(users))
+        query = model.queries.with_context(model.queries.for_users(users))
+        values[users] = model.retriever.core.user_vectors(query)
     return Vectors(model.users, values)
 
 

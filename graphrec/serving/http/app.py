@@ -21,8 +21,6 @@ from graphrec import __version__
 from graphrec.data.io.id_lists import split_ids
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
-from graphrec.serving import answering
-from graphrec.serving.devices import check_device
 from graphrec.serving.http import messages
 from graphrec.serving.http.auth import AuthMiddleware
 from graphrec.serving.http.batching import Batcher
@@ -53,7 +51,6 @@ _NO_ITEM: dict[int | str, Any] = {404: {"model": messages.Problem, "description"
 
 def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> FastAPI:
     reloader = ModelReloader(folder, device)
-    check_device(device, reloader.served.model.config)
     metrics = Metrics(reloader)
     # A usual request is answered on the event loop, which is quickest. A costly one would hold
     # the others up, so it goes to a thread.
@@ -100,7 +97,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
 
     def answer(requests: Sequence[Request]) -> list[Response]:
         model, version = reloader.served
-        answers = answering.answer(model, requests)
+        answers = model.answer(requests)
         return [reply(version, unknown, items=_rows(results)) for results, unknown in answers]
 
     batcher = Batcher(answer)
@@ -144,7 +141,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
         """A score for each item, after a user's events or a history."""
         model, version = reloader.served
         request = Request(body.user, body.history, body.recent, context=body.context)
-        scoring = aside.submit(answering.score_items, model, request, body.items)
+        scoring = aside.submit(model.score_items, request, body.items)
         scores, unknown = await asyncio.wrap_future(scoring)
         return reply(version, unknown, scores=scores.tolist())
 
@@ -156,7 +153,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
         return messages.Health(
             status="ok",
             version=version,
-            model=model.config.title,
+            model=model.title,
             refused=reloader.refusing,
             **sizes,
         )
@@ -167,7 +164,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
         text = prometheus.generate_latest(metrics.registry)
         return Response(text, media_type=prometheus.CONTENT_TYPE_LATEST)
 
-    if token:  # the gate checks it before a body is read, which a dependency cannot
+    if token:  # the middleware checks it before a body is read, which a dependency cannot
         schemes = {"token": {"type": "http", "scheme": "bearer"}}
         app.openapi()["components"]["securitySchemes"] = schemes
     return app

@@ -32,7 +32,7 @@ class Metrics(Collector):
 
     def collect(self) -> Iterator[Metric]:
         (model, version), reloader = self.reloader.served, self.reloader
-        facts = {"version": version, "model": model.config.title}
+        facts = {"version": version, "model": model.title}
         yield InfoMetricFamily("graphrec_model", "The model that is being served.", facts)
         yield CounterMetricFamily("graphrec_models_loaded", "Models taken up.", reloader.loads)
         yield CounterMetricFamily("graphrec_models_refused", "Damaged models.", reloader.refusals)

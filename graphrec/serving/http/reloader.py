@@ -12,8 +12,7 @@ import numpy as np
 from graphrec.errors import GraphrecError
 from graphrec.persistence import store
 from graphrec.persistence.artifact import Artifact
-from graphrec.serving.answering import answer, score_items
-from graphrec.serving.recommender import Recommender
+from graphrec.serving.recommender import Recommender, check_device
 from graphrec.serving.requests import Request
 
 logger = logging.getLogger("graphrec")
@@ -33,6 +32,7 @@ class ModelReloader:
         self.folder, self.device = folder, device
         self.seen, self.refusing = store.state_of(folder), False
         self.served, self.loads, self.refusals = self._opened(), 1, 0
+        check_device(device, self.served.model.artifact)
 
     @contextmanager
     def watching(self) -> Iterator[None]:
@@ -63,8 +63,8 @@ class ModelReloader:
             logger.info(f"Now serving {self.served.version}.")
 
     def _opened(self) -> Served:
-        trained, version = store.open_current(self.folder, lambda at: (Artifact.read(at), at.name))
-        model = Recommender(trained, self.device)
+        artifact, version = store.open_current(self.folder, lambda at: (Artifact.read(at), at.name))
+        model = Recommender(artifact, self.device)
         # These also load the kernels and build the lookups, which no caller should wait for.
         user, item = model.users.ids[0].as_py(), model.items.ids[0].as_py()
         asked = [
@@ -72,8 +72,8 @@ class ModelReloader:
             Request(history=[item], allow=[item], explain=True),
             Request(history=[]),
         ]
-        scores = [score for each in answer(model, asked) for _, score in each.results]
+        scores = [score for each in model.answer(asked) for _, score in each.results]
         model.similar(item)
-        if not np.isfinite([*scores, *score_items(model, asked[0], [item])[0]]).all():
+        if not np.isfinite([*scores, *model.score_items(asked[0], [item])[0]]).all():
             raise GraphrecError(f"{self.folder} is damaged: its scores are not numbers")
         return Served(model, version)

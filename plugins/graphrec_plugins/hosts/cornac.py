@@ -6,12 +6,13 @@ from typing import Any, Self
 import numpy as np
 
 import graphrec
-from graphrec.config import ConfigSource, configure
+from graphrec.config import ConfigSource
 from graphrec.data.interactions import Interactions
+from graphrec.data.query import Query
 from graphrec.data.ragged import Ragged
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_texts
-from graphrec.models.retrievers.popular import Popular
+from graphrec.models.resolve import configure, title_of
 from graphrec_plugins.hosts import require
 
 require("cornac", "pip install cornac")
@@ -35,17 +36,16 @@ class Graphrec(Recommender):
         name: str | None = None,
     ) -> None:
         self.model, self.embedding, self.seed, self.config = model, embedding, seed, config
-        super().__init__(name or f"graphrec {self._settings().spelled_out().title}")
+        super().__init__(name or f"graphrec {title_of(self._settings())}")
 
     def fit(self, train_set: Any, val_set: Any = None) -> Self:
         super().fit(train_set, val_set)
         if self.trainable:
             log, ids = self._log(train_set), as_texts(train_set.iid_map)
             self.fitted = graphrec.train(
-                log.where(np.ones(len(log), bool)), config=self._settings()
+                log.with_rows(log.rows.compacted()), config=self._settings()
             )
             self._histories, self._items = log.sequences, self.fitted.items.encode(ids)
-            self._popular = Popular(self.fitted.trained.popularity)
         return self
 
     def score(self, user_idx: int, item_idx: int | None = None) -> Any:
@@ -57,10 +57,9 @@ class Graphrec(Recommender):
 
     def _scores(self, history: Sequence[int] | np.ndarray, items: Any) -> np.ndarray:
         known = self._ours(history)
-        histories = Ragged.from_matrix(known[None, known != UNKNOWN])
-        retriever = self.fitted.retriever if len(histories.values) else self._popular
-        row = Examples.after(histories, self._ours(items)[None])
-        return retriever.predict(row)[0]
+        query = Query.of_histories(Ragged.from_matrix(known[None, known != UNKNOWN]))
+        examples = Examples.after(query, self._ours(items)[None])
+        return self.fitted.predictor.score(examples, fall_back=True)[0]
 
     def _ours(self, items: Any) -> np.ndarray:
         """Cornac numbers the items that only its test set has after those that we were given."""

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 
 import graphrec
-from graphrec.config import configure
 from graphrec.data.ragged import Ragged
 from graphrec.errors import GraphrecError
 from graphrec.integration.attached import attached_in
+from graphrec.models.resolve import configure, embedding_recipe
 from graphrec_plugins.hosts import require
 
 require(
@@ -108,7 +108,7 @@ class _WithGraph(SequentialRecommender):
             # The state_dict has all of it, and loading a second copy would orphan the optimiser's.
             self.other_parameter_name = set(self.other_parameter_name) - {"embedding_layer"}
         settings = configure({"seed": config["seed"]}, config["graphrec"])
-        reads_a_file = settings.embedding_recipe().files()
+        reads_a_file = embedding_recipe(settings).files()
         graphrec.attach(
             self,
             path,

@@ -21,6 +21,8 @@ _DRAWS_AHEAD = 64
 
 
 class Rules(NamedTuple):
+    """How a position's contexts and negatives are chosen."""
+
     window: int
     shrink: bool  # draw each position's window from 1 to `window`, which favours near items
     negatives: int

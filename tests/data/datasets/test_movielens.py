@@ -43,7 +43,7 @@ def url(served, monkeypatch):
 @pytest.mark.parametrize("name", ARCHIVES)
 def test_a_release_reads_with_no_options(name, url, tmp_path, histories_of):
     log = graphrec.read(fetch(name, tmp_path / "data", url))
-    assert (histories_of(log), log.fields["rating"].tolist()) == ({"1": ["10", "20"]}, [3, 4])
+    assert (histories_of(log), log.positives.rating.tolist()) == ({"1": ["10", "20"]}, [3, 4])
     assert [path.read_text() for path in (tmp_path / "data").glob("README*")] == ["terms"]
 
 

@@ -60,7 +60,7 @@ def test_a_rows_history_is_its_users_strictly_earlier_positives(rows):
 def test_event_types_weigh_rows_and_edges(read):
     text = "user,item,event\na,x,view\na,y,purchase\na,w,remove_from_cart\na,z,Add To Cart\n"
     log = read(text, types={"view": 0.5})
-    assert (log.fields["weight"].tolist(), log.has_real_negatives) == ([0.5, 4, 2], False)
+    assert (log.positives.weight.tolist(), log.has_real_negatives) == ([0.5, 4, 2], False)
     assert log.origin.rows_without_labels == 1
     Z = graphrec.InterestGraph.from_log(log).to_scipy().toarray()
     assert Z.tolist() == [[0, 4, 2], [0.5, 0, 2], [0.5, 4, 0]]
@@ -131,7 +131,7 @@ def test_a_pre_joined_row_has_its_own_history(spell, histories_of):
     assert sorted(rows_of(log)) == sorted(row[2:] for row in JOINED)
     # x has dropped out of the latest history, z and v are in it, and w follows it.
     assert histories_of(log) == {"a": [*"xqzvw"], "b": []}
-    assert log.fields["time"].tolist() == [1, 4, 4, 4, 4]
+    assert log.positives.time.tolist() == [1, 4, 4, 4, 4]
 
 
 def test_a_pre_joined_history_enters_the_graph_from_training_rows_only(histories_of):

@@ -2,8 +2,8 @@ import pytest
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.config import configure
 from graphrec.data.io.catalogue import with_features
+from graphrec.models.resolve import configure
 
 RATINGS = "1,007,5,1000000030\n2,8,3,1000000010\n1,8,4,1000000020\n"
 EXPECTED = {"1": ["8", "007"], "2": ["8"]}

@@ -103,7 +103,7 @@ def test_a_time_of_day_is_joined_to_its_date(saved, histories_of):
 
 def test_a_spreadsheets_share_of_a_day_is_joined_to_its_day(saved):
     path = saved("user,item,date,time\na,x,45352,0.25\na,y,45351,0.75\n")
-    times = graphrec.read(path, time_format="spreadsheet").fields["time"]
+    times = graphrec.read(path, time_format="spreadsheet").positives.time
     assert pd.to_datetime(times, unit="s").strftime("%F %H").tolist() == [
         "2024-02-29 18",
         "2024-03-01 06",
@@ -112,7 +112,7 @@ def test_a_spreadsheets_share_of_a_day_is_joined_to_its_day(saved):
 
 def test_a_counter_may_pass_through_a_spreadsheets_days(saved):
     days = [saved(f"user,item,time\na,x,{time}\n", f"{time}.csv") for time in (7, 45352)]
-    assert graphrec.read(days).fields["time"].tolist() == [7, 45352]
+    assert graphrec.read(days).positives.time.tolist() == [7, 45352]
 
 
 @pytest.mark.parametrize(("format", "sep"), [("csv", ","), ("tsv", "\t"), ("sequences", " ")])
@@ -180,12 +180,12 @@ def test_another_encoding_is_asked_for(saved, histories_of, encoding):
 )
 def test_times_become_unix_seconds(saved, cell, options):
     log = graphrec.read(saved(f"user,item,time\na,b,{cell}\n"), **options)
-    assert log.fields["time"][0] == 1709296200
+    assert log.positives.time[0] == 1709296200
 
 
 def test_ratings_follow_their_events(saved):
     log = graphrec.read(saved("user,item,rating,time\na,x,4.5,2\na,y,,3\na,z,1,1\n"))
-    np.testing.assert_array_equal(log.fields["rating"], [1, 4.5, np.nan])
+    np.testing.assert_array_equal(log.positives.rating, [1, 4.5, np.nan])
 
 
 @pytest.mark.parametrize(
@@ -291,5 +291,5 @@ def test_one_days_file_settles_the_order_of_dates_for_the_others(saved, tmp_path
     ]
     graphrec.train(days[:2], "graph", output=tmp_path / "model")
     graphrec.update(tmp_path / "model", days[2])
-    times = graphrec.load(tmp_path / "model").trained.log.fields["time"]
+    times = graphrec.load(tmp_path / "model").artifact.log.positives.time
     assert (np.diff(times) / 86_400).tolist() == [4, 8]

@@ -107,7 +107,7 @@ def test_a_few_stray_years_among_many_rows_are_false_but_a_long_tail_is_not():
     times = 1_511_000_000 + np.arange(3000) * 200
     times[:4] = 1_650_000_000, 1_600_000_000, 1_300_000_000, 1_100_000_000
     log = graphrec.read(pd.DataFrame({"user": 1, "item": np.arange(3000), "time": times}))
-    assert (log.origin.rows_with_false_times, log.fields["time"].min()) == (2, 1_100_000_000)
+    assert (log.origin.rows_with_false_times, log.positives.time.min()) == (2, 1_100_000_000)
 
 
 def test_an_update_of_nothing_but_a_false_time_adds_nothing(tmp_path):
@@ -220,7 +220,7 @@ def test_a_google_analytics_export(form, saved, histories_of):
     }[form]()
     log = graphrec.read(source)
     assert histories_of(log) == {"17.20": ["tea", "jam", "rice"]}
-    assert log.fields["weight"].tolist() == [1, 2, 4]
+    assert log.positives.weight.tolist() == [1, 2, 4]
 
 
 def test_an_amazon_personalize_export(saved):

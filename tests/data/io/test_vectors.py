@@ -8,9 +8,9 @@ from gensim.models import KeyedVectors
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.config import configure
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import configure
 from graphrec.training.fitting import fitter_for
 
 IDS = ["007", "7", "naïve", "=1+1", '"q"']

@@ -3,16 +3,19 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
+from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.sampling.negatives import draw_negatives
+from graphrec.data.vocabulary import Vocabulary
 
+ITEMS = Vocabulary.counting(10)
 sequences = st.lists(st.lists(st.integers(-1, 9), max_size=12), min_size=1, max_size=6)
 
 
 @given(sequences, st.integers(1, 5))
 def test_a_history_is_the_latest_known_items_before_its_event(lists, limit):
-    examples = Examples.of_events(Ragged.from_lists(lists))
+    examples = Examples.of_rows(Interactions.of_indices(Ragged.from_lists(lists), ITEMS))
     histories = examples.histories(limit)
     found = [(histories[n].tolist(), examples.candidates[n, 0]) for n in range(len(examples))]
     assert found == [

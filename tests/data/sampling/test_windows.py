@@ -1,9 +1,11 @@
 import numpy as np
+import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
 from graphrec.data.ragged import Ragged
 from graphrec.data.sampling.windows import Windows
+from graphrec.nn.layers.sampled_softmax import masked_bias
 
 
 @given(st.lists(st.integers(0, 40), max_size=8), st.integers(1, 9), st.integers(1, 12))
@@ -22,7 +24,8 @@ def test_an_epoch_predicts_every_event_but_each_users_first_once(lengths, size, 
 def test_targets_and_seen_items_are_no_negatives(lists, hide_seen):
     sequences, negatives = Ragged.from_lists(lists), np.array([1, 2, 4, 7])
     windows = Windows.cut(sequences, 4, np.random.default_rng(0))
-    bias = iter(windows.bias(negatives, np.float32(negatives), hide_seen).tolist())
+    spans = torch.from_numpy(windows.hidden_negatives(negatives, hide_seen))
+    bias = iter(masked_bias(torch.tensor(negatives).float(), spans, windows.lengths.sum()).tolist())
     for items in lists:
         for place in range(1, len(items)):
             hidden = items[0 if hide_seen else place : place + 1]

@@ -10,6 +10,7 @@ from gensim.models import KeyedVectors
 
 import graphrec
 from graphrec import GraphrecError
+from graphrec.models.resolve import is_ranker
 
 BRIEF = {"training.epochs": 2, "embedding.dim": 8, "model.max_history": 4}
 
@@ -113,7 +114,7 @@ def test_onnx_scores_the_same_at_any_size(name, with_context, log, add_context, 
         history, candidates = (rng.integers(-1, 12, (size, n)) for n in (length, count))
         users = [f"u{n}" for n in range(size)]
         inputs = {"history": history, **model.encode_context(users)}
-        if model.config.is_ranker:
+        if is_ranker(model.config):
             (found,) = session.run(None, inputs | {"candidates": candidates})
         else:
             vectors = model.retriever.vectors[candidates] * (candidates >= 0)[..., None]

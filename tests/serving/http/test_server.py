@@ -14,7 +14,6 @@ import pytest
 
 import graphrec
 from graphrec import GraphrecError
-from graphrec.serving.answering import answer
 from graphrec.serving.requests import Request
 
 BEARER = {"Authorization": "Bearer open-sesame"}
@@ -101,8 +100,8 @@ def test_requests_get_the_same_answers_together_as_alone(log, name):
             Request(history=["x", "i1"]),
         ),
     ]
-    for request, (results, unknown) in zip(requests, answer(model, requests), strict=True):
-        ((alone, its_own),) = answer(model, [request])
+    for request, (results, unknown) in zip(requests, model.answer(requests), strict=True):
+        ((alone, its_own),) = model.answer([request])
         assert [(item, pytest.approx(score, abs=1e-5)) for item, score in results] == alone
         assert unknown == its_own
 

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from duckdb import DuckDBPyRelation
 
+from graphrec.data.duplicates import LEAST_UNIX_TIME
 from graphrec.data.io.sql import literal, sql_list
 
 _DATES = (
@@ -16,7 +17,6 @@ _CLOCKS = ("%H:%M:%S", "%H:%M", "%H:%M:%S.%f", "%I:%M:%S %p", "%I:%M %p", "%H:%M
 
 SPREADSHEET, SECONDS = "spreadsheet", "seconds"
 SPREADSHEET_DAYS = 32_874, 54_789  # 1990 to 2050, counted from the end of 1899
-LEAST_UNIX_TIME = 1e8  # in 1973; a smaller number is on some clock of its own
 
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d{4}|\d\d)"

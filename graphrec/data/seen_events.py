@@ -28,7 +28,7 @@ class SeenEvents:
     def of(cls, log: Interactions) -> "SeenEvents":
         share = min(1, 4 * _SAMPLED_PAIRS / max(int(log.sequences.count_distinct().sum()), 1))
         hashes = _pair_hashes(log, min(int(share * 2**64), _EVERY_HASH))[:_SAMPLED_PAIRS]
-        return cls(hashes, float(log.fields["time"].max()) if "time" in log.fields else None)
+        return cls(hashes, log.latest_time)
 
     def to_json(self) -> str:
         return json.dumps({"until": self.until, "hashes": self.hashes.tolist()})
@@ -40,8 +40,8 @@ class SeenEvents:
 
     def include_held_out(self, log: Interactions, train: Interactions) -> bool:
         """Whether they include pairs of the `log` that its training part lacks."""
-        if self.until is not None and "time" in log.fields:  # a later repeat of a pair is unseen
-            log = log.keeping(log.fields["time"] <= self.until)
+        if self.until is not None and log.rows.time is not None:  # a later repeat is unseen
+            log = log.with_rows(log.rows.keeping(log.rows.time <= self.until))
         limit = int(self.hashes.max(initial=0))
         held_out = np.setdiff1d(_pair_hashes(log, limit), _pair_hashes(train, limit))
         return bool(np.isin(held_out, self.hashes).any())
@@ -49,9 +49,8 @@ class SeenEvents:
 
 def _pair_hashes(log: Interactions, limit: int) -> np.ndarray:
     """Those up to the limit, ascending."""
-    log = joined_sessions(log, log.origin.settings.get("session_gap"))
-    users, items = log.users.hashes(), log.items.hashes()
-    lists = log.sequences
+    events = joined_sessions(log.positives, log.origin.session_gap)
+    users, items, lists = events.users.hashes(), events.items.hashes(), events.sequences
     return np.unique(_hashed(users, items, lists.values, lists.offsets, np.uint64(limit)))
 
 

@@ -1,0 +1,225 @@
+"""The table of events, which every log is made of."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from graphrec.data.ragged import Ragged, running_total
+from graphrec.data.vocabulary import UNKNOWN, Vocabulary, picked
+
+# Each column, and its value in a row that has none.
+MISSING_VALUES = {
+    "amount": np.float32("nan"),
+    "history": np.int32(UNKNOWN),
+    "label": np.True_,
+    "order": np.uint32(0),
+    "rating": np.float32("nan"),
+    "time": np.float64("nan"),
+    "type": np.int8(UNKNOWN),
+    "weight": np.float32(1),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Events:
+    """Rows of a log, grouped by user and oldest first.
+
+    `sequences[user]` holds that user's item indices. Each column has a value for every entry of
+    `sequences.values`, or is None if the log lacks it.
+
+    Attributes:
+        time: in Unix seconds, or on the log's own clock.
+        weight: what a row counts for in graphs, popularity and losses. The usual row has 1.
+        type: a position in the log's `origin.type_weights`.
+        label: false for a negative, such as an impression that was not clicked.
+        amount: the quantity as it was logged, which is negative for a return.
+        order: a hash of the ids of the row's order or session.
+        history: the number of the row's own list in `histories`, if those were pre-joined.
+        columns: the text of the log's feature columns.
+    """
+
+    users: Vocabulary
+    items: Vocabulary
+    sequences: Ragged
+    time: np.ndarray | None = None
+    weight: np.ndarray | None = None
+    type: np.ndarray | None = None
+    label: np.ndarray | None = None
+    rating: np.ndarray | None = None
+    amount: np.ndarray | None = None
+    order: np.ndarray | None = None
+    history: np.ndarray | None = None
+    histories: Ragged | None = None
+    columns: pa.Table | None = None
+
+    def __len__(self) -> int:
+        return len(self.sequences.values)
+
+    @property
+    def arrays(self) -> dict[str, np.ndarray]:
+        """The columns of numbers that the table has, by name."""
+        return {n: getattr(self, n) for n in MISSING_VALUES if getattr(self, n) is not None}
+
+    def with_arrays(self, arrays: dict[str, np.ndarray]) -> "Events":
+        return replace(self, **arrays)  # type: ignore[arg-type]
+
+    def filled(self, name: str) -> np.ndarray:
+        """A column, or its missing value in every row if the table lacks it."""
+        return (
+            self.arrays[name] if name in self.arrays else np.full(len(self), MISSING_VALUES[name])
+        )
+
+    @property
+    def are_impressions(self) -> bool:
+        """Whether the rows have labels or their own histories, and so are not just positives."""
+        return self.label is not None or self.history is not None
+
+    @cached_property
+    def item_counts(self) -> np.ndarray:
+        return np.bincount(self.sequences.values, minlength=len(self.items))
+
+    def mentions(self) -> np.ndarray:
+        """How often each item stands in a row or in a pre-joined history."""
+        if self.histories is None:
+            return self.item_counts
+        return self.item_counts + np.bincount(self.histories.values, minlength=len(self.items))
+
+    def take(self, rows: np.ndarray, offsets: np.ndarray) -> "Events":
+        """These rows, given as a mask or as indices, and shared among users by the `offsets`."""
+        columns = self.columns
+        if columns is not None:
+            columns = columns.filter(rows) if rows.dtype == bool else columns.take(rows)
+        taken = replace(
+            self, sequences=Ragged(self.sequences.values[rows], offsets), columns=columns
+        )
+        return taken.with_arrays({name: values[rows] for name, values in self.arrays.items()})
+
+    def keeping(self, keep: np.ndarray) -> "Events":
+        """Only the rows that `keep` marks, under the same user and item indices."""
+        kept = self.take(keep, running_total(keep)[self.sequences.offsets])
+        if self.histories is None or kept.history is None:
+            return kept
+        used, first, numbers = np.unique(kept.history, True, True)
+        order = np.argsort(first)  # numbered by their own rows, whatever others there were
+        history = np.argsort(order)[numbers].astype(np.int32)
+        return replace(kept, history=history, histories=self.histories.rows(used[order]))
+
+    def where(self, keep: np.ndarray) -> "Events":
+        """The table as if only the marked rows had happened: other ids leave no trace."""
+        return self.keeping(keep).compacted()
+
+    def compacted(self) -> "Events":
+        """Without the users and items that no row has."""
+        active = self.sequences.lengths > 0
+        sequences = Ragged.from_lengths(self.sequences.values, self.sequences.lengths[active])
+        kept = replace(self, users=self.users.subset(active)[0], sequences=sequences)
+        return kept.renumbered(*self.items.subset(kept.mentions() > 0))
+
+    def renumbered(self, items: Vocabulary, indices: np.ndarray) -> "Events":
+        """With item i at `indices[i]` of another vocabulary, which may be `UNKNOWN`."""
+        sequences, histories = Ragged(indices[self.sequences.values], self.sequences.offsets), None
+        if self.histories is not None:
+            values = indices[self.histories.values]
+            histories = Ragged(values, self.histories.offsets).where(values != UNKNOWN)
+        return replace(self, items=items, sequences=sequences, histories=histories)
+
+    def history_ends(self) -> np.ndarray:
+        """For each row, the first row of its user that cannot be in its history.
+
+        Impressions that share a time were shown together, so none of them precedes another.
+        """
+        rows, clock = np.arange(len(self)), self.history if self.time is None else self.time
+        if clock is None or not self.are_impressions:
+            return rows
+        is_first = (self.sequences.positions() == 0) | (clock != np.roll(clock, 1))
+        return np.maximum.accumulate(rows * is_first)
+
+    @cached_property
+    def simultaneous(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that repeat an earlier one's user, item and time, and the first row of each."""
+        repeats = firsts = np.empty(0, np.int64)
+        if self.time is not None and (self.time[1:] == self.time[:-1]).any():
+            previous = self.sequences.previous_equal()
+            repeats = np.flatnonzero(previous >= 0)
+            repeats = repeats[self.time[previous[repeats]] == self.time[repeats]]
+            # Each points at the one before it, so the pointers are followed in doubling strides.
+            leads = np.arange(len(self), dtype=np.int32)
+            leads[repeats] = previous[repeats]
+            while (leads[firsts := leads[repeats]] != firsts).any():
+                leads[repeats] = leads[firsts]
+        return repeats, firsts
+
+    def collapsed(self) -> "Events":
+        """With the rows that share a user, an item and a time as one row, of their total weight."""
+        repeats, firsts = self.simultaneous
+        if not len(repeats):
+            return self
+        keep, weight = np.ones(len(self), bool), self.filled("weight").copy()
+        keep[repeats] = False
+        np.add.at(weight, firsts, weight[repeats])
+        return replace(self, weight=weight).keeping(keep)
+
+    def positives(self) -> "Events":
+        """The events that graphs and retrievers learn from: a user's positives, once each."""
+        if not self.are_impressions:
+            return self
+        plain = replace(self, label=None, history=None, histories=None)
+        if self.histories is None or self.history is None:
+            return plain.keeping(self.filled("label"))
+        rows, items, owners = self._around_latest_histories(self.histories, self.history)
+        arrays = {
+            name: np.where(rows == UNKNOWN, MISSING_VALUES[name], values[rows])
+            for name, values in plain.arrays.items()
+        }
+        if self.time is not None:  # of a pre-joined event we know only that it was no later
+            known = np.where(rows == UNKNOWN, len(rows), np.arange(len(rows)))
+            following = np.append(rows, 0)[np.minimum.accumulate(known[::-1])[::-1]]
+            last = self.sequences.offsets[owners + 1] - 1
+            is_own = (following >= self.sequences.offsets[owners]) & (following <= last)
+            arrays["time"] = self.time[np.where(is_own, following, last)]
+        sequences = Ragged.from_lengths(items, np.bincount(owners, minlength=len(self.users)))
+        columns = None if self.columns is None else picked(self.columns, rows)
+        return replace(plain, sequences=sequences, columns=columns).with_arrays(arrays)
+
+    def fingerprint(self) -> str:
+        """Equal for tables with the same rows. Saved models hold it, so it must never change."""
+        digest, lists = xxhash.xxh3_128(b"[][]"), self.sequences
+        arrays = [self.users.hashes(), self.items.hashes(), lists.offsets, lists.values]
+        arrays += self.arrays.values()
+        arrays += [] if self.histories is None else [self.histories.values, self.histories.offsets]
+        if self.columns:
+            digest.update(f"{self.columns.column_names}".encode())
+            arrays += column_hashes(self.columns)
+        for array in arrays:
+            digest.update(np.ascontiguousarray(array).data)
+        return digest.hexdigest()
+
+    def _around_latest_histories(
+        self, histories: Ragged, numbers: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The rows, items and users of the positives and of each user's latest history.
+
+        An event from that history has `UNKNOWN` for its row. A positive follows the history if it
+        was made after it. An earlier one is in it already, or has dropped out and comes first.
+        """
+        rows, active = np.flatnonzero(self.filled("label")), self.sequences.lengths > 0
+        items, owners = self.sequences.values[rows], self.sequences.owners()[rows]
+        latest = numbers[self.sequences.offsets[1:].clip(1) - 1] if len(self) else 0 * active
+        past = histories.spans(
+            histories.offsets[latest], np.append(histories.lengths, 0)[latest] * active
+        )
+        follows, size = numbers[rows] == latest[owners], np.int64(len(self.items))
+        keep = follows | ~np.isin(owners * size + items, past.owners() * size + past.values)
+        turns = np.r_[2 * follows[keep], np.ones(len(past.values))]
+        rows = np.r_[rows[keep], np.full(len(past.values), UNKNOWN)]
+        items, owners = np.r_[items[keep], past.values], np.r_[owners[keep], past.owners()]
+        order = np.lexsort((turns, owners))
+        return rows[order], items[order], owners[order]
+
+
+def column_hashes(table: pa.Table) -> list[np.ndarray]:
+    """For each column of text, a 64-bit hash of every cell."""
+    return [Vocabulary(column.fill_null("")).hashes() for column in table.columns]

@@ -1,0 +1,141 @@
+"""Fit a changed log by warm-starting from the previous model and training briefly."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from graphrec.config import Config
+from graphrec.data.features.fitting import fit_features
+from graphrec.data.interactions import Interactions
+from graphrec.data.io.catalogue import titles_of
+from graphrec.errors import GraphrecError
+from graphrec.graph.csr import CsrMatrix
+from graphrec.graph.interest_graph import InterestGraph
+from graphrec.incremental.graph_update import extended_graph, updated_graph
+from graphrec.incremental.id_remap import IdRemap
+from graphrec.incremental.selection import example_weights, new_rows
+from graphrec.models.resolve import model_recipe
+from graphrec.models.training_data import TrainingData
+from graphrec.persistence.artifact import Artifact
+from graphrec.persistence.migrations import POPULARITY
+from graphrec.recall.arrays import Arrays, prefixed, under
+from graphrec.training.fitting import fitter_for
+
+RENEWING_SHARE = 0.05  # of the events must have changed before the graph of `res` is made anew
+
+
+@dataclass(frozen=True)
+class Refitted:
+    artifact: Artifact
+    graph_rows: int  # how many rows of the interest graph were counted again
+    fine_tuned: bool
+
+
+def refit(before: Artifact, logged: Interactions, config: Config, fine_tune: bool) -> Refitted:
+    """The model for a log whose rows are as they were logged."""
+    if not len(log := logged.resolved()):
+        raise GraphrecError("the update would leave the model with no events")
+    log = fit_features(log, like=before.log.fitted) if before.log.fitted else log
+    # Whether seen items are recommended was settled in training, and the weights depend on it.
+    events = replace(log.collapsed(), trained_repeat_rate=before.summary.repeat_rate)
+    former = before.log.collapsed()
+    remap, counted = updated_graph(before.graph, former, before.config, events, config)
+    rows = new_rows(former.rows, events.rows) & fine_tune
+    positives = rows
+    if events.rows.are_impressions:
+        positives = new_rows(former.positives, events.positives) & fine_tune
+    drift = before.summary.drift + max(int(positives.sum()), abs(len(log) - len(before.log)))
+    renews = bool(rows.any() and drift >= RENEWING_SHARE * len(log))
+    trained = remap.within(before.log.trained_items, log.trained_items)
+    start = _WarmStart(remap, trained, rows, positives, renews)
+    arrays, fine_tuned = start.fit(data := TrainingData(events, config), before.arrays)
+    summary = replace(
+        before.summary,
+        latest_time=log.latest_time,
+        updates=before.summary.updates + 1,
+        drift=0 if renews else drift,
+    )
+    arrays, titles = (
+        arrays | {POPULARITY: data.popularity},
+        titles_of(log.features.titles, log.items),
+    )
+    artifact = Artifact(config, summary, log, remap.graph, arrays, titles, before.tombstones)
+    return Refitted(artifact, counted, fine_tuned)
+
+
+@dataclass(frozen=True, eq=False)
+class _WarmStart:
+    """`remap` is of all items, and `trained` of those with rows of their own.
+
+    If it `renews`, enough has changed for old items' vectors to follow a new graph.
+    """
+
+    remap: IdRemap
+    trained: IdRemap
+    new_rows: np.ndarray
+    new_positives: np.ndarray
+    renews: bool
+
+    def fit(self, data: TrainingData, former: Arrays) -> tuple[Arrays, bool]:
+        """A model's arrays, and whether it has learned from the new rows."""
+        recipe = model_recipe(data.config)
+        if parts := recipe.part_configs(
+            data.config
+        ):  # the re-ranker's features mean what they meant
+            arrays, learned = (
+                {"counts": data.popularity} | prefixed("reranker", under("reranker", former)),
+                False,
+            )
+            for name, config in parts.items():
+                own, has_learned = self.fit(
+                    replace(data, config=config), under(f"parts.{name}", former)
+                )
+                arrays, learned = arrays | prefixed(f"parts.{name}", own), learned or has_learned
+            return arrays, learned
+        data = replace(data, cache=self._supplying(former))
+        if not recipe.learns:
+            return fitter_for(data).arrays(), False
+        from graphrec.incremental.warm_start import warm_start  # it needs torch
+
+        weights = example_weights(data, self.new_rows, self.new_positives)
+        trainer: Any = fitter_for(
+            replace(data, config=self._slowed(data.config), example_weights=weights)
+        )
+        warm_start(
+            trainer.network, under("weights", former), (self.trained, self.remap), not self.renews
+        )
+        learned = trainer.fit().epoch > 0
+        return trainer.arrays(), learned
+
+    def _supplying(self, former: Arrays) -> Callable[..., Any]:
+        """A cache that gives an embedding what it would otherwise build from the whole log."""
+
+        def supply(data: TrainingData, name: str, build: Callable[[], Any]) -> Any:
+            if name == "graph":
+                return self.remap.graph.of_first(len(data.log.items))
+            if name.startswith("pretrained"):  # the warm start fills the rows in
+                return np.zeros((len(data.log.items), former["vectors"].shape[1]), np.float32)
+            if name.startswith("domains") or (name == "smooth" and not self.renews):
+                k = data.config.graph.k if name == "smooth" else 1
+                return extended_graph(self._embedding_graph(former), self.trained, k)
+            return build()
+
+        return supply
+
+    def _embedding_graph(self, former: Arrays) -> InterestGraph:
+        """Attributes may have wrapped the embedding."""
+        saved = under("weights.embedding.ids.adjacency", former) or under(
+            "weights.embedding.adjacency", former
+        )
+        edges = CsrMatrix.from_arrays(saved | {"values": saved["neighbours"]})
+        return InterestGraph(edges, self.trained.former_size)
+
+    def _slowed(self, config: Config) -> Config:
+        """Adam's steps are as long for few events as for many, so a small update is slowed down."""
+        training, update, new = config.training, config.update, self.new_rows
+        pace = np.clip(10 * new.mean(), 0.25, 1) * min(1, max(new.sum(), 1) / training.batch_size)
+        rate = training.learning_rate * update.pace * float(pace)
+        own = {"epochs": update.epochs, "learning_rate": rate, "averaging": 0, "sample": 1}
+        return config.with_values({"training": own})

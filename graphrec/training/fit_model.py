@@ -1,0 +1,80 @@
+"""All of training, once the log and the settings have been checked."""
+
+import logging
+
+import numpy as np
+
+from graphrec.config import Config
+from graphrec.data.features.fitting import fit_features
+from graphrec.data.interactions import Interactions
+from graphrec.data.io.catalogue import titles_of
+from graphrec.data.splits import split
+from graphrec.data.vocabulary import UNKNOWN
+from graphrec.models.resolve import embedding_recipe, is_ranker, model_recipe
+from graphrec.models.training_data import TrainingData
+from graphrec.persistence.artifact import Artifact, Summary
+from graphrec.persistence.migrations import POPULARITY
+from graphrec.persistence.tombstones import Tombstones
+from graphrec.training.fitting import (
+    ALONE,
+    VECTORS_KNOW_THE_LOG,
+    RunState,
+    epochs_without_validation,
+    fitter_for,
+    require_room,
+)
+
+logger = logging.getLogger("graphrec")
+
+MANY_NEW_ITEMS = 0.2
+
+
+def fit_model(
+    log: Interactions, config: Config, tombstones: Tombstones, run: RunState = ALONE
+) -> Artifact:
+    """Pick the number of epochs on held-out events, if need be, and then fit on every event."""
+    config = config.with_values({"read": log.origin.settings})  # an update reads later logs so
+    recipe, kind, validation = model_recipe(config), None, None
+    require_room(log, config)
+    if config.split != "auto" or (recipe.needs_validation and not config.training.epochs):
+        kind, epochs, validation = _select_epochs(log, config, run)
+        if recipe.learns and not config.training.epochs:
+            config = config.with_values({"training.epochs": epochs or None})
+
+    log = fit_features(log) if recipe.takes_embedding else log
+    fitter = fitter_for(data := TrainingData(log.collapsed(), config), run)
+    final = fitter.fit()
+    if validation is None and final.validation is not None:
+        kind, validation = "latest", final.validation
+    epochs = final.epoch and (config.training.epochs or final.epoch)
+    calibrated = is_ranker(config) and log.has_real_negatives and log.rows.weight is None
+    summary = Summary(
+        epochs, kind, recipe.metric, validation, log.repeat_rate, calibrated, log.latest_time
+    )
+    arrays = fitter.arrays() | {POPULARITY: data.popularity}
+    titles = titles_of(log.features.titles, log.items)
+    return Artifact(config, summary, log, data.graph, arrays, titles, tombstones)
+
+
+def _select_epochs(
+    log: Interactions, config: Config, run: RunState
+) -> tuple[str | None, float, float | None]:
+    """The split that was used, the best number of epochs on it, and the validation metric there."""
+    parts = split(log, config.split)
+    events = parts.validation.pairs if is_ranker(config) else parts.validation.events
+    has_no_histories = (
+        len(parts.train.rows) == len(parts.train.users) and not log.rows.are_impressions
+    )
+    if not events or has_no_histories:
+        logger.warning("too few events to validate on; set training.epochs to choose their number")
+        return None, epochs_without_validation(config), None
+    if embedding_recipe(config).has_seen(log, parts.train):
+        logger.warning(VECTORS_KNOW_THE_LOG)
+        return None, epochs_without_validation(config), None
+    if (cold := np.mean(events.examples.candidates[:, 0] == UNKNOWN)) > MANY_NEW_ITEMS:
+        logger.warning(
+            f"{cold:.0%} of validation events are on items newer than the training events, "
+            "which ids cannot rank; --split last validates on known items"
+        )
+    peak = fitter_for(TrainingData(parts.train, config), run).fit(parts.validation)
+    return parts.kind, peak.epoch, peak.validation

@@ -1,6 +1,5 @@
 """Writing files so that a crash leaves the old content or the new, never a mixture."""
 
-import json
 import os
 import re
 import secrets
@@ -25,9 +24,6 @@ MODEL_VERSION = re.compile(r"version-[0-9a-f]{16}")
 _DIGEST = "xxh3:"
 _ABANDONED_SECONDS = 3600
 _LEAST_MAPPED_BYTES = 1 << 22
-_NUMPY_TYPES = {"BOOL": "?", "C64": "<c8"} | {
-    f"{kind}{8 * size}": f"<{kind.lower()}{size}" for kind in "FIU" for size in (1, 2, 4, 8)
-}
 
 
 @contextmanager
@@ -46,7 +42,7 @@ def replacing(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def write_atomically(path: Path) -> Iterator[Path]:
-    """Yields a temporary path, which takes the place of `path` if the block succeeds."""
+    """Yield a temporary path to write to, and rename it to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     stem = f"{PARTIAL_PREFIX}{xxhash.xxh32_hexdigest(os.fsencode(path.name))}-"
     for left in path.parent.glob(f"{stem}*"):  # by a writer of this file that was killed
@@ -64,9 +60,10 @@ def write_atomically(path: Path) -> Iterator[Path]:
 
 
 def check_target(path: Path, inputs: Iterable[str | Path] = ()) -> None:
-    """Fail now if no file may be written here, and not after the work that makes it.
+    """Raise if `path` cannot be used as an output file. Call this before any slow work.
 
-    The target must be neither one of the `inputs`, as a path or its digest, nor part of a model.
+    It must be writable, must not be part of a saved model, and must not be one of the `inputs`,
+    which are paths or their `path_digest`s.
     """
     check_outside_model(path)
     path = path.expanduser().resolve()
@@ -83,7 +80,10 @@ def check_target(path: Path, inputs: Iterable[str | Path] = ()) -> None:
 
 
 def path_digest(name: str) -> str | None:
-    """What a model records of a file, whose name may hold a user's id. None if there is no file."""
+    """Hash a file's absolute path, or return None if there is no such file.
+
+    A model records its input files by this hash, because a file's name may contain a user's id.
+    """
     if name.startswith(_DIGEST):
         return name
     path = Path(name).expanduser().resolve()
@@ -108,6 +108,7 @@ def flush(path: Path) -> None:
 
 
 def write_arrays(arrays: "dict[str, np.ndarray]", path: Path) -> None:
+    """Write named arrays as a safetensors file, with the permissions of an ordinary new file."""
     from safetensors import SafetensorError
     from safetensors.numpy import save_file
 
@@ -127,21 +128,28 @@ def write_arrays(arrays: "dict[str, np.ndarray]", path: Path) -> None:
 
 
 def read_arrays(path: Path, mapped: bool = False) -> "dict[str, np.ndarray]":
-    """If `mapped`, large ones stay on the disk, which safetensors offers only with torch."""
+    """Read a safetensors file. If `mapped`, large arrays are memory-mapped, copy-on-write.
+
+    safetensors maps arrays only for torch, so numpy maps them here. The format stores its arrays
+    back to back at the end of the file, so an array's offset follows from the later ones' sizes.
+    """
     import numpy as np
+    from safetensors import safe_open
 
     arrays = {}
-    with path.open("rb") as file:
-        start = 8 + (length := int.from_bytes(file.read(8), "little"))
-        for name, about in json.loads(file.read(length)).items():
-            (first, stop), shape = about["data_offsets"], tuple(about["shape"])
-            dtype = np.dtype(_NUMPY_TYPES[about["dtype"]])
-            if mapped and stop - first > _LEAST_MAPPED_BYTES:
-                arrays[name] = np.asarray(np.memmap(file, dtype, "c", start + first, shape))
-            else:
-                file.seek(start + first)
+    with path.open("rb") as file, safe_open(path, "numpy") as tensors:
+        offset = file.seek(0, os.SEEK_END)
+        for name in reversed(tensors.offset_keys()):
+            shape = tuple((lazy := tensors.get_slice(name)).get_shape())
+            # An empty slice gives the type and reads nothing. Scalars and empty arrays have none.
+            dtype = (lazy[:0] if prod(shape) > 1 else tensors.get_tensor(name)).dtype
+            offset -= (size := prod(shape) * dtype.itemsize)
+            if mapped and size > _LEAST_MAPPED_BYTES:
+                arrays[name] = np.asarray(np.memmap(file, dtype, "c", offset, shape))
+            else:  # `get_tensor` would briefly hold the file's pages as well as their copy
+                file.seek(offset)
                 arrays[name] = np.fromfile(file, dtype, prod(shape)).reshape(shape)
-    return arrays
+    return dict(reversed(arrays.items()))
 
 
 def checksum(path: Path) -> str:

@@ -1,4 +1,4 @@
-"""A private DuckDB, and its errors in our words."""
+"""Opening a temporary DuckDB database, and turning its errors into `GraphrecError`s."""
 
 import re
 import tempfile
@@ -14,7 +14,7 @@ from graphrec.limits import memory
 
 @contextmanager
 def database() -> Iterator[duckdb.DuckDBPyConnection]:
-    """A private database that spills to a temporary folder and downloads nothing."""
+    """Open an in-memory database that spills to a temporary folder and downloads nothing."""
     offline = {"autoinstall_known_extensions": False, "autoload_known_extensions": False}
     with (
         tempfile.TemporaryDirectory(prefix="graphrec-") as spill,
@@ -39,7 +39,7 @@ def blaming(name: str) -> Iterator[None]:
 
 
 def _cause(message: str) -> str:
-    """DuckDB's message without its advice, which is about SQL options."""
+    """Shorten DuckDB's message to its cause, without advice on SQL options that users lack."""
     facts = re.split(r"\n\s*(?:Possible|Try |LINE \d|The search space|  file =)", message)[0]
     facts = re.sub(r"^[\w ]*Error: |Original Line: .*", "", facts)
     facts = re.sub(r"CSV Error on Line: (\d+)", r"line \1:", facts)

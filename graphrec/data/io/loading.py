@@ -1,4 +1,4 @@
-"""Sources, checked and cleaned, as one DuckDB table."""
+"""Checking and cleaning the input files or dataframe, and loading them into one DuckDB table."""
 
 import re
 from dataclasses import replace
@@ -30,7 +30,10 @@ def load(
     settings: ReadSettings,
     schema: Schema,
 ) -> list[Source]:
-    """Fill the table `events`, with a column named for each role found."""
+    """Load `source` into the DuckDB table `events`, and return a `Source` for each of its files.
+
+    The table has a column for each role that was found, named for the role: `user`, `item`, …
+    """
     expected = 0
     for path in paths_in(source) or ():
         with blaming(str(path)):
@@ -56,7 +59,7 @@ def load(
 
 
 def _append(connection: duckdb.DuckDBPyConnection, rows: duckdb.DuckDBPyRelation) -> None:
-    """Files may differ in their columns that have no role."""
+    """Append rows to `events`. Columns that only some files have are NULL in the other files."""
     held = connection.table("events").columns
     for name, type in zip(rows.columns, rows.types, strict=True):
         if name not in held:
@@ -71,7 +74,11 @@ def _contents(source: Source) -> str:
 
 
 def _least_rows(connection: duckdb.DuckDBPyConnection, path: Path, settings: ReadSettings) -> int:
-    """Without reading them. Of a long text, half of the lines that its beginning suggests."""
+    """Estimate a lower bound on a file's rows without reading it all, to refuse a huge log early.
+
+    Parquet records its count. A large text file counts as half of the lines that its first few
+    megabytes suggest, and a small one as 0.
+    """
     if format_of(path, settings) == "parquet" and path.stat().st_size:
         return (
             connection.sql(f"FROM read_parquet({file_literal(path)})").count("*").fetchall()[0][0]
@@ -91,7 +98,11 @@ def _require_within_limits(rows: int) -> None:
 
 
 def _with_date_formats(sources: list[Source]) -> list[Source]:
-    """A file whose dates could be read both ways is read as the others are."""
+    """Choose each file's date format.
+
+    A file with ambiguous dates, such as 03/04/2024, takes the format of the unambiguous files. If
+    they do not settle it, the user is asked for `--time-format`.
+    """
     possible = []
     for each in sources:
         with blaming(each.name):
@@ -114,7 +125,7 @@ def _with_date_formats(sources: list[Source]) -> list[Source]:
 
 
 def _require_whole_last_row(source: Source) -> None:
-    """A file that was cut inside its last time is still a valid table."""
+    """Raise if a text file was truncated inside its last timestamp, which would still parse."""
     path, last = Path(source.name), [*source.types][-1]
     if source.columns.get("time") != last or not source.is_text or path.suffix in (".gz", ".zst"):
         return

@@ -1,4 +1,7 @@
-"""Files and dataframes as DuckDB tables, with the column that plays each role."""
+"""Opening files and dataframes as DuckDB tables, and finding which column has which role.
+
+A role is what a column means to graphrec, such as the user, item, time, event type or weight.
+"""
 
 import re
 import secrets
@@ -24,18 +27,17 @@ from graphrec.data.io.columns.roles import (
 from graphrec.data.io.database import blaming
 from graphrec.data.io.formats.exports import reshaped
 from graphrec.data.io.formats.layouts import advice_for
-from graphrec.data.io.formats.opening import open_file, open_frame, unused_settings
+from graphrec.data.io.formats.opening import FORMATS, open_file, open_frame, unused_settings
 from graphrec.data.io.paths import partitions_of, paths_in
 from graphrec.data.io.sql import FIRST_ROWS, identifier, literal, sample_of
 from graphrec.errors import GraphrecError
 
 DATAFRAME = "the dataframe"
-_TYPED = ("json", "parquet", "dataframe")
 
 
 @dataclass(frozen=True)
 class Source:
-    """One file or dataframe, and the column that plays each role."""
+    """One opened file or dataframe. `columns` maps each role to the name of its column."""
 
     name: str
     format: str
@@ -53,7 +55,7 @@ class Source:
 
     @property
     def is_text(self) -> bool:
-        return self.format not in _TYPED
+        return self.format != "dataframe" and FORMATS[self.format].is_text
 
     @property
     def unused(self) -> list[str]:
@@ -64,7 +66,7 @@ class Source:
 def open_sources(
     connection: duckdb.DuckDBPyConnection, source: Any, settings: ReadSettings, schema: Schema
 ) -> Iterator[Source]:
-    """Each file of a path, a folder, a glob or a list of those, or else the dataframe."""
+    """Yield a `Source` for a dataframe, or for each file of a path, folder, glob or list."""
     if (paths := paths_in(source)) is None:
         with blaming(DATAFRAME):
             rows = open_frame(connection, source)
@@ -118,7 +120,10 @@ def _matched(
 
 
 def _with_inferred_roles(source: Source, given: Mapping[Role, Any]) -> Source:
-    """Roles from the file's own cells come first, and then those that its folders name."""
+    """Infer the roles that column names did not settle, such as time and type, from sampled values.
+
+    The file's own columns are preferred to partition columns, which come from its folders' names.
+    """
     columns, day = dict(source.columns), None
     flat = [n for n in source.unused if not re.search(r"\]$|^STRUCT|^MAP|BLOB", source.types[n])]
     sample = sample_of(source.first_rows, [*flat, *source.partitions, *columns.values()])
@@ -162,7 +167,7 @@ def _place(column: tuple[Role, str]) -> int:
 
 
 def _advice(names: list[str], first_rows: duckdb.DuckDBPyRelation, schema: Schema) -> str:
-    """For a file whose ids were not found: the flags that would read it."""
+    """Suggest flags that would read a file whose id columns were not found."""
     is_log = schema.ids == EVENTS.ids
     if "::" in names[0]:
         return "--format movielens reads its layout; or give --sep :: and --columns"

@@ -1,1 +1,1 @@
-"""How each kind of file becomes a table."""
+"""The file formats that graphrec reads. `opening` has the table of them."""

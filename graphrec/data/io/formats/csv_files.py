@@ -1,7 +1,7 @@
-"""DuckDB's reading of a CSV's layout, pinned down.
+"""Detecting a CSV file's separator, header and title rows, and then reading it strictly.
 
-Left to itself, DuckDB explains a broken row away with another separator or by skipping all rows
-above it. Sniffing leniently and then reading strictly makes that row an error instead.
+With automatic detection, DuckDB copes with a broken row by choosing another separator or by
+skipping all the rows above it. Sniffing leniently and then reading strictly makes it an error.
 """
 
 import csv
@@ -40,7 +40,7 @@ def read_csv(
     schema: Schema,
     names: Sequence[str] = (),
 ) -> duckdb.DuckDBPyRelation:
-    """Every column as text. `names` are theirs, unless the file has a header."""
+    """Read every column as text. The columns are called `names`, unless the file has a header."""
     layout = _find_layout(connection, text, settings, schema)
     if names and not names_its_columns(layout.names, {}, schema):
         if len(layout.names) != len(names):
@@ -65,7 +65,7 @@ def read_csv(
 
 
 def _escape(text: Text, layout: _Layout) -> str:
-    """What comes before a quote inside a cell: another quote, or as Spark writes, a backslash."""
+    """Detect how quotes inside a cell are escaped: by another quote, or by Spark's backslash."""
 
     def whole_rows(escape: str | None) -> int:
         count = 0
@@ -79,7 +79,10 @@ def _escape(text: Text, layout: _Layout) -> str:
 
 
 def _no_rows_swallowed(layout: _Layout) -> str:
-    """Two stray quotes make one legal cell of all the rows between them."""
+    """Return a SQL condition that raises an error if a cell seems to contain whole rows.
+
+    Two stray quotes are valid CSV, and turn all the rows between them into one cell.
+    """
     sep, cells = re.escape(layout.sep[0]), len(layout.names)
     three_rows = (
         rf"(\n([^\n{sep}]*{re.escape(layout.sep)}){{{min(cells - 1, 300)}}}[^\n{sep}]*){{3}}"

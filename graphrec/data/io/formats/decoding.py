@@ -38,7 +38,7 @@ class Text:
 
 
 def decode(connection: duckdb.DuckDBPyConnection, path: Path, encoding: str) -> Text:
-    """Unpack and decode a file. The copy lasts as long as the database."""
+    """Decompress and decode a file into a UTF-8 copy, which is deleted with the database."""
     ((spill,),) = connection.execute("SELECT current_setting('temp_directory')").fetchall()
     copy = Path(tempfile.mkdtemp(dir=spill), "text")
     start, backslash_lines = "", list[str]()

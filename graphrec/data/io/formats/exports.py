@@ -1,4 +1,4 @@
-"""Logs that are known by their header, and need reshaping or roles of their own."""
+"""Exports that are recognised by their column names, such as Google Analytics 4 and Diginetica."""
 
 from typing import Any
 
@@ -15,7 +15,10 @@ _GA4_ITEMS = """'[{"item_id": "VARCHAR", "quantity": "VARCHAR"}]'"""
 
 
 def reshaped(rows: DuckDBPyRelation) -> Reshaped:
-    """The rows with one event on each, and the roles that their source is known to have."""
+    """Reshape a known export to one event a row, and say which columns hold the user, time or type.
+
+    Any other table is returned unchanged, with no roles.
+    """
     names = {plain(name): name for name in rows.columns}
     if names.keys() >= {"sessionid", "itemid", "timeframe", "eventdate"}:
         return _diginetica(rows, names)
@@ -25,7 +28,10 @@ def reshaped(rows: DuckDBPyRelation) -> Reshaped:
 
 
 def _diginetica(rows: DuckDBPyRelation, names: dict[str, str]) -> Reshaped:
-    """Its users are mostly missing, and its times are a day and milliseconds into a session."""
+    """Use sessions as users, since most user ids are missing, and build a time from two columns.
+
+    Diginetica gives an event's date, and its milliseconds since the session began.
+    """
     day, offset = names["eventdate"], names["timeframe"]
     time = f"epoch({identifier(day)}::DATE) + {identifier(offset)}::DOUBLE / 1000"
     rows = rows.project(f"*, {time} AS {identifier(clock := f'{day} + {offset}')}")
@@ -33,7 +39,10 @@ def _diginetica(rows: DuckDBPyRelation, names: dict[str, str]) -> Reshaped:
 
 
 def _google_analytics(rows: DuckDBPyRelation, names: dict[str, str]) -> Reshaped:
-    """GA4 has a `user_id` only after a login, and lists an event's items in one cell."""
+    """Use `user_pseudo_id` as the user, and give each of an event's items its own row.
+
+    GA4 has a `user_id` only after a login, and lists an event's items in one cell.
+    """
     roles: dict[Role, Any] = {"user": names["userpseudoid"], "type": names["eventname"]}
     if "items" in names and not names.keys() & {"itemid", "quantity"}:
         items = identifier(names["items"])

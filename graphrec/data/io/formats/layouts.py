@@ -17,7 +17,14 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class Layout:
-    """`files` are the names that it is published under. `ids` tell a log from a catalogue."""
+    """The columns and separator of one file of a public data set.
+
+    Attributes:
+        format: the data set's name for `--format`.
+        ids: the ids in each row: "user item" for a log, "item" or "user" for a table of features.
+        files: glob patterns for the names that the file is published under, separated by spaces.
+        columns: the column names, separated by spaces. Empty if the file has a header.
+    """
 
     format: str
     ids: str
@@ -27,7 +34,7 @@ class Layout:
     may_be_latin: bool = False  # some releases of the file are Latin-1, and others UTF-8
 
     def over(self, given: ReadSettings) -> ReadSettings:
-        """What the user has said wins."""
+        """Add this layout's separator and quoting to the settings, unless the user has set them."""
         own: dict[str, Any] = {"sep": self.sep, "quoted": False} if self.sep else {}
         return given.model_copy(
             update=own | given.model_dump(include={*own}, exclude_defaults=True)
@@ -105,19 +112,19 @@ NETWORKX = rf"""
 """
 
 
-def layouts_of(format: str, ids: Sequence[Role]) -> list[Layout]:
-    return [each for each in LAYOUTS if (each.format, each.ids) == (format, " ".join(ids))]
+def layouts_for(name: str, settings: ReadSettings, ids: Sequence[Role]) -> list[Layout]:
+    """Return the layouts to try: those of the format that the user named, or else of the file name.
 
-
-def layout_named(name: str, ids: Sequence[Role]) -> Layout | None:
-    for each in LAYOUTS:
-        if each.ids == " ".join(ids) and any(fnmatch(name, file) for file in each.files.split()):
-            return each
-    return None
+    A file's name is ignored if the user has said which columns to read.
+    """
+    fitting = [each for each in LAYOUTS if each.ids == " ".join(ids)]
+    if settings.format or settings.columns:
+        return [each for each in fitting if each.format == settings.format]
+    return [each for each in fitting if any(fnmatch(name, file) for file in each.files.split())]
 
 
 def require_fit(layout: Layout, rows: "DuckDBPyRelation") -> None:
-    """Refuse a file without a header whose cells are not what the layout calls them."""
+    """Raise if a headerless log's values do not match the layout, such as dates for ratings."""
     if layout.ids == "user item" and rows.columns == layout.columns.split():
         cells = sample_of(rows, rows.columns)
         if cause := _misfit(cells):
@@ -126,7 +133,7 @@ def require_fit(layout: Layout, rows: "DuckDBPyRelation") -> None:
 
 
 def advice_for(columns: Sequence[list[str]]) -> str:
-    """For a log without a header: the flags that fit its cells."""
+    """Suggest flags that would read a headerless log, given a sample of each column's values."""
     formats = dict.fromkeys(
         f"--format {each.format} reads {each.columns.replace(' ', ', ')}"
         for each in LAYOUTS
@@ -144,6 +151,8 @@ def advice_for(columns: Sequence[list[str]]) -> str:
 
 
 def _misfit(cells: Mapping[str, list[str]]) -> str | None:
+    """Say why sampled values do not match their columns' names, or return None if they do."""
+
     def most(name: str, pattern: str) -> bool:
         return 2 * sum(bool(re.fullmatch(pattern, cell)) for cell in cells[name]) > len(cells[name])
 

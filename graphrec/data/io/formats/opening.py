@@ -1,97 +1,78 @@
-"""Opening a file in its format, or a dataframe, as a DuckDB table."""
+"""The table of file formats, and opening a file or a dataframe as a DuckDB relation.
+
+To add a format, add an entry to `_ADAPTERS`, and its name to `graphrec.config.Format`.
+"""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from decimal import Decimal
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import duckdb
 
 from graphrec.config import LookupSettings, ReadSettings
 from graphrec.data.io.columns.roles import Schema
+from graphrec.data.io.formats import layouts
 from graphrec.data.io.formats.csv_files import read_csv
-from graphrec.data.io.formats.decoding import Text, WrongEncoding, decode
-from graphrec.data.io.formats.layouts import (
-    MIND,
-    NETWORKX,
-    NETWORKX_LINE,
-    SEQUENCES,
-    layout_named,
-    layouts_of,
-    require_fit,
-)
+from graphrec.data.io.formats.decoding import WrongEncoding, decode
 from graphrec.data.io.sql import file_literal, literal
 from graphrec.data.vocabulary import as_text
 from graphrec.errors import GraphrecError
 
-_FORMATS = {".json": "json", ".jsonl": "json", ".ndjson": "json", ".parquet": "parquet"}
-_FORMATS |= {".pq": "parquet", ".tsv": "tsv"}
 _WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods", ".numbers"}
 _ARCHIVES = {".zip", ".bz2", ".xz", ".7z", ".rar", ".tar", ".tgz"}
-_OF_CSV = ("sep", "header", "quoted")
-_UNUSED_SETTINGS = {
-    "dataframe": (*_OF_CSV, "encoding", "format"),
-    "parquet": (*_OF_CSV, "encoding"),
-    **dict.fromkeys(("json", "mind", "sequences"), _OF_CSV),
-}
+_ANY_TEXT = ("encoding", "format")
+_SETTINGS = ("sep", "header", "quoted", *_ANY_TEXT)
+
+Connection = duckdb.DuckDBPyConnection
+Table = tuple[str, duckdb.DuckDBPyRelation]  # the name of the format that was read, and the rows
+
+
+class FormatAdapter(NamedTuple):
+    """How one file format is recognised and opened.
+
+    Attributes:
+        name: what `--format` calls it.
+        open: reads a file. It may report a more specific format, such as movielens for a CSV.
+        suffixes: the file suffixes that select it when the user names no format.
+        settings: the read settings that apply to it. Giving another of `_SETTINGS` is an error.
+        is_text: whether every cell is read as text, because the format has no column types.
+        query: SQL that reads the log at `{file}`, for text that does not have one event a line.
+    """
+
+    name: str
+    open: Callable[[Connection, Path, ReadSettings, Schema], Table]
+    suffixes: tuple[str, ...] = ()
+    settings: tuple[str, ...] = _SETTINGS
+    is_text: bool = True
+    query: str | None = None
 
 
 def format_of(path: Path, settings: LookupSettings) -> str:
+    """Return the format that the user named, or else the one for the file's suffix, or else csv."""
     suffix = Path(_plain_name(path)).suffix
-    if (settings.format or "").startswith("amazon") and _FORMATS.get(suffix) == "json":
-        return "json"
-    return settings.format or _FORMATS.get(suffix, "csv")
+    usual = next((each.name for each in FORMATS.values() if suffix in each.suffixes), "csv")
+    is_amazon = (settings.format or "").startswith("amazon")  # published as both CSV and JSON
+    return usual if is_amazon and usual == "json" else settings.format or usual
 
 
 def unused_settings(format: str, settings: LookupSettings) -> list[str]:
-    """Those that were given, but describe a kind of file other than this one."""
+    """Return the settings that the user gave but that do not apply to this format."""
     given = settings.model_dump(exclude_defaults=True)
-    return [key for key in _UNUSED_SETTINGS.get(format, ()) if key in given]
+    applying = () if format == "dataframe" else FORMATS[format].settings
+    return [key for key in _SETTINGS if key in given and key not in applying]
 
 
-def open_file(
-    connection: duckdb.DuckDBPyConnection, path: Path, settings: ReadSettings, schema: Schema
-) -> tuple[str, duckdb.DuckDBPyRelation]:
-    """The file's format, and its rows."""
+def open_file(connection: Connection, path: Path, settings: ReadSettings, schema: Schema) -> Table:
+    """Open a file with the adapter for its format. `schema` lists the columns to look for."""
     _require_table(path)
-    name, format = _plain_name(path), format_of(path, settings)
-    if format == "parquet":
-        query = f"FROM read_parquet({file_literal(path)}, hive_partitioning = false)"
-        return format, connection.sql(query)
-    layouts = layouts_of(format, schema.ids)
-    if not (settings.format or settings.columns) and (named := layout_named(name, schema.ids)):
-        layouts = [named]
-    try:
-        text = decode(connection, path, settings.encoding)
-    except WrongEncoding:
-        if settings.encoding != "utf-8" or not any(each.may_be_latin for each in layouts):
-            raise
-        text = decode(connection, path, "latin-1")
-    if format == "json":
-        return format, _read_json(connection, file_literal(text.path))
-    if name == "behaviors.tsv" and not settings.format:  # it may be any other log of that name
-        with suppress(GraphrecError, duckdb.Error):
-            is_mind = len(read_csv(connection, text, settings, schema).columns) == 5
-            format = "mind" if is_mind else format
-    if template := _query_for(format, text, schema):
-        return format, connection.sql(template.replace("{file}", file_literal(text.path)))
-    for layout in layouts:
-        try:
-            rows = read_csv(connection, text, layout.over(settings), schema, layout.columns.split())
-            require_fit(layout, rows)
-            return layout.format, rows
-        except (GraphrecError, duckdb.Error):
-            if settings.format and layout is layouts[-1]:
-                raise
-    if format not in ("csv", "tsv"):
-        raise GraphrecError(f"the format {format!r} has no file of {' and '.join(schema.ids)}")
-    return format, read_csv(connection, text, settings, schema)
+    return FORMATS[format_of(path, settings)].open(connection, path, settings, schema)
 
 
-def open_frame(connection: duckdb.DuckDBPyConnection, frame: Any) -> duckdb.DuckDBPyRelation:
-    """A pandas, polars or Arrow table."""
+def open_frame(connection: Connection, frame: Any) -> duckdb.DuckDBPyRelation:
+    """Open a pandas, polars or Arrow table."""
     if not hasattr(frame, "columns") and not hasattr(frame, "schema"):
         raise GraphrecError(f"expected a path or a dataframe, not {type(frame).__name__}")
     connection.register("frame", _typed(frame) if hasattr(frame, "reset_index") else frame)
@@ -99,7 +80,7 @@ def open_frame(connection: duckdb.DuckDBPyConnection, frame: Any) -> duckdb.Duck
 
 
 def _typed(frame: Any) -> Any:
-    """A pandas table with its index among its columns, and with one type in each column."""
+    """Copy a pandas table, turning its index into columns and mixed-type columns into text."""
     frame, index = frame.copy(deep=False), frame.index
     for level, name in enumerate(index.names):
         values = index.get_level_values(level)
@@ -137,21 +118,68 @@ def _require_table(path: Path) -> None:
         raise GraphrecError("it is a workbook or a zip file; Save As CSV UTF-8, or unpack it")
 
 
-def _query_for(format: str, text: Text, schema: Schema) -> str | None:
-    """SQL for a file whose lines are not the rows of a table."""
+def _open_text(connection: Connection, path: Path, settings: ReadSettings, schema: Schema) -> Table:
+    """Open delimited text, trying the layouts of known data sets before that of a plain CSV."""
+    name, format = _plain_name(path), format_of(path, settings)
+    known = layouts.layouts_for(name, settings, schema.ids)
+    try:
+        text = decode(connection, path, settings.encoding)
+    except WrongEncoding:
+        if settings.encoding != "utf-8" or not any(each.may_be_latin for each in known):
+            raise
+        text = decode(connection, path, "latin-1")
+    if name == "behaviors.tsv" and not settings.format:  # it may be any other log of that name
+        with suppress(GraphrecError, duckdb.Error):
+            is_mind = len(read_csv(connection, text, settings, schema).columns) == 5
+            format = "mind" if is_mind else format
+    query = None if schema.lookup else FORMATS[format].query
     if "source" in schema.ids:
         first = next((line for line in text.start.split("\n", 50) if line[:1] not in "#%"), "")
-        return NETWORKX if re.fullmatch(NETWORKX_LINE, first) else None
-    return None if schema.lookup else {"mind": MIND, "sequences": SEQUENCES}.get(format)
+        query = layouts.NETWORKX if re.fullmatch(layouts.NETWORKX_LINE, first) else None
+    if query:
+        return format, connection.sql(query.replace("{file}", file_literal(text.path)))
+    for layout in known:
+        try:
+            rows = read_csv(connection, text, layout.over(settings), schema, layout.columns.split())
+            layouts.require_fit(layout, rows)
+            return layout.format, rows
+        except (GraphrecError, duckdb.Error):
+            if settings.format and layout is known[-1]:
+                raise
+    if format not in ("csv", "tsv"):
+        raise GraphrecError(f"the format {format!r} has no file of {' and '.join(schema.ids)}")
+    return format, read_csv(connection, text, settings, schema)
 
 
-def _read_json(connection: duckdb.DuckDBPyConnection, file: str) -> duckdb.DuckDBPyRelation:
-    """Any row may bring a new key. Unless they are then named, each query looks for them again."""
-    source = f"{file}, hive_partitioning = false"
+def _open_parquet(connection: Connection, path: Path, *_: object) -> Table:
+    query = f"FROM read_parquet({file_literal(path)}, hive_partitioning = false)"
+    return "parquet", connection.sql(query)
+
+
+def _open_json(connection: Connection, path: Path, settings: ReadSettings, _: Schema) -> Table:
+    """Open JSON records, with a column for each key that any record has.
+
+    The keys are found once and then listed, or DuckDB would scan for them again in every query.
+    """
+    text = decode(connection, path, settings.encoding)
+    source = f"{file_literal(text.path)}, hive_partitioning = false"
     keys = f"DESCRIBE FROM read_json({source}, maximum_depth = 1, sample_size = -1)"
     # Text stays as it was written, even where it looks like a UUID or a date.
-    columns = (
+    columns = ", ".join(
         f"{literal(name)}: {literal(re.sub('^(UUID|DATE|TIME.*)$', 'VARCHAR', type))}"
         for name, type, *_ in connection.execute(keys).fetchall()
     )
-    return connection.sql(f"FROM read_json({source}, columns = {{{', '.join(columns)}}})")
+    return "json", connection.sql(f"FROM read_json({source}, columns = {{{columns}}})")
+
+
+_ADAPTERS = (
+    FormatAdapter("csv", _open_text),
+    FormatAdapter("tsv", _open_text, (".tsv",)),
+    FormatAdapter("json", _open_json, (".json", ".jsonl", ".ndjson"), _ANY_TEXT, is_text=False),
+    FormatAdapter("parquet", _open_parquet, (".parquet", ".pq"), ("format",), is_text=False),
+    FormatAdapter("sequences", _open_text, settings=_ANY_TEXT, query=layouts.SEQUENCES),
+    FormatAdapter("mind", _open_text, settings=_ANY_TEXT, query=layouts.MIND),
+)
+# A data set in `LAYOUTS` is delimited text, and needs no entry above.
+FORMATS = {each.format: FormatAdapter(each.format, _open_text) for each in layouts.LAYOUTS}
+FORMATS |= {each.name: each for each in _ADAPTERS}

@@ -33,23 +33,33 @@ def domain_shares(graph, domains):
     return graph.weights[same].sum() / graph.weights.sum()
 
 
-@pytest.mark.parametrize("exact", [True, False])
-def test_its_neighbours_share_a_domain_more_often_than_raw_ones(exact, monkeypatch):
-    monkeypatch.setattr("graphrec.recall.index.MOST_FOR_EXACT", 10**6 if exact else 0)
+@pytest.mark.parametrize("search", ["no attributes", "exact", "along edges"])
+def test_its_neighbours_share_a_domain_more_often_than_raw_ones(search, monkeypatch):
+    monkeypatch.setattr(smoothing, "MOST_FOR_EXACT", 0 if search == "along edges" else 10**6)
     simulator = graphrec.Simulator(events=20_000, items=2000, domains=10)
     log = simulator.log()
+    if search != "no attributes":  # exact search needs some; these say nothing of the domains
+        items = pd.DataFrame({"item": log.items.ids.to_pylist(), "brand": "a"})
+        items.loc[::2, "brand"] = "b"
+        log = fit_features(with_features(log, configure({"items.kinds.brand": "category"}), items))
     domains = simulator.item_domains[[int(item[1:]) for item in log.items.ids.to_pylist()]]
     raw, smooth = graphrec.InterestGraph.from_log(log, 20, 16), graphrec.smooth_graph(log, k=16)
     assert smooth.neighbours.lengths.max() == 16
     assert domain_shares(smooth, domains) > domain_shares(raw, domains) + 0.1
 
 
-def test_attributes_place_an_item_that_no_event_links():
+@pytest.mark.parametrize(("limit", "is_scanned"), [(200, True), (199, False)])
+def test_attributes_place_an_item_that_no_event_links(limit, is_scanned, monkeypatch):
+    """Only in a catalogue small enough for exact search. A larger one is searched along edges."""
+    monkeypatch.setattr(smoothing, "MOST_FOR_EXACT", limit)
     events = pd.DataFrame({"user": range(200), "item": range(200)})
     items = events.assign(brand=events["item"] % 4).drop(columns="user").astype(str)
     log = fit_features(with_features(events, configure({"items.kinds.brand": "category"}), items))
     brands = log.items.ids.cast("int64").to_numpy() % 4
-    assert domain_shares(smoothing.smooth_graph(log), brands) == pytest.approx(1)
+    graph = graphrec.smooth_graph(log)
+    assert domain_shares(graph, brands) == pytest.approx(1)
+    has_other_neighbours = graph.neighbours.lengths > 1
+    assert has_other_neighbours.tolist() == [is_scanned] * 200
     assert graphrec.smooth_graph(graphrec.read(events)).num_edges == 0
 
 

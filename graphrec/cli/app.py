@@ -1,6 +1,5 @@
 """The `graphrec` command."""
 
-import gc
 import io
 import logging
 import os
@@ -14,8 +13,6 @@ from typer.core import TyperCommand
 from graphrec import __version__
 from graphrec.cli import answering, data, embedding, plugins, production, study, training, tuning
 from graphrec.errors import GraphrecError
-
-_OBJECTS_PER_COLLECTION = 50_000
 
 
 class _Command(TyperCommand):
@@ -71,8 +68,7 @@ class _ToStderr(logging.Handler):
 
 
 def main() -> None:
-    # torch's waiting threads spin so long that one other busy process halves its speed.
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    """Run the command in `sys.argv`, and report an expected failure as one line on stderr."""
     logger = logging.getLogger("graphrec")
     logger.setLevel(logging.INFO)
     logger.handlers = [_ToStderr()]
@@ -87,9 +83,7 @@ def main() -> None:
 
 
 def run() -> None:
-    """`main` as a process. Collecting garbage among what torch imports would take a second."""
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    try:
-        main()
-    finally:
-        gc.freeze()
+    """The entry point of the `graphrec` process: set its environment, then call `main`."""
+    # torch's idle OpenMP threads spin so long that one other busy process halves its speed.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    main()

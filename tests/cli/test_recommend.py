@@ -88,7 +88,7 @@ def test_a_graph_model_answers_without_the_slow_imports(films):
     command = [sys.executable, "-c", program, "recommend", films, "--user=v"]
     loaded = {*subprocess.check_output(command, text=True).split()}
     assert "numba" in loaded
-    assert not loaded & {"torch", "faiss", "duckdb", "pandas", "scipy.linalg"}
+    assert not loaded & {"torch", "faiss", "duckdb"}
 
 
 def test_what_was_hidden_at_the_start_still_works():

@@ -1,6 +1,5 @@
-"""The listening socket and the process around the routes."""
+"""Opening the listening socket, and running the HTTP app on it with uvicorn."""
 
-import gc
 import logging
 import socket
 from os import PathLike
@@ -26,7 +25,18 @@ def serve(
     token: str | None = None,
     device: str = "cpu",
 ) -> None:
-    """Answer over HTTP until interrupted. Any address but loopback needs a `token`."""
+    """Serve a saved model over HTTP until interrupted, reloading it whenever it is saved again.
+
+    Args:
+        folder: the model's folder.
+        host: the address to listen on. Any address but loopback needs a `token`.
+        port: the port to listen on; 0 takes a free one.
+        token: the bearer token that callers must send.
+        device: the torch device that runs the model.
+
+    Example:
+        >>> graphrec.serve("model", port=8000)  # doctest: +SKIP
+    """
     # An empty token is usually a secret that failed to load, so it must not open the server.
     if token is not None and not (isinstance(token, str) and (token := token.strip())):
         raise GraphrecError(
@@ -47,9 +57,6 @@ def serve(
         except (OSError, OverflowError, TypeError) as error:
             raise GraphrecError(f"cannot listen on {host} at port {port}: {error}") from None
         app = create_app(Path(folder).expanduser(), token, device)
-        # Collections stay short: they are frequent, and pass over all that torch has imported.
-        gc.freeze()
-        gc.set_threshold(10_000)
         listener.listen(2048)
         shown = f"[{host}]" if ":" in host else host
         logger.info(

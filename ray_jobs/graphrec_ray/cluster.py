@@ -1,4 +1,4 @@
-"""Joining a Ray cluster, or starting one that keeps to this machine."""
+"""Joining a Ray cluster, or starting a private one on this machine."""
 
 import logging
 import os
@@ -12,15 +12,13 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import ray
-from ray._private import ray_constants
 
 from graphrec.errors import GraphrecError
+from graphrec_ray.ray_internals import BOOTSTRAP_FILE, LOCAL_SWITCHES, keep_to_loopback
 
 _QUIET: dict[str, Any] = {"logging_level": logging.ERROR, "log_to_driver": False}
-_PRIVATE = {
-    "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, every listener then binds loopback
+_PRIVATE = LOCAL_SWITCHES | {
     "RAY_USAGE_STATS_ENABLED": "0",
-    "RAY_worker_niceness": "0",  # at Ray's 15, any busy process starves the trials
     "RAY_AUTH_MODE": "token",
     "RAY_AUTH_TOKEN": secrets.token_hex(32),  # one a process, as Ray keeps the first that it sees
 }
@@ -46,6 +44,7 @@ def connect(address: str | None = None, **resources: Any) -> Iterator[None]:
 
 @contextmanager
 def environment(values: Mapping[str, str]) -> Iterator[None]:
+    """Set environment variables for the length of a block, and then restore them."""
     former = {name: os.environ[name] for name in values if name in os.environ}
     os.environ.update(values)
     try:
@@ -60,14 +59,12 @@ def _start(cleanup: ExitStack, resources: Mapping[str, Any]) -> None:
     # A head node asks three clouds' metadata services where it runs, unless it finds this file
     # in its home folder. So it is given a home of its own, and only workers get the user's.
     home = Path(cleanup.enter_context(TemporaryDirectory(prefix="graphrec-ray-")))
-    (home / "ray_bootstrap_config.yaml").write_text("{}")
+    (home / BOOTSTRAP_FILE).write_text("{}")
     for_head = {"HOME": str(home), "USERPROFILE": str(home), "PYTHONUSERBASE": site.getuserbase()}
     for_workers = {name: os.environ[name] for name in for_head if name in os.environ}
 
     cleanup.enter_context(environment(_PRIVATE))
-    # This process read the switch for loopback when it imported Ray.
-    cleanup.callback(setattr, ray_constants, "ENABLE_RAY_CLUSTER", ray_constants.ENABLE_RAY_CLUSTER)
-    ray_constants.ENABLE_RAY_CLUSTER = False
+    keep_to_loopback(cleanup)
     cleanup.callback(ray.shutdown)
     with environment(for_head):
         runtime = {"env_vars": for_workers}

@@ -1,4 +1,4 @@
-"""Independent tasks on a cluster's workers."""
+"""Running independent tasks in parallel on a Ray cluster."""
 
 import pickle
 from collections.abc import Callable, Iterator, Sequence
@@ -17,7 +17,11 @@ RETRIES = 2
 
 @dataclass(frozen=True)
 class OverRay:
-    """The `spread` of `graphrec.compare` and `recommend_all`. A lost worker's task is repeated."""
+    """Runs tasks on Ray workers. Pass it as `spread` to `graphrec.compare` or `recommend_all`.
+
+    Calling it yields `(task, work(shared, task))` for each task: in the order of `tasks` if
+    `ordered`, and otherwise as they finish. A task whose worker dies is run again.
+    """
 
     resources: Resources = field(default_factory=Resources.settle)
 
@@ -49,7 +53,10 @@ class OverRay:
 def _as_workers_come(
     workers: list[Any], job: Shared, count: int, ordered: bool
 ) -> Iterator[tuple[int, bytes]]:
-    """A worker gets tasks once it has started: on a busy cluster, some may never do so."""
+    """Hand out `count` tasks, and yield each one's index with its pickled result.
+
+    A worker gets tasks only once it has started, because on a busy cluster some may never start.
+    """
     starting = {worker.start.remote(): worker for worker in workers}
     running: dict[Any, Any] = {}
     idle: list[Any] = []

@@ -1,4 +1,4 @@
-"""What each trial asks of the cluster."""
+"""The CPUs and GPUs that each trial or worker asks for, and how many of those fit the cluster."""
 
 import os
 import sys
@@ -9,6 +9,7 @@ from pathlib import Path
 import ray
 
 from graphrec.errors import GraphrecError
+from graphrec_ray.ray_internals import autoscaler_nodes
 
 # A step at the default batch size leaves most of a GPU idle, so up to four trials share one.
 _GPU_SHARES = (0.25, 0.5, 1.0)
@@ -18,15 +19,21 @@ Node = dict[str, float]
 
 @dataclass(frozen=True)
 class Resources:
+    """The CPUs and GPUs of one trial or worker. With a fraction of a GPU, several share one."""
+
     cpus: int = 1
     gpus: float = 0
 
     @classmethod
     def settle(cls, cpus: int = 1, gpus: float | None = None, device: str = "auto") -> "Resources":
-        """Fill in the GPUs, and refuse what no node has or can come to have."""
+        """Choose a share of a GPU if `gpus` is None, and check the request against the cluster.
+
+        A request that fits on no running node, and on none that the autoscaler may add, is an
+        error, because Ray would wait for it forever.
+        """
         if device.startswith("cuda:"):
             raise GraphrecError("Ray picks each trial's GPU; limit them with CUDA_VISIBLE_DEVICES")
-        nodes = _present() + _possible()
+        nodes = _present() + (possible := autoscaler_nodes())
         with_gpus = [node for node in nodes if node.get("GPU") and node.get("CPU", 0) >= cpus]
         if gpus is None and (device == "cpu" or not with_gpus):
             gpus = 1 if device.startswith("cuda") else 0
@@ -40,7 +47,7 @@ class Resources:
             raise GraphrecError(f"the device {device} needs --gpus-per-trial above 0")
         if not any(map(wanted.fitting_on, nodes)):
             has = _listing(_present())
-            has += f"; its autoscaler can add {_listing(_possible())}" if _possible() else ""
+            has += f"; its autoscaler can add {_listing(possible)}" if possible else ""
             raise GraphrecError(f"a trial needs {wanted} on one node, but the cluster has {has}")
         return wanted
 
@@ -53,18 +60,21 @@ class Resources:
         return int(min(node.get("CPU", 0) // self.cpus, by_gpu if self.gpus else inf))
 
     def room(self) -> int:
-        """How many fit at once on the nodes that are up. With an autoscaler, more may."""
-        if any(map(self.fitting_on, _possible())):
+        """Count the requests that can run at once, without limit if the autoscaler can add some."""
+        if any(map(self.fitting_on, autoscaler_nodes())):
             return sys.maxsize
         return sum(map(self.fitting_on, _present()))
 
     def slots(self) -> int:
-        """How many fit at once on the nodes that are up, and on one of each kind that may come."""
-        return sum(map(self.fitting_on, _present() + _possible()))
+        """Count the requests that fit on the running nodes and one node of each autoscaler type."""
+        return sum(map(self.fitting_on, _present() + autoscaler_nodes()))
 
 
 def prepare_worker(folder: Path) -> None:
-    """Before a worker imports numba. `folder` is the driver's, which relative paths start from."""
+    """Limit a worker's numba threads, and move it to the driver's working directory, `folder`.
+
+    Call this before the worker imports numba. Relative paths then mean what they do on the driver.
+    """
     # Ray limits the threads of OpenMP alone.
     os.environ.setdefault("NUMBA_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))
     if folder.is_dir():
@@ -73,13 +83,6 @@ def prepare_worker(folder: Path) -> None:
 
 def _present() -> list[Node]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
-
-
-def _possible() -> list[Node]:
-    """The kinds of node that the autoscaler may start. Ray has no public call for them."""
-    config = ray._private.state.state.get_cluster_config()
-    groups = config.node_group_configs if config else ()
-    return [dict(group.resources) for group in groups if group.max_count]
 
 
 def _listing(nodes: list[Node]) -> str:

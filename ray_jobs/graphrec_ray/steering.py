@@ -1,8 +1,10 @@
-"""Which trial starts next, and which stops: Optuna and ASHA, fed from the journal."""
+"""The searcher that proposes trials (Optuna), and the scheduler that stops them early (ASHA).
+
+Both restore their state from the journal, the search's own record of its trials on disk.
+"""
 
 import logging
 from dataclasses import fields
-from types import SimpleNamespace
 from typing import Any
 
 import optuna
@@ -12,6 +14,7 @@ from ray.tune.search import Searcher
 
 from graphrec.errors import GraphrecError
 from graphrec_ray.journal import Journal, Trial
+from graphrec_ray.ray_internals import replay_trial
 from graphrec_ray.space import Pick, Space, Values
 
 logger = logging.getLogger("graphrec")
@@ -22,9 +25,11 @@ _REPORTED = {each.name for each in fields(Trial)}
 
 
 class TrialSearcher(Searcher):
-    """First the trials that an interruption cut short, then the defaults, then Optuna's.
+    """Proposes the settings of each trial, and records its results in the journal.
 
-    Tune's own record is written only now and then, so a killed driver would lose trials by it.
+    Trials that an interruption cut short are run again first. A new search starts with the default
+    settings, and Optuna's TPE sampler proposes the rest. Tune saves its own state only now and
+    then, so it would lose trials if the driver were killed; the journal does not.
     """
 
     def __init__(self, journal: Journal, space: Space, limit: int | None, seed: int) -> None:
@@ -81,7 +86,7 @@ class TrialSearcher(Searcher):
         logger.info(f"trial {trial.number} {trial.state}: {story}")
 
     def save(self, checkpoint_path: str) -> None:
-        """The journal is its state."""
+        """Save nothing, because the journal already holds the searcher's state."""
 
     def _new_settings(self) -> Values | None:
         if not self.journal.trials:
@@ -102,7 +107,7 @@ class TrialSearcher(Searcher):
             return settings
 
     def _learn_from(self, trial: Trial) -> None:
-        """A stopped trial counts by its peak, or if it has no score as the worst so far."""
+        """Tell Optuna an ended trial's best score, or the worst score so far if it has none."""
         scores = [each.score for each in self.journal.trials if each.score is not None]
         if trial.state in ("finished", "stopped") and scores:
             value = min(scores) if trial.score is None else trial.score
@@ -112,23 +117,20 @@ class TrialSearcher(Searcher):
 
 
 class Halving(ASHAScheduler):
-    """After ½, 2, 8, … epochs, only the best quarter of the trials so far go on.
+    """ASHA early stopping: after ½, 2, 8, … epochs, only the best quarter of the trials continue.
 
-    One that has stalled behind the leader stops too. The defaults are never stopped, so that the
-    winner is no worse than they are.
+    A trial also stops if its score has stopped improving and is below the best of any trial. Trial
+    0, which has the default settings, is never stopped, so the winner is no worse than they are.
     """
 
     def __init__(self, journal: Journal) -> None:
         first_rung: Any = 0.5  # Ray declares an int, and takes any number
         super().__init__("epoch", "score", "max", 1000, first_rung, 4, stop_last_trials=False)
-        unused: Any = None
         self.lead = max((score for each in journal.trials for _, score in each.curve), default=0.0)
         for trial in journal.trials:
             if trial.state != "unfinished":
-                past: Any = SimpleNamespace(trial_id=f"past {trial.number}")
-                self.on_trial_add(unused, past)
-                for epoch, score in trial.curve:
-                    super().on_trial_result(unused, past, {"epoch": epoch, "score": score})
+                results = ({"epoch": epoch, "score": score} for epoch, score in trial.curve)
+                replay_trial(super(), f"past {trial.number}", results)
 
     def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
         verdict = super().on_trial_result(tune_controller, trial, result)
@@ -138,7 +140,10 @@ class Halving(ASHAScheduler):
         return self.CONTINUE if trial.config["number"] == 0 else verdict
 
     def on_trial_complete(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> None:
-        """A pipeline's last score is on another scale than its checks, and must set no bar."""
+        """Leave a trial's final score out of ASHA's cut-offs.
+
+        A pipeline's interim scores are those of its retrievers, so its final one is not comparable.
+        """
 
 
 def _picker(trial: optuna.Trial) -> Pick:

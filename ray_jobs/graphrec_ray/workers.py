@@ -13,10 +13,10 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-import ray
 from ray.util.queue import Queue
 
 from graphrec.errors import GraphrecError
+from graphrec_ray.ray_internals import fit_data_parallel, get_node_ip_address
 from graphrec_ray.resources import Resources, prepare_worker
 from graphrec_ray.sharing import Shared
 
@@ -25,14 +25,17 @@ _PATIENCE = timedelta(hours=2)  # for a slower worker to build its graph
 
 @dataclass(frozen=True)
 class Workers:
-    """The `workers` of `graphrec.train`. They go to different nodes, as far as there are any."""
+    """Data-parallel training on `count` Ray workers, which are spread over the cluster's nodes.
+
+    Pass it as `graphrec.train(log, workers=Workers(2))`. Calling it runs `work` on every worker,
+    inside one torch.distributed process group, and returns the result of rank 0.
+    """
 
     count: int
     resources: Resources = field(default_factory=Resources.settle)
 
     def __call__(self, work: Callable[[], Any]) -> Any:
         from ray.train import RunConfig, ScalingConfig, TrainingFailedError
-        from ray.train.v2.api.data_parallel_trainer import DataParallelTrainer
 
         each = self.resources
         if each.gpus not in (0, 1):
@@ -49,19 +52,11 @@ class Workers:
             placement_strategy="SPREAD",
         )
         outcome = Queue(actor_options={"num_cpus": 0})
-        job = {
-            "work": Shared(work),
-            "outcome": outcome,
-            "folder": Path.cwd(),
-            "gpu": bool(each.gpus),
-        }
+        job = {"work": Shared(work), "outcome": outcome, "folder": Path.cwd(), "gpu": each.gpus > 0}
         logging.getLogger("ray.train").setLevel(logging.ERROR)
         try:
             with TemporaryDirectory(prefix="graphrec-train-") as scratch:
-                run = RunConfig(storage_path=scratch)
-                DataParallelTrainer(
-                    _work, train_loop_config=job, scaling_config=scaling, run_config=run
-                ).fit()
+                fit_data_parallel(_work, job, scaling, RunConfig(storage_path=scratch))
             result = pickle.loads(outcome.get())
         except TrainingFailedError as error:
             cause = str(error).strip().splitlines()[-1][:200]
@@ -90,13 +85,16 @@ def _work(job: dict[str, Any]) -> None:
 
 
 def _join_group(on_gpus: bool) -> int:
-    """Ray Train's own set-up listens on every address. This one listens where Ray does."""
+    """Join the workers' torch.distributed process group, and return this worker's rank.
+
+    The group listens only on the address that Ray uses. Ray Train's own would listen on them all.
+    """
     from ray.train import get_context
     from ray.train.collective import broadcast_from_rank_zero
     from torch import distributed
 
     rank, size = get_context().get_world_rank(), get_context().get_world_size()
-    host, descriptor, port = ray.util.get_node_ip_address(), None, 0
+    host, descriptor, port = get_node_ip_address(), None, 0
     if ipaddress.ip_address(host).is_loopback:
         for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
             os.environ[name] = "lo0" if sys.platform == "darwin" else "lo"

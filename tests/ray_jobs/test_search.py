@@ -3,6 +3,7 @@
 import os
 import runpy
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -28,9 +29,11 @@ def _cluster():
 
 
 def test_a_search_from_the_defaults_to_a_saved_winner(log, tmp_path):
-    config = {"model": "pnn", "training.batch_size": 64, "training.max_epochs": 1, "device": "cpu"}
-    space = {"training.learning_rate": {"low": 0.008, "high": 0.02}}  # one epoch needs more
-    search = tune(log, tmp_path, space=space, trials=8, config=config)
+    """The defaults train in full, and the space is the model's own."""
+    config = {"model": "pnn", "device": "cpu"}
+    # One trial at a time, so that which ones are stopped does not depend on timing.
+    search_with = partial(tune, log, tmp_path, trials=8, cpus_per_trial=2, config=config)
+    search = search_with()
     defaults, winner, parts = search.trials[0], search.winner, split(log)
     alone = run(parts, configure(config).spelled_out(), catalogue=False)
     assert (defaults.state, defaults.score) == (
@@ -53,7 +56,7 @@ def test_a_search_from_the_defaults_to_a_saved_winner(log, tmp_path):
     assert table["graph.k"][1] == search.trials[1].settings["graph.k"]
     assert (tmp_path / "search.png").read_bytes().startswith(b"\x89PNG")
 
-    assert tune(log, tmp_path, space=space, trials=8, config=config, resume=True).winner == winner
+    assert search_with(resume=True).winner == winner
     with pytest.raises(GraphrecError, match="pass --resume"):
         tune(log, tmp_path, config=config)
     with pytest.raises(GraphrecError, match="had another config"):

@@ -1,5 +1,6 @@
 """The `graphrec` command."""
 
+import gc
 import io
 import logging
 import os
@@ -83,7 +84,10 @@ def main() -> None:
 
 
 def run() -> None:
-    """The entry point of the `graphrec` process: set its environment, then call `main`."""
+    """The entry point of the `graphrec` process: configure the process, then call `main`."""
     # torch's idle OpenMP threads spin so long that one other busy process halves its speed.
     os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    # At Python's default of 700, a busy server stalls for 0.2 s every few seconds, while a full
+    # collection walks all the objects that torch has imported.
+    gc.set_threshold(10_000)
     main()

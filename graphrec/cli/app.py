@@ -15,8 +15,6 @@ from graphrec import __version__
 from graphrec.cli import answering, data, embedding, plugins, production, study, training, tuning
 from graphrec.errors import GraphrecError
 
-_OBJECTS_PER_COLLECTION = 50_000
-
 
 class _Command(TyperCommand):
     """Refuses an option that is given twice, where the parser would keep only the last value."""
@@ -71,8 +69,7 @@ class _ToStderr(logging.Handler):
 
 
 def main() -> None:
-    # torch's waiting threads spin so long that one other busy process halves its speed.
-    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    """Run the command in `sys.argv`, and report an expected failure as one line on stderr."""
     logger = logging.getLogger("graphrec")
     logger.setLevel(logging.INFO)
     logger.handlers = [_ToStderr()]
@@ -87,9 +84,10 @@ def main() -> None:
 
 
 def run() -> None:
-    """`main` as a process. Collecting garbage among what torch imports would take a second."""
-    gc.set_threshold(_OBJECTS_PER_COLLECTION)
-    try:
-        main()
-    finally:
-        gc.freeze()
+    """The entry point of the `graphrec` process: configure the process, then call `main`."""
+    # torch's idle OpenMP threads spin so long that one other busy process halves its speed.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
+    # At Python's default of 700, a busy server stalls for 0.2 s every few seconds, while a full
+    # collection walks all the objects that torch has imported.
+    gc.set_threshold(10_000)
+    main()

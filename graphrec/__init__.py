@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from graphrec.errors import GraphrecError
+from graphrec.version import __version__ as __version__
 
 if TYPE_CHECKING:
     from graphrec.api import train
@@ -26,7 +27,6 @@ if TYPE_CHECKING:
     from graphrec.serving.recommender import Recommender, load
     from graphrec.training.embed import embed
 
-__version__ = "0.1.0.dev0"
 __all__ = [
     "GraphrecError",
     "Interactions",

@@ -11,9 +11,9 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from graphrec import __version__
 from graphrec.cli import answering, data, embedding, plugins, production, study, training, tuning
 from graphrec.errors import GraphrecError
+from graphrec.version import __version__
 
 
 class _Command(TyperCommand):

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from graphrec.cli.output import meaning_of_scores, print_table
 
 if TYPE_CHECKING:
-    from graphrec.experiments.compare import Cell, Comparison
+    from graphrec.experiments.results import Cell, Comparison
 
 _NAMES, _GAIN = ["model", "embedding"], "gain over plain [95%]"
 _COLD = {"warm": "both known", "cold_user": "new user", "cold_item": "new item"}

@@ -129,7 +129,7 @@ def _features(log: "Interactions") -> dict[str, list[str]]:
     """By what they describe, each with its kind."""
     if not (log.features.items or log.features.users or log.rows.columns):
         return {}
-    from graphrec.data.features.fitting import fit_features
+    from graphrec.data.fit_features import fit_features
 
     about = fit_features(log).fitted
     assert about is not None

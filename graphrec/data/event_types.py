@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from graphrec.data.io.columns.roles import plain
+from graphrec.data.roles import plain
 
 RETURN = -1.0  # the weight of a type that cancels a purchase
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from graphrec.config import SplitKind
 from graphrec.data.events import Events
-from graphrec.data.features.fitting import fit_features
+from graphrec.data.fit_features import fit_features
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, ranges
 from graphrec.data.sampling.examples import Examples

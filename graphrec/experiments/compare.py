@@ -19,6 +19,7 @@ from graphrec.evaluation.intervals import Gain, auc_gain, mean_gain
 from graphrec.evaluation.retrieval import CUTOFFS, NDCG, discounts, evaluate_placings, place
 from graphrec.experiments.report.facts import BASELINE, ReportFacts
 from graphrec.experiments.report.page import check_report, write_report
+from graphrec.experiments.results import Cell, Comparison
 from graphrec.experiments.runs import Run, RunCache, Task, run
 from graphrec.files import check_target
 from graphrec.models.recipes import AUC
@@ -34,36 +35,6 @@ logger = logging.getLogger("graphrec")
 DEFAULT_MODEL = "din"
 
 Grid = dict[tuple[str, str], Config]  # by model and embedding
-
-
-@dataclass(frozen=True)
-class Cell:
-    """One model with one embedding, or with "" if it takes none. Figures are means over seeds.
-
-    `metrics` are on test events. `by_seed`, `spread`, `gain` and `validation` are in `metric`:
-    AUC for a ranker, and NDCG@10 for a retriever.
-    """
-
-    model: str
-    embedding: str
-    metrics: dict[str, float]
-    metric: str
-    by_seed: list[float]
-    spread: float | None
-    gain: Gain | None
-    validation: float
-    epochs: float
-    seconds: float
-
-
-@dataclass(frozen=True)
-class Comparison:
-    split: str
-    events: dict[str, int]
-    real_negatives: bool
-    seen_items_masked: bool
-    popularity: dict[str, float]
-    cells: list[Cell]
 
 
 def compare(

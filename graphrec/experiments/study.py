@@ -14,11 +14,11 @@ from graphrec.experiments.compare import (
     BASELINE,
     DEFAULT_MODEL,
     Bench,
-    Comparison,
     grid_of,
     names_in,
 )
 from graphrec.experiments.report.facts import Point, ReportFacts, Sweeps, Tightness
+from graphrec.experiments.results import Comparison
 from graphrec.experiments.runs import Task
 from graphrec.models.embeddings.res import Domains, Res, Smooth
 from graphrec.models.recipes import AUC

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from graphrec.data.io.columns.roles import EDGES
 from graphrec.data.io.lookups import read_table
+from graphrec.data.roles import EDGES
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.errors import GraphrecError
 from graphrec.graph.interest_graph import InterestGraph

@@ -14,9 +14,9 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.models.batch import Batch
-from graphrec.models.rankers.shortlist import Shortlisted
 from graphrec.models.recipes import AUC, ModelRecipe, Space
 from graphrec.models.retrievers.graph import GraphRecipe
+from graphrec.models.shortlist import Shortlisted
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.layers.feed_forward import Activation, feed_forward, relu
 from graphrec.nn.weights import restored_on

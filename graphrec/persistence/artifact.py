@@ -9,7 +9,6 @@ import pyarrow as pa
 from pyarrow import parquet
 from pydantic_core import to_jsonable_python
 
-from graphrec import __version__
 from graphrec.config import Config, ReadSettings
 from graphrec.data.interactions import Interactions
 from graphrec.files import read_arrays, write_arrays
@@ -19,6 +18,7 @@ from graphrec.persistence.log_files import read_log, write_log
 from graphrec.persistence.migrations import POPULARITY, upgrade_format_1
 from graphrec.persistence.tombstones import Tombstones
 from graphrec.recall.arrays import Arrays
+from graphrec.version import __version__
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ import logging
 import numpy as np
 
 from graphrec.config import Config
-from graphrec.data.features.fitting import fit_features
+from graphrec.data.fit_features import fit_features
 from graphrec.data.interactions import Interactions
 from graphrec.data.io.catalogue import titles_of
 from graphrec.data.splits import split

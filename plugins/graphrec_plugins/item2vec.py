@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 from pydantic import Field, NonNegativeFloat
 
 from graphrec.data.interactions import Interactions
-from graphrec.data.io.columns.roles import GROUPS
 from graphrec.data.io.lookups import read_table
+from graphrec.data.roles import GROUPS
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
 from graphrec.models.recipes import Pretrained, Space, TrainingData

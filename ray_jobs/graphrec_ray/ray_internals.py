@@ -5,6 +5,7 @@ each of them and run tests/ray_jobs.
 
 - The environment variables in `LOCAL_SWITCHES`, with `ray_constants.ENABLE_RAY_CLUSTER`, keep a
   local cluster on loopback and run its workers at normal priority.
+- `QUIET_TUNE` stops Tune from printing to stdout, which it does at any verbosity.
 - `BOOTSTRAP_FILE`, if it is in a head node's home folder, stops the node from asking three clouds'
   metadata services where it runs.
 - `state.get_cluster_config` lists the node types that the autoscaler may add, so that a request
@@ -25,6 +26,7 @@ from ray._private import ray_constants, state
 from ray.util import get_node_ip_address as get_node_ip_address
 
 BOOTSTRAP_FILE = "ray_bootstrap_config.yaml"
+QUIET_TUNE = {"RAY_AIR_NEW_OUTPUT": "0"}
 LOCAL_SWITCHES = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # on Linux too, every listener then binds loopback
     "RAY_worker_niceness": "0",  # at Ray's 15, any busy process starves the trials

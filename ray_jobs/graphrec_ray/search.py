@@ -33,6 +33,7 @@ from graphrec_ray import report
 from graphrec_ray.cluster import connect, environment
 from graphrec_ray.fan_out import RETRIES, OverRay
 from graphrec_ray.journal import Journal, Trial
+from graphrec_ray.ray_internals import QUIET_TUNE
 from graphrec_ray.resources import Resources
 from graphrec_ray.space import Space
 from graphrec_ray.steering import Halving, TrialSearcher
@@ -176,7 +177,7 @@ def _run_trials(
         trial_dirname_creator=lambda trial: trial.trial_id,
     )
     switches = {
-        "RAY_AIR_NEW_OUTPUT": "0",  # it would print to stdout, whatever the verbosity
+        **QUIET_TUNE,
         "TUNE_DISABLE_SIGINT_HANDLER": "1",
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
         "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a failed trial reports no score

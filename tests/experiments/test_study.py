@@ -11,8 +11,8 @@ import graphrec
 from graphrec import GraphrecError
 from graphrec.data.splits import split, with_fewer_users
 from graphrec.evaluation.intervals import Gain
-from graphrec.experiments.compare import Cell
 from graphrec.experiments.report.facts import ReportFacts
+from graphrec.experiments.results import Cell
 from graphrec.experiments.runs import run
 from graphrec.models.resolve import resolve
 from graphrec.tasks import run_serially

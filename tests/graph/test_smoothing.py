@@ -4,7 +4,7 @@ import pytest
 import torch
 
 import graphrec
-from graphrec.data.features.fitting import fit_features
+from graphrec.data.fit_features import fit_features
 from graphrec.data.io.catalogue import with_features
 from graphrec.graph import smoothing
 from graphrec.models.recipes import TrainingData

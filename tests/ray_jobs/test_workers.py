@@ -70,16 +70,7 @@ def runs(log, tmp_path_factory):
     )
 
 
-UNEQUAL_PENALTY = pytest.mark.xfail(
-    strict=True,
-    raises=AssertionError,
-    reason="each worker averages the L2 penalty over the items in its own part of the batch",
-)
-
-
-@pytest.mark.parametrize(
-    "case", ["unregularised", pytest.param("penalised", marks=UNEQUAL_PENALTY)]
-)
+@pytest.mark.parametrize("case", ["unregularised", "penalised"])
 def test_two_nodes_train_as_one_process_does(runs, case):
     together, alone = runs.together[case], runs.alone[case]
     assert together.validation == pytest.approx(alone.validation, abs=0.002)

@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 
 import graphrec
 from graphrec import GraphrecError, registry
-from graphrec.data.features.fitting import item_columns
+from graphrec.data.fit_features import item_columns
 from graphrec.data.io.catalogue import with_features
 from graphrec.data.splits import split
 from graphrec.models.recipes import TrainingData

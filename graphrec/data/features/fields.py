@@ -11,8 +11,8 @@ from scipy import sparse
 
 from graphrec.config import FeatureKind
 from graphrec.data.features.numerals import as_numbers, decimal_mark, numbers_in, plain_numerals
-from graphrec.data.io.columns.roles import is_usual
 from graphrec.data.ragged import Ragged
+from graphrec.data.roles import is_usual
 from graphrec.data.vocabulary import Vocabulary
 
 Tokens: TypeAlias = sparse.csr_array  # [rows, tokens] of float32 weights

@@ -9,12 +9,12 @@ import numpy as np
 import pyarrow as pa
 
 from graphrec.config import Config, LookupSettings
-from graphrec.data.features.leaks import columns_that_track_events
 from graphrec.data.interactions import Features, Interactions
-from graphrec.data.io.columns.roles import ITEMS, USERS, Schema, listing
+from graphrec.data.io.columns.leaks import columns_that_track_events
 from graphrec.data.io.lookups import read_lookup
 from graphrec.data.io.paths import paths_in
 from graphrec.data.io.reading import as_log
+from graphrec.data.roles import ITEMS, USERS, Schema, listing
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, picked
 from graphrec.errors import GraphrecError
 

@@ -6,10 +6,10 @@ import duckdb
 
 from graphrec.config import Role
 from graphrec.data.io.columns.dates import SECONDS, SPREADSHEET, SPREADSHEET_DAYS, parsed
-from graphrec.data.io.columns.roles import EVENTS, Schema
 from graphrec.data.io.histories import LISTED
 from graphrec.data.io.sources import Source
 from graphrec.data.io.sql import identifier, literal, sql_list, text_of
+from graphrec.data.roles import EVENTS, Schema
 from graphrec.data.vocabulary import LOST_DIGITS, MISSING, ROUNDED
 from graphrec.errors import GraphrecError
 from graphrec.limits import MAX_ID_BYTES

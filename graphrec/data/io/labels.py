@@ -9,10 +9,10 @@ import numpy as np
 from graphrec.config import ReadSettings
 from graphrec.data.event_types import RETURN, USUAL_WEIGHTS, TypeWeights, type_key
 from graphrec.data.events import Events
-from graphrec.data.io.columns.roles import listing, plain
 from graphrec.data.io.formats.exports import PERSONALIZE
 from graphrec.data.io.sources import Source
 from graphrec.data.io.sql import literal, text_of
+from graphrec.data.roles import listing, plain
 from graphrec.errors import GraphrecError
 
 logger = logging.getLogger("graphrec")

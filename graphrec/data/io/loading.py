@@ -11,12 +11,12 @@ import pyarrow as pa
 from graphrec.config import ReadSettings
 from graphrec.data.io.cells import cleaned, time_text
 from graphrec.data.io.columns.dates import SPREADSHEET, possible_dates
-from graphrec.data.io.columns.roles import Schema
 from graphrec.data.io.database import blaming
 from graphrec.data.io.formats.opening import format_of
 from graphrec.data.io.paths import paths_in
 from graphrec.data.io.sources import Source, open_sources
 from graphrec.data.io.sql import file_literal, identifier
+from graphrec.data.roles import Schema
 from graphrec.errors import GraphrecError
 from graphrec.limits import MAX_EVENTS, require_memory
 

@@ -8,11 +8,11 @@ import pyarrow as pa
 
 from graphrec.config import FeatureKind, LookupSettings, ReadSettings
 from graphrec.data.io.cells import FEATURE
-from graphrec.data.io.columns.roles import PAIRS, Schema, kinds_by_column, plain
 from graphrec.data.io.database import blaming, database
 from graphrec.data.io.histories import split_histories
 from graphrec.data.io.loading import load
 from graphrec.data.io.sql import identifier
+from graphrec.data.roles import PAIRS, Schema, kinds_by_column, plain
 from graphrec.errors import GraphrecError
 
 logger = logging.getLogger("graphrec")

@@ -10,7 +10,6 @@ import numpy as np
 from graphrec.config import ReadSettings
 from graphrec.data.duplicates import duplicates
 from graphrec.data.interactions import Features, Interactions
-from graphrec.data.io.columns.roles import EVENTS, is_usual, kinds_by_column, match_features, plain
 from graphrec.data.io.database import blaming, database
 from graphrec.data.io.false_times import false_times
 from graphrec.data.io.histories import remove_padding, split_histories
@@ -23,6 +22,7 @@ from graphrec.data.io.labels import (
 from graphrec.data.io.loading import load
 from graphrec.data.io.sources import Source
 from graphrec.data.origin import Origin
+from graphrec.data.roles import EVENTS, is_usual, kinds_by_column, match_features, plain
 from graphrec.data.sessions import cut_into_sessions, k_core
 from graphrec.errors import GraphrecError
 

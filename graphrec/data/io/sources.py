@@ -15,7 +15,13 @@ import duckdb
 from graphrec.config import ReadSettings, Role
 from graphrec.data.io.columns import inference
 from graphrec.data.io.columns.dates import holds_dates, holds_times_of_day
-from graphrec.data.io.columns.roles import (
+from graphrec.data.io.database import blaming
+from graphrec.data.io.formats.exports import reshaped
+from graphrec.data.io.formats.layouts import advice_for
+from graphrec.data.io.formats.opening import FORMATS, open_file, open_frame, unused_settings
+from graphrec.data.io.paths import partitions_of, paths_in
+from graphrec.data.io.sql import FIRST_ROWS, identifier, literal, sample_of
+from graphrec.data.roles import (
     EVENTS,
     NoColumn,
     Schema,
@@ -24,12 +30,6 @@ from graphrec.data.io.columns.roles import (
     plain,
     usual_column,
 )
-from graphrec.data.io.database import blaming
-from graphrec.data.io.formats.exports import reshaped
-from graphrec.data.io.formats.layouts import advice_for
-from graphrec.data.io.formats.opening import FORMATS, open_file, open_frame, unused_settings
-from graphrec.data.io.paths import partitions_of, paths_in
-from graphrec.data.io.sql import FIRST_ROWS, identifier, literal, sample_of
 from graphrec.errors import GraphrecError
 
 DATAFRAME = "the dataframe"

@@ -58,7 +58,7 @@ def check_output(
     names = _column_names(path.expanduser())
     if len(names) < 2 or names == list(columns) or {"score", "vector"} & {*names}:
         return
-    from graphrec.data.io.columns.roles import ITEMS, USERS, names_its_columns  # a slow import
+    from graphrec.data.roles import ITEMS, USERS, names_its_columns  # a slow import
 
     if any(names_its_columns(names, {}, schema) for schema in (ITEMS, USERS)):
         raise GraphrecError(

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -11,14 +10,12 @@ from graphrec.data.io.catalogue import titles_of
 from graphrec.data.splits import Split
 from graphrec.evaluation.geometry import envelope_radii, interest_sequences, log10_bound, rms_radius
 from graphrec.evaluation.metrics import auc
+from graphrec.experiments.results import Cell, Comparison
+from graphrec.experiments.runs import Run
 from graphrec.graph.domains import find_domains
 from graphrec.graph.spectral import unit
 from graphrec.models.training_data import TrainingData
 from graphrec.recall.popularity import Popular
-
-if TYPE_CHECKING:
-    from graphrec.experiments.compare import Cell, Comparison
-    from graphrec.experiments.runs import Run
 
 BASELINE = "plain"
 _BAND_STARTS = (0, 1, 3, 10, 30, 100, 300, 1000, 10_000)
@@ -56,20 +53,20 @@ class Tightness:
 class ReportFacts:
     """Beyond the table, it is all about the model of the best cell, and mostly its first seed."""
 
-    comparison: "Comparison"
-    runs: dict[tuple[str, str], list["Run"]]
+    comparison: Comparison
+    runs: dict[tuple[str, str], list[Run]]
     parts: Split
     config: Config
     sweeps: Sweeps | None = None
 
     @cached_property
-    def best(self) -> "Cell":
+    def best(self) -> Cell:
         """By validation. Metrics do not compare, so rankers come before retrievers."""
         cells = self.comparison.cells
         return max(cells, key=lambda cell: (cell.metric == "auc", cell.validation))
 
     @cached_property
-    def rivals(self) -> dict[str, list["Run"]]:
+    def rivals(self) -> dict[str, list[Run]]:
         return {name: runs for (model, name), runs in self.runs.items() if model == self.best.model}
 
     @property

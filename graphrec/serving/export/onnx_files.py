@@ -20,7 +20,7 @@ from graphrec.errors import GraphrecError
 from graphrec.models.batch import Batch
 from graphrec.models.encoder import Encoder, Lookback, NearestItems
 from graphrec.models.ranker import Ranker
-from graphrec.models.rankers.shortlist import Shortlisted
+from graphrec.models.shortlist import Shortlisted
 from graphrec.nn.layers.features import Bags
 from graphrec.recall.retriever import Retriever
 

@@ -17,7 +17,6 @@ from fastapi_offline import FastAPIOffline
 from pydantic import BaseModel
 from pydantic_core import to_json
 
-from graphrec import __version__
 from graphrec.data.io.id_lists import split_ids
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
@@ -29,6 +28,7 @@ from graphrec.serving.http.reloader import ModelReloader
 from graphrec.serving.http.routing import StrictRoute, query_fields, validate_query
 from graphrec.serving.requests import LISTS, Request
 from graphrec.serving.results import Recommendation
+from graphrec.version import __version__
 
 _ASSETS = "/docs-assets"  # served from here, so that the docs page contacts no CDN
 _PROBLEMS: dict[int | str, Any] = {

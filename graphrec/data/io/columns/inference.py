@@ -11,7 +11,7 @@ from graphrec.data.io.columns.dates import (
     holds_times_of_day,
     may_hold_times,
 )
-from graphrec.data.io.columns.roles import listing, plain
+from graphrec.data.roles import listing, plain
 from graphrec.errors import GraphrecError
 
 Sample = Mapping[str, Sequence[str]]  # the first cells of each column

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import duckdb
 
 from graphrec.config import ReadSettings
-from graphrec.data.io.columns.roles import Schema, names_its_columns
 from graphrec.data.io.formats.decoding import Text
 from graphrec.data.io.sql import file_literal, identifier, literal, sql_list
+from graphrec.data.roles import Schema, names_its_columns
 from graphrec.data.vocabulary import MISSING
 from graphrec.errors import GraphrecError
 

@@ -5,8 +5,8 @@ from typing import Any
 from duckdb import DuckDBPyRelation
 
 from graphrec.config import Role
-from graphrec.data.io.columns.roles import plain
 from graphrec.data.io.sql import identifier
+from graphrec.data.roles import plain
 
 Reshaped = tuple[DuckDBPyRelation, dict[Role, Any]]
 

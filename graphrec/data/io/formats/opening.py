@@ -13,11 +13,11 @@ from typing import Any, NamedTuple
 import duckdb
 
 from graphrec.config import LookupSettings, ReadSettings
-from graphrec.data.io.columns.roles import Schema
 from graphrec.data.io.formats import layouts
 from graphrec.data.io.formats.csv_files import read_csv
 from graphrec.data.io.formats.decoding import WrongEncoding, decode
 from graphrec.data.io.sql import file_literal, literal
+from graphrec.data.roles import Schema
 from graphrec.data.vocabulary import as_text
 from graphrec.errors import GraphrecError
 

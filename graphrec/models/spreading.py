@@ -36,6 +36,13 @@ class SpreadingRecipe(RetrieverRecipe):
         """For each item, at most `neighbours` others, with positive weights."""
         raise NotImplementedError
 
+    def seeds(self, query: Query) -> CsrMatrix:
+        """Each request's history items, with the weight that spreads from each.
+
+        The query has been cut to the latest `max_history` events.
+        """
+        return weigh_by_recency(query.histories, self.recency)
+
     def propagate(self, seeds: CsrMatrix, edges: CsrMatrix) -> CsrMatrix:
         """Must be linear in the seeds, so that a score splits into its events' shares."""
         return seeds.matmul(edges)
@@ -56,22 +63,19 @@ class Spreading(Retriever):
         self.max_history = recipe.max_history
 
     def scores(self, query: Query) -> Scores:
-        histories = query.histories
-        return _Reached(self, histories, self.recipe.propagate(self._seeds(histories), self.edges))
+        seeds = self.recipe.seeds(query.latest(self.max_history))
+        return _Reached(self, query.histories, self.recipe.propagate(seeds, self.edges))
 
     def are_fillers(self, scores: np.ndarray) -> np.ndarray:
         return scores < 0
 
     def influences(self, one: Query, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Exact shares: they add up to the scores."""
-        seeds = self._seeds(one.histories).sum_duplicates()
+        seeds = self.recipe.seeds(one.latest(self.max_history)).sum_duplicates()
         apart = self.recipe.propagate(
             CsrMatrix.one_hot(seeds.items.values, seeds.scores), self.edges
         )
         return seeds.items.values, apart.at_each(items)
-
-    def _seeds(self, histories: Ragged) -> CsrMatrix:
-        return weigh_by_recency(histories.latest(self.max_history), self.recipe.recency)
 
 
 def weigh_by_recency(histories: Ragged, recency: float) -> CsrMatrix:

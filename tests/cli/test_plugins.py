@@ -1,6 +1,7 @@
 """The example package, really installed, beside one that is broken in every way."""
 
 import json
+import math
 import os
 import subprocess
 import sys
@@ -84,5 +85,35 @@ def test_naming_a_broken_plugin_gives_one_line(python, events):
 
 def test_the_example_keeps_the_contracts(python):
     checks = "check_embedding('svd'); check_ranker('dot'); check_central_layer('sage')"
+    checks += "; check_retriever('fading'); check_retriever('bpr')"
     result = python("-c", f"from graphrec.testing import *; {checks}")
     assert result.returncode == 0, result.stderr
+
+
+def test_a_retriever_reads_the_times_of_events(python, tmp_path):
+    rows = [("ann", "tea", 0), ("ann", "pen", 14), ("bo", "tea", 1), ("bo", "jam", 2)]
+    rows += [("cy", "pen", 1), ("cy", "ink", 2)]
+    lines = (f"{user},{item},2024-03-{day + 1:02}\n" for user, item, day in rows)
+    (tmp_path / "log.csv").write_text("user,item,time\n" + "".join(lines))
+    program = """
+import graphrec
+model = graphrec.train("log.csv", "fading", config={"model.recency": 0})
+ink, jam = model.score(["ann", "ann"], ["ink", "jam"])
+print(ink / jam)
+"""
+    # Tea is two half-lives older than the pen, and each has two neighbours.
+    assert float(python("-c", program).stdout) == pytest.approx(4)
+
+
+def test_a_retriever_trains_by_its_own_loss(python):
+    program = """
+import graphrec, torch
+from graphrec.models.recipes import TrainingData
+from graphrec.models.resolve import resolve
+from graphrec.training.fitting import fitter_for
+log = graphrec.Simulator(events=2000, items=100, domains=5).log()
+config = resolve({"model.temperature": 1e6, "training.epochs": 1}, model="bpr", device="cpu")
+print(fitter_for(TrainingData(log, config)).fit().loss)
+"""
+    # At that temperature every margin is zero. A softmax would give the log of its negatives.
+    assert float(python("-c", program).stdout) == pytest.approx(math.log(2), abs=1e-4)

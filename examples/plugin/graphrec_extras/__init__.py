@@ -1,1 +1,1 @@
-"""An embedding, a central layer and a ranker, which graphrec finds through entry points."""
+"""An embedding, a central layer and three models, which graphrec finds through entry points."""

@@ -12,5 +12,5 @@ class SVD(Pretrained):
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         counts = data.graph.to_scipy().log1p()
-        left, edge_weights, _ = svds(counts + counts.T, self.dim, random_state=data.config.seed)
-        return left * np.sqrt(edge_weights)
+        left, singular_values, _ = svds(counts + counts.T, self.dim, random_state=data.config.seed)
+        return left * np.sqrt(singular_values)

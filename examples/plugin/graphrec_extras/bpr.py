@@ -1,7 +1,5 @@
 """A retriever with a loss of its own."""
 
-from typing import Any, ClassVar
-
 from torch import Tensor
 from torch.nn import functional as F
 
@@ -23,4 +21,4 @@ class PairwiseTrainer(EncoderTrainer):
 class BPR(DSSMRecipe):
     """The towers of `dssm`, trained on pairs."""
 
-    fitter: ClassVar[Any] = PairwiseTrainer
+    fitter = PairwiseTrainer

@@ -58,6 +58,7 @@ def check_ids(ids: Any, name: str, ordered: bool = False) -> Any:
 
 
 def check_context(context: Any) -> None:
+    """Raise unless `context` is None or maps feature names to values or lists of values."""
     if context is None:
         return
     if not (isinstance(context, Mapping) and all(isinstance(name, str) for name in context)):
@@ -74,7 +75,7 @@ def _is_collection(value: Any) -> bool:
 
 
 def _unwrapped(value: Any) -> Any:
-    """The Python value inside an Arrow, numpy or torch scalar."""
+    """Return the Python value of an Arrow, numpy or torch scalar, and anything else as it is."""
     if isinstance(value, pa.Scalar):
         return value.as_py()
     return value.item() if getattr(value, "ndim", None) == 0 else value

@@ -1,4 +1,4 @@
-"""What the usual event types mean."""
+"""Default weights for common event types, such as view, cart and purchase."""
 
 from collections.abc import Mapping
 
@@ -29,7 +29,7 @@ USUAL_WEIGHTS = {name: weight for weight, names in _NAMES.items() for name in na
 
 
 def type_key(name: str) -> str:
-    """Equal for spellings of one type, such as `Add To Cart` and `add_to_cart`."""
+    """Normalise an event type's name, so that `Add To Cart` and `add_to_cart` are equal."""
     return plain(name) if any(map(str.isalpha, name)) else name.strip()
 
 

@@ -1,4 +1,4 @@
-"""The table of events, which every log is made of."""
+"""The typed table of events that every log is stored as."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -27,18 +27,19 @@ MISSING_VALUES = {
 class Events:
     """Rows of a log, grouped by user and oldest first.
 
-    `sequences[user]` holds that user's item indices. Each column has a value for every entry of
+    `sequences[user]` holds that user's item indices. Each column is a [rows] array aligned with
     `sequences.values`, or is None if the log lacks it.
 
     Attributes:
         time: in Unix seconds, or on the log's own clock.
-        weight: what a row counts for in graphs, popularity and losses. The usual row has 1.
-        type: a position in the log's `origin.type_weights`.
+        weight: what a row counts for in graphs, popularity and losses. A typical row has 1.
+        type: the event type, as a position in the log's `origin.type_weights`.
         label: false for a negative, such as an impression that was not clicked.
         amount: the quantity as it was logged, which is negative for a return.
         order: a hash of the ids of the row's order or session.
-        history: the number of the row's own list in `histories`, if those were pre-joined.
-        columns: the text of the log's feature columns.
+        history: the index of the row's own list in `histories`.
+        histories: the distinct pre-joined histories (item lists that came in a column of the log).
+        columns: the log's feature columns, as text.
     """
 
     users: Vocabulary
@@ -60,14 +61,15 @@ class Events:
 
     @property
     def arrays(self) -> dict[str, np.ndarray]:
-        """The columns of numbers that the table has, by name."""
+        """The numeric columns that the table has, by name."""
         return {n: getattr(self, n) for n in MISSING_VALUES if getattr(self, n) is not None}
 
     def with_arrays(self, arrays: dict[str, np.ndarray]) -> "Events":
+        """Return a copy with these numeric columns added or replaced."""
         return replace(self, **arrays)  # type: ignore[arg-type]
 
     def filled(self, name: str) -> np.ndarray:
-        """A column, or its missing value in every row if the table lacks it."""
+        """Return a [rows] column, filled from `MISSING_VALUES` if the table lacks it."""
         return (
             self.arrays[name] if name in self.arrays else np.full(len(self), MISSING_VALUES[name])
         )
@@ -82,13 +84,13 @@ class Events:
         return np.bincount(self.sequences.values, minlength=len(self.items))
 
     def mentions(self) -> np.ndarray:
-        """How often each item stands in a row or in a pre-joined history."""
+        """Return [items] counts of appearances in rows and in pre-joined histories."""
         if self.histories is None:
             return self.item_counts
         return self.item_counts + np.bincount(self.histories.values, minlength=len(self.items))
 
     def take(self, rows: np.ndarray, offsets: np.ndarray) -> "Events":
-        """These rows, given as a mask or as indices, and shared among users by the `offsets`."""
+        """Select rows by mask or by index. `offsets` [users + 1] divides them among the users."""
         columns = self.columns
         if columns is not None:
             columns = columns.filter(rows) if rows.dtype == bool else columns.take(rows)
@@ -98,28 +100,31 @@ class Events:
         return taken.with_arrays({name: values[rows] for name, values in self.arrays.items()})
 
     def keeping(self, keep: np.ndarray) -> "Events":
-        """Only the rows that `keep` marks, under the same user and item indices."""
+        """Select the rows that the mask `keep` marks. User and item indices do not change."""
         kept = self.take(keep, running_total(keep)[self.sequences.offsets])
         if self.histories is None or kept.history is None:
             return kept
         used, first, numbers = np.unique(kept.history, True, True)
-        order = np.argsort(first)  # numbered by their own rows, whatever others there were
+        order = np.argsort(first)  # by first use, so dropped rows do not affect the numbers
         history = np.argsort(order)[numbers].astype(np.int32)
         return replace(kept, history=history, histories=self.histories.rows(used[order]))
 
     def where(self, keep: np.ndarray) -> "Events":
-        """The table as if only the marked rows had happened: other ids leave no trace."""
+        """Select the rows that `keep` marks, then drop unused users and items and renumber."""
         return self.keeping(keep).compacted()
 
     def compacted(self) -> "Events":
-        """Without the users and items that no row has."""
+        """Drop the users and items that appear in no row or history, and renumber the rest."""
         active = self.sequences.lengths > 0
         sequences = Ragged.from_lengths(self.sequences.values, self.sequences.lengths[active])
         kept = replace(self, users=self.users.subset(active)[0], sequences=sequences)
         return kept.renumbered(*self.items.subset(kept.mentions() > 0))
 
     def renumbered(self, items: Vocabulary, indices: np.ndarray) -> "Events":
-        """With item i at `indices[i]` of another vocabulary, which may be `UNKNOWN`."""
+        """Move to the vocabulary `items`, where old item i has the index `indices[i]`.
+
+        An item that maps to `UNKNOWN` keeps its rows, but is removed from pre-joined histories.
+        """
         sequences, histories = Ragged(indices[self.sequences.values], self.sequences.offsets), None
         if self.histories is not None:
             values = indices[self.histories.values]
@@ -127,9 +132,10 @@ class Events:
         return replace(self, items=items, sequences=sequences, histories=histories)
 
     def history_ends(self) -> np.ndarray:
-        """For each row, the first row of its user that cannot be in its history.
+        """Return [rows] end positions: a row's history is its user's rows before that end.
 
-        Impressions that share a time were shown together, so none of them precedes another.
+        The end is usually the row itself. Impressions that share a time were shown together, so
+        their histories all end at the first of them.
         """
         rows, clock = np.arange(len(self)), self.history if self.time is None else self.time
         if clock is None or not self.are_impressions:
@@ -139,21 +145,24 @@ class Events:
 
     @cached_property
     def simultaneous(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that repeat an earlier one's user, item and time, and the first row of each."""
+        """The positions of the rows that repeat an earlier row's user, item and time.
+
+        A second array of the same length has the position of the first row that each one repeats.
+        """
         repeats = firsts = np.empty(0, np.int64)
         if self.time is not None and (self.time[1:] == self.time[:-1]).any():
             previous = self.sequences.previous_equal()
             repeats = np.flatnonzero(previous >= 0)
             repeats = repeats[self.time[previous[repeats]] == self.time[repeats]]
             # Each points at the one before it, so the pointers are followed in doubling strides.
-            leads = np.arange(len(self), dtype=np.int32)
-            leads[repeats] = previous[repeats]
-            while (leads[firsts := leads[repeats]] != firsts).any():
-                leads[repeats] = leads[firsts]
+            pointers = np.arange(len(self), dtype=np.int32)
+            pointers[repeats] = previous[repeats]
+            while (pointers[firsts := pointers[repeats]] != firsts).any():
+                pointers[repeats] = pointers[firsts]
         return repeats, firsts
 
     def collapsed(self) -> "Events":
-        """With the rows that share a user, an item and a time as one row, of their total weight."""
+        """Merge the rows that share a user, an item and a time, adding up their weights."""
         repeats, firsts = self.simultaneous
         if not len(repeats):
             return self
@@ -163,7 +172,11 @@ class Events:
         return replace(self, weight=weight).keeping(keep)
 
     def positives(self) -> "Events":
-        """The events that graphs and retrievers learn from: a user's positives, once each."""
+        """Return the positive events, which graphs and retrievers learn from.
+
+        With pre-joined histories, each user's latest history is merged in, so that an event that is
+        both a row and part of that history counts once.
+        """
         if not self.are_impressions:
             return self
         plain = replace(self, label=None, history=None, histories=None)
@@ -174,7 +187,7 @@ class Events:
             name: np.where(rows == UNKNOWN, MISSING_VALUES[name], values[rows])
             for name, values in plain.arrays.items()
         }
-        if self.time is not None:  # of a pre-joined event we know only that it was no later
+        if self.time is not None:  # a pre-joined event takes the next row's time, its upper bound
             known = np.where(rows == UNKNOWN, len(rows), np.arange(len(rows)))
             following = np.append(rows, 0)[np.minimum.accumulate(known[::-1])[::-1]]
             last = self.sequences.offsets[owners + 1] - 1
@@ -185,7 +198,7 @@ class Events:
         return replace(plain, sequences=sequences, columns=columns).with_arrays(arrays)
 
     def fingerprint(self) -> str:
-        """Equal for tables with the same rows. Saved models hold it, so it must never change."""
+        """Return a hash of the table's contents. Saved models hold it, so it must never change."""
         digest, lists = xxhash.xxh3_128(b"[][]"), self.sequences
         arrays = [self.users.hashes(), self.items.hashes(), lists.offsets, lists.values]
         arrays += self.arrays.values()
@@ -200,10 +213,11 @@ class Events:
     def _around_latest_histories(
         self, histories: Ragged, numbers: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The rows, items and users of the positives and of each user's latest history.
+        """Merge each user's positive rows with their latest pre-joined history.
 
-        An event from that history has `UNKNOWN` for its row. A positive follows the history if it
-        was made after it. An earlier one is in it already, or has dropped out and comes first.
+        Returns each merged event's row, item and user, in order. An event from the history has
+        `UNKNOWN` for its row. A positive that was logged with that history comes after it. An
+        earlier one is in the history already, or has dropped out of it and comes first.
         """
         rows, active = np.flatnonzero(self.filled("label")), self.sequences.lengths > 0
         items, owners = self.sequences.values[rows], self.sequences.owners()[rows]
@@ -213,13 +227,13 @@ class Events:
         )
         follows, size = numbers[rows] == latest[owners], np.int64(len(self.items))
         keep = follows | ~np.isin(owners * size + items, past.owners() * size + past.values)
-        turns = np.r_[2 * follows[keep], np.ones(len(past.values))]
+        sort_keys = np.r_[2 * follows[keep], np.ones(len(past.values))]
         rows = np.r_[rows[keep], np.full(len(past.values), UNKNOWN)]
         items, owners = np.r_[items[keep], past.values], np.r_[owners[keep], past.owners()]
-        order = np.lexsort((turns, owners))
+        order = np.lexsort((sort_keys, owners))
         return rows[order], items[order], owners[order]
 
 
 def column_hashes(table: pa.Table) -> list[np.ndarray]:
-    """For each column of text, a 64-bit hash of every cell."""
+    """Return, for each text column, [rows] 64-bit hashes of its cells."""
     return [Vocabulary(column.fill_null("")).hashes() for column in table.columns]

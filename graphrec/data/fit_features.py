@@ -24,10 +24,15 @@ def fit_features(
     of_items: list[str] | None = None,
     like: FittedFeatures | None = None,
 ) -> Interactions:
-    """The log, ready to train on. Only its own rows are fitted.
+    """Return the log with its features fitted, and its feature-only items added at the end.
 
-    The rows of `later` give the features of items that it lacks, as a catalogue would. With
-    `like`, nothing is fitted, and values have the tokens that they have there.
+    Only the log's own rows are used for fitting. A log that is already fitted, or that has no
+    features, is returned as it is.
+
+    Args:
+        later: held-out rows. Like a catalogue, they supply the features of items the log lacks.
+        of_items: the log's columns that describe items. By default `item_columns` infers them.
+        like: an earlier fit to reuse. Nothing is fitted, and values keep the tokens they had there.
     """
     rows, features = log.rows, log.features
     if log.fitted or not (like or features.items or features.users or rows.columns):
@@ -52,10 +57,11 @@ def fit_features(
 
 
 def item_columns(log: Interactions) -> list[str]:
-    """The named columns that describe a row's item. The others are its context.
+    """Infer which of the log's feature columns describe the item. The others are context.
 
-    A sampled negative shares its positive's context, which would give the positive away if it
-    followed the item at all. With real negatives, only what is nearly fixed is the item's.
+    A sampled negative shares its positive's context, so context that depended on the item at all
+    would reveal the positive. Doubtful columns therefore go to the item, unless the log has real
+    negatives: then a column must be nearly constant for each item, or be declared an item feature.
     """
     rows, found = log.rows, []
     items, users = rows.sequences.values, rows.sequences.owners()
@@ -73,7 +79,7 @@ def item_columns(log: Interactions) -> list[str]:
 
 
 def _codes(column: pa.ChunkedArray) -> np.ndarray:
-    """Equal for equal cells, or among many numbers for those in the same tenth."""
+    """Return an integer code for each cell. A column of many numbers is coded by decile."""
     coded = column.combine_chunks().dictionary_encode(null_encoding="encode")
     codes, numbers = coded.indices.to_numpy(), numbers_in(coded.dictionary)
     if len(numbers) <= 10 or np.isnan(numbers).mean() > 1 - MOSTLY:
@@ -82,7 +88,10 @@ def _codes(column: pa.ChunkedArray) -> np.ndarray:
 
 
 def _agreement(codes: np.ndarray, shared: np.ndarray, differing: np.ndarray) -> float:
-    """Cohen's kappa of pairs of rows that have the one in common and not the other."""
+    """Measure, as Cohen's kappa, how well `codes` agree between rows with the same `shared`.
+
+    Only consecutive such rows that differ in `differing` are compared. Too few pairs give NaN.
+    """
     order = np.argsort(shared, kind="stable")
     pairs = (np.diff(shared[order]) == 0) & (np.diff(differing[order]) != 0)
     chance = np.square(np.bincount(codes) / len(codes)).sum()
@@ -94,13 +103,15 @@ def _agreement(codes: np.ndarray, shared: np.ndarray, differing: np.ndarray) -> 
 def _with_new_items(
     items: Vocabulary, catalogue: pa.Table | None, later: Sequence[Events]
 ) -> Vocabulary:
-    offered = [each.items.decode(np.flatnonzero(each.item_counts)) for each in later]
-    for ids in [Vocabulary(catalogue["id"]).ids, *offered] if catalogue else offered:
+    """Append the items that appear only in the catalogue or in the `later` rows."""
+    later_ids = [each.items.decode(np.flatnonzero(each.item_counts)) for each in later]
+    for ids in [Vocabulary(catalogue["id"]).ids, *later_ids] if catalogue else later_ids:
         items = items.extended(ids)
     return items
 
 
 def _lookup(table: pa.Table | None, ids: Vocabulary) -> dict[str, pa.Array]:
+    """Return the table's feature columns in the order of `ids`, with nulls for ids it lacks."""
     if table is None:
         return {}
     rows = Vocabulary(table["id"]).encode(ids.ids)
@@ -110,7 +121,10 @@ def _lookup(table: pa.Table | None, ids: Vocabulary) -> dict[str, pa.Array]:
 def _item_values(
     logs: Sequence[Events], names: list[str], items: Vocabulary
 ) -> dict[str, pa.Array]:
-    """From each item's earliest row that has a value, which no later event can have shaped."""
+    """Return each item's value in each named column, from its earliest row that has one.
+
+    No later event can have influenced that value. A training item takes it from `logs[0]` only.
+    """
     found: dict[str, list[pa.Array]] = {name: [] for name in names}
     for log in logs:
         assert log.columns is not None
@@ -129,10 +143,11 @@ def _item_values(
 def _context_features(
     log: Interactions, of_items: list[str], like: FittedFeatures | None
 ) -> ContextFeatures | None:
-    rows, people, kinds = log.rows, log.features.users, log.features.kinds
+    """Fit the user and context columns, or reuse `like`, and store each user's latest values."""
+    rows, user_table, kinds = log.rows, log.features.users, log.features.kinds
     context = rows.columns.drop_columns(of_items) if rows.columns else pa.table({})
-    users = log.users.extended(Vocabulary(people["id"]).ids) if people else log.users
-    own = _lookup(people, users)
+    users = log.users.extended(Vocabulary(user_table["id"]).ids) if user_table else log.users
+    own = _lookup(user_table, users)
     if like:
         fields = like.context.fields if like.context else Fields()
     else:

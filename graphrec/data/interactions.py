@@ -24,24 +24,38 @@ if TYPE_CHECKING:
     from graphrec.data.features.fields import Fields, Tokens
 
 COMMON_REPEAT_RATE = 0.1
-_MOST_HALVINGS = 30  # an item with only old events keeps its neighbours
+_MOST_HALVINGS = 30  # caps decay, so an item with only old events keeps its neighbours
 
 
 @dataclass(frozen=True, eq=False)
 class Features:
-    """Tables of text with a row for each raw `id`, and the kinds that were asked for."""
+    """A log's raw features. Each table holds text, with a row for each raw `id`.
+
+    Attributes:
+        kinds: the feature kinds that were set explicitly, by column.
+        of_items: the log's columns that were declared to describe items.
+        files: the files that the tables were read from.
+    """
 
     items: pa.Table | None = None
     users: pa.Table | None = None
     titles: pa.Table | None = None
     kinds: dict[str, FeatureKind] = field(default_factory=dict)
-    of_items: list[str] = field(default_factory=list)  # the log's columns that are said to be
-    files: list[str] = field(default_factory=list)  # that the tables were read from
+    of_items: list[str] = field(default_factory=list)
+    files: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True, eq=False)
 class FittedFeatures:
-    """Features as fitted to a training log. Its last `new_items` have features and no rows."""
+    """Feature encoders fitted to a training log.
+
+    Attributes:
+        new_items: how many items, at the end of the vocabulary, have features but no rows.
+        item_columns: the log's columns that describe items.
+        item_fields: the encoders of the item features.
+        item_tokens: [items, tokens] encoded item features, if there are any.
+        context: the encoder of user and context features, if there are any.
+    """
 
     new_items: int
     item_columns: list[str]
@@ -54,11 +68,14 @@ class FittedFeatures:
 class Interactions:
     """A log, as `graphrec.read` returns it. Its length is its number of positive events.
 
-    Attributes:
+    Args:
         rows: every row, negatives included. A ranker learns from these.
+        origin: where the log was read from, and how many rows were left out.
+        features: the raw tables of item and user features.
         logged: the rows as they were logged, if returns, clicks or new ratings have changed any.
+        fitted: the feature encoders, once they have been fitted for training.
         is_collapsed: whether positives that share a user, an item and a time are one event.
-        trained_repeat_rate: stands in for the log's own, once a model has been trained with it.
+        trained_repeat_rate: overrides `repeat_rate` with the rate that a model was trained with.
 
     Example:
         >>> log = graphrec.read("events.csv")
@@ -76,18 +93,18 @@ class Interactions:
 
     @classmethod
     def of_indices(cls, sequences: Ragged, items: Vocabulary) -> "Interactions":
-        """For a caller with its own numbering. Users are named by their row."""
+        """Build a log from lists of indices into `items`. A user's id is their list's number."""
         narrow = Ragged(sequences.values.astype(np.int32), sequences.offsets)
         return cls(Events(Vocabulary.counting(len(sequences)), items, narrow))
 
     def with_rows(self, rows: Events) -> "Interactions":
-        """Another log from the same source, with these rows as they are."""
+        """Return a log of these rows, keeping only this one's origin and raw features."""
         return Interactions(rows, self.origin, self.features)
 
     def resolved(self, compact: bool = True) -> "Interactions":
-        """For rows that are as they were logged: with returns, clicks and new ratings applied.
+        """Apply returns, clicks on impressions and re-ratings to rows that are still as logged.
 
-        Unless it is told not to `compact`, users and items that have no row left are dropped.
+        With `compact`, users and items that have no row left are dropped.
         """
         rows, origin = resolve_outcomes(self.rows, self.origin)
         if rows is self.rows:
@@ -96,9 +113,9 @@ class Interactions:
         return Interactions(rows, origin, self.features, logged=self.rows)
 
     def collapsed(self) -> "Interactions":
-        """With each user's positives on one item at one time as one event, of their total weight.
+        """Merge a user's positives on one item at one time into one event of their total weight.
 
-        Models learn from this, so that such events are never each other's history or target.
+        Models learn from the result, so that such events are never each other's history or target.
         """
         if not len(self._simultaneous):
             return self
@@ -119,10 +136,12 @@ class Interactions:
 
     @property
     def users(self) -> Vocabulary:
+        """The user ids. `users.ids[n]` is the id of user index n."""
         return self.rows.users
 
     @property
     def items(self) -> Vocabulary:
+        """The item ids. `items.ids[n]` is the id of item index n."""
         return self.rows.items
 
     @property
@@ -132,6 +151,7 @@ class Interactions:
 
     @property
     def item_counts(self) -> np.ndarray:
+        """[items] numbers of positive events."""
         return self.positives.item_counts
 
     @property
@@ -159,7 +179,7 @@ class Interactions:
 
     @cached_property
     def repeat_rate(self) -> float:
-        """The share of a user's events on an item that they had at an earlier time.
+        """The share of a user's events that are on an item they had at an earlier time.
 
         It is the mean over users, so a few bots cannot move it.
         """
@@ -181,11 +201,14 @@ class Interactions:
         """The time of the latest event. One in the future does not count, unless all are."""
         if (times := self.positives.time) is None:
             return None
-        has_come = times <= time.time() + 86_400
-        return float(times.max(where=has_come if has_come.any() else True, initial=-np.inf))
+        is_past = times <= time.time() + 86_400
+        return float(times.max(where=is_past if is_past.any() else True, initial=-np.inf))
 
     def are_disliked(self) -> np.ndarray | None:
-        """Marks the negative rows that judge a seen item, as a low rating does. None if none do."""
+        """Return a [rows] mask of explicit dislikes, or None if there are none.
+
+        A dislike is a negative row with a rating, or with an event type such as `dislike`.
+        """
         if (rows := self.rows).label is None:
             return None
         found = np.zeros(len(rows), bool)
@@ -198,22 +221,23 @@ class Interactions:
         return found if (found := found & ~rows.filled("label")).any() else None
 
     def edge_weights(self, half_life: float | None) -> np.ndarray | None:
-        """What each positive counts for in a graph: its weight, halved for each `half_life` days.
+        """Return [positives] weights for building a graph, or None if they are all 1.
 
-        Age is from the start of the half-life that the latest event falls in, so that later events
-        seldom change what earlier ones count for. None means that all count 1.
+        An event's weight is halved for each `half_life` days of its age. Age is measured from the
+        start of the half-life period that holds the latest event, so that adding events seldom
+        changes the weights of earlier ones.
         """
         return self.positives.weight if half_life is None else self._faded(half_life, np.floor)
 
     def popularity(self, half_life: float | None = None) -> np.ndarray:
-        """Each item's total weight of events, halved for each `half_life` days of their age."""
+        """Return [items] sums of event weights, each halved per `half_life` days of its age."""
         weights = self.positives.weight if half_life is None else self._faded(half_life, float)
         if weights is None:
             return self.item_counts
         return np.bincount(self.sequences.values, weights, len(self.items)).astype(np.float32)
 
     def fingerprint(self) -> str:
-        """Equal for logs with the same events and features, wherever they were read from."""
+        """Return a hash of the events and features, whatever files they were read from."""
         tables, features = [self.rows, self.logged], self.features
         facts = [each.fingerprint() for each in tables if each is not None]
         digest = xxhash.xxh3_128(
@@ -227,14 +251,19 @@ class Interactions:
 
     @property
     def _simultaneous(self) -> np.ndarray:
+        """The positions of the positives that repeat an earlier one's user, item and time."""
         if self.rows.histories is not None:  # the times of a pre-joined history are only bounds
             return np.empty(0, np.int64)
         return self.positives.simultaneous[0]
 
     def _faded(self, half_life: float, rounded: Callable[[float], float]) -> np.ndarray:
+        """Return [positives] time-decayed weights.
+
+        `rounded` maps the latest time, in half-lives, to the time that ages are measured from.
+        """
         if (times := self.positives.time) is None or (latest := self.latest_time) is None:
             raise GraphrecError("graph.half_life needs a time column")
         seconds = half_life * 86_400
-        turns, now = times.clip(max=latest) / seconds, latest / seconds
-        faded = np.exp2((turns - rounded(now)).clip(-_MOST_HALVINGS), dtype=np.float32)
-        return faded if self.positives.weight is None else faded * self.positives.weight
+        periods, now = times.clip(max=latest) / seconds, latest / seconds
+        decayed = np.exp2((periods - rounded(now)).clip(-_MOST_HALVINGS), dtype=np.float32)
+        return decayed if self.positives.weight is None else decayed * self.positives.weight

@@ -8,7 +8,11 @@ from graphrec.config import Role
 
 @dataclass(frozen=True)
 class Origin:
-    """What a log was read from, and what was made of it."""
+    """The files, columns and settings that a log was read with, and counts of the rows removed.
+
+    `positive_when` is the labelling rule in words, and `settings` has the read settings that differ
+    from their defaults.
+    """
 
     files: list[str] = field(default_factory=list)
     format: str = ""
@@ -23,7 +27,7 @@ class Origin:
     rows_with_false_times: int = 0
     duplicate_rows: int = 0
     rows_returned: int = 0  # returns, what they cancelled, and rows that weigh 0
-    rows_joined: int = 0  # to the impressions that they followed
+    rows_joined: int = 0  # positives merged into the impressions that they followed
     rows_rerated: int = 0
 
     @property

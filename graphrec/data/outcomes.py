@@ -1,7 +1,7 @@
-"""Rows whose meaning a later row changes: returns, clicks on impressions, and new ratings.
+"""Applying the rows that change earlier ones: returns, clicks on impressions, and new ratings.
 
-A log keeps its rows as they were logged beside the result. An update or a split by time starts
-from those, so that a return can ingest late, and a held-out one changes nothing that is trained.
+A log keeps its rows as they were logged beside the result. An update or a split by time starts from
+those, so that a return can arrive in a later update, and a held-out return cannot affect training.
 """
 
 from dataclasses import replace
@@ -20,9 +20,9 @@ CLICK_WINDOW = DAY
 
 
 def resolve_outcomes(logged: Events, origin: Origin) -> tuple[Events, Origin]:
-    """The rows with returns cancelled, clicks joined to their impressions, and latest ratings.
+    """Cancel returned purchases, join clicks to their impressions, and keep only latest ratings.
 
-    The origin that is returned counts the rows that each step took out.
+    Returns the new rows, and the origin with the number of rows that each step removed.
     """
     rows = logged
     for name, step in (
@@ -36,7 +36,10 @@ def resolve_outcomes(logged: Events, origin: Origin) -> tuple[Events, Origin]:
 
 
 def damped(amounts: np.ndarray) -> np.ndarray:
-    """5r / (r + 4), as in BM25, where r is an amount over the median. A missing one gives 1."""
+    """Turn amounts into weights that saturate as in BM25: 5r / (r + 4), with r = amount / median.
+
+    A missing amount gives 1.
+    """
     if not len(known := amounts[np.isfinite(amounts)]):
         return np.ones(len(amounts), np.float32)
     ratios = np.nan_to_num(amounts / np.float64(np.quantile(known, 0.5, method="lower")), nan=1)
@@ -44,7 +47,10 @@ def damped(amounts: np.ndarray) -> np.ndarray:
 
 
 def _net_of_returns(rows: Events, origin: Origin) -> Events:
-    """What is left of each amount becomes a factor on its row's weight."""
+    """Subtract returns from purchases, and drop the returns and the rows with nothing left.
+
+    If the log has a weight column, the damped remaining amount multiplies the row's weight.
+    """
     if rows.amount is None:
         return rows
     is_return, weighs = rows.amount < 0, "weight" in origin.columns
@@ -52,7 +58,7 @@ def _net_of_returns(rows: Events, origin: Origin) -> Events:
         return rows
     is_positive = rows.filled("label") & ~is_return
     is_purchase = is_positive & _are_purchases(rows, origin)
-    # Of a view, or where amounts weigh nothing, 0 only says that there is no amount.
+    # An amount of 0 means missing, except on a purchase in a log with a weight column.
     amounts = np.where((rows.amount == 0) & ~(is_purchase & weighs), np.float32("nan"), rows.amount)
     if is_return.any():
         _cancel(*_by_pair(rows, origin, is_purchase | is_return, is_return, False), amounts)
@@ -64,7 +70,10 @@ def _net_of_returns(rows: Events, origin: Origin) -> Events:
 
 
 def _are_purchases(rows: Events, origin: Origin) -> np.ndarray | bool:
-    """A return cancels a purchase, and not the view before it."""
+    """Mark the rows that a return can cancel, so that it cancels a purchase and not a view.
+
+    If no event type is a known purchase, the heaviest is taken. Without types, all rows qualify.
+    """
     if rows.type is None:
         return True
     weights = origin.type_weights
@@ -74,7 +83,11 @@ def _are_purchases(rows: Events, origin: Origin) -> np.ndarray | bool:
 
 
 def _with_clicks_on_impressions(rows: Events, origin: Origin) -> Events:
-    """The impression keeps its time and its features, and takes its heaviest outcome's type."""
+    """Merge each positive row into the impression that it followed.
+
+    The impression keeps its time, history and features, and takes the label, type, weight and other
+    numeric columns of its heaviest outcome.
+    """
     if rows.type is None or rows.label is None:
         return rows
     shows = [w == 0 and type_key(n) not in SKIPS | DISLIKES for n, w in origin.type_weights.items()]
@@ -84,7 +97,7 @@ def _with_clicks_on_impressions(rows: Events, origin: Origin) -> Events:
     targets = _impressions_of(order, starts, is_shown, times, rows.time is not None)
     if not len(clicks := np.flatnonzero(targets >= 0)):
         return rows
-    # Of several writes to one place, the last stands.
+    # Heaviest last, since the last write to an impression wins.
     clicks = clicks[np.argsort(rows.filled("weight")[clicks], kind="stable")]
     outcomes = {n: each.copy() for n, each in rows.arrays.items() if n not in ("time", "history")}
     for values in outcomes.values():
@@ -93,6 +106,7 @@ def _with_clicks_on_impressions(rows: Events, origin: Origin) -> Events:
 
 
 def _with_latest_ratings(rows: Events, origin: Origin) -> Events:
+    """If ratings decide the labels, keep only each user's last row for each item."""
     if "rating_above" not in origin.settings:
         return rows
     earlier = joined_sessions(rows, origin.session_gap).sequences.previous_equal()
@@ -104,10 +118,11 @@ def _with_latest_ratings(rows: Events, origin: Origin) -> Events:
 def _by_pair(
     rows: Events, origin: Origin, wanted: np.ndarray, is_answer: np.ndarray, in_file_order: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The wanted rows sorted by user, item and time, and where each user and item's rows start.
+    """Sort the `wanted` rows by user, item and time.
 
-    At one time, an answer such as a return or a click comes after the row that it answers. A log
-    without times is all one time, unless it is taken `in_file_order`.
+    Returns their positions, and [pairs + 1] offsets of each user-item pair among them. At equal
+    times an `is_answer` row, such as a return or a click, comes after the others. In a log without
+    times all rows tie, unless they are taken `in_file_order`.
     """
     chosen, lists = np.flatnonzero(wanted), joined_sessions(rows, origin.session_gap).sequences
     pairs = lists.owners()[chosen] * np.int64(len(rows.items)) + lists.values[chosen]
@@ -118,22 +133,25 @@ def _by_pair(
 
 @kernel
 def _cancel(order: np.ndarray, starts: np.ndarray, amounts: np.ndarray) -> None:
-    """Take each return off the latest purchases before it. Where an amount is unknown, one goes."""
-    standing = np.empty(len(order), np.int64)
+    """Subtract each return from the latest purchases before it, changing `amounts` in place.
+
+    If either amount is unknown, the return cancels one whole purchase.
+    """
+    open_purchases = np.empty(len(order), np.int64)
     for pair in range(len(starts) - 1):
         count = 0
         for row in order[starts[pair] : starts[pair + 1]]:
             if not amounts[row] < 0:
-                standing[count] = row
+                open_purchases[count] = row
                 count += amounts[row] != 0
                 continue
             owed = -amounts[row]
             while count and owed > 0:
-                bought = amounts[standing[count - 1]]
+                bought = amounts[open_purchases[count - 1]]
                 if np.isnan(bought) or np.isinf(owed):
                     bought = owed = np.float32(1)
                 left = bought - owed
-                amounts[standing[count - 1]] = left if left > 1e-6 * bought else 0
+                amounts[open_purchases[count - 1]] = left if left > 1e-6 * bought else 0
                 count -= left <= 1e-6 * bought
                 owed -= bought * np.float32(1 + 1e-6)
 
@@ -142,15 +160,18 @@ def _cancel(order: np.ndarray, starts: np.ndarray, amounts: np.ndarray) -> None:
 def _impressions_of(
     order: np.ndarray, starts: np.ndarray, is_shown: np.ndarray, times: np.ndarray, is_timed: bool
 ) -> np.ndarray:
-    """For each positive row, the latest impression of its item within the window, or −1."""
+    """Return [rows] positions of the impression that each positive row answers, or −1.
+
+    That is the user's latest impression of the item within `CLICK_WINDOW` before it.
+    """
     targets = np.full(len(times), -1, np.int64)
     for pair in range(len(starts) - 1):
-        first = latest = -1  # the places of the impressions that share the latest time
-        for place in range(starts[pair], starts[pair + 1]):
-            row = order[place]
+        first = latest = -1  # the positions of the impressions that share the latest time
+        for position in range(starts[pair], starts[pair + 1]):
+            row = order[position]
             if is_shown[row]:
                 is_tied = is_timed and latest >= 0 and times[order[latest]] == times[row]
-                first, latest = first if is_tied else place, place
+                first, latest = first if is_tied else position, position
             elif latest >= 0 and times[row] - times[order[latest]] <= CLICK_WINDOW:
                 targets[row] = order[first]
                 first = min(first + 1, latest)

@@ -1,4 +1,4 @@
-"""What a model is asked."""
+"""The batch of requests that a model is asked to answer."""
 
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
@@ -22,7 +22,7 @@ class Query:
 
     Attributes:
         histories: B lists of known item indices, oldest first. A list may be empty.
-        users: [B] user indices, with `UNKNOWN` for a stranger or a bare history.
+        users: [B] user indices, with `UNKNOWN` for an unknown user or a bare history.
         now: [B] times of asking. In evaluation that is the held-out event's own time, and in
             serving the latest time that the model holds.
         context: [B, tokens] features of the user and of the request.

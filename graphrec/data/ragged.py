@@ -14,7 +14,17 @@ from graphrec.simd import LOOKAHEAD, prefetch
 
 @dataclass(frozen=True, eq=False)
 class Ragged:
-    """List i is `values[offsets[i]:offsets[i + 1]]`."""
+    """Lists of different lengths in one flat array: list i is `values[offsets[i]:offsets[i + 1]]`.
+
+    Args:
+        values: [total] entries of all the lists, end to end.
+        offsets: [lists + 1] positions where each list starts, followed by `total`.
+
+    Example:
+        >>> lists = Ragged.from_lists([[7, 8], [], [9]])
+        >>> lists[0].tolist(), lists.owners().tolist()
+        ([7, 8], [0, 0, 2])
+    """
 
     values: np.ndarray
     offsets: np.ndarray
@@ -39,13 +49,13 @@ class Ragged:
 
     @classmethod
     def stacked(cls, *parts: "Ragged") -> "Ragged":
-        """The lists of the first part, and then those of the others."""
+        """Concatenate the parts vertically: all the first part's lists, then the next part's."""
         values = np.concatenate([part.values for part in parts])
         return cls.from_lengths(values, np.concatenate([part.lengths for part in parts]))
 
     @classmethod
     def joined(cls, *parts: "Ragged") -> "Ragged":
-        """Each list of the first part, followed by the same list of the others."""
+        """Concatenate the parts row by row: list i is every part's list i, end to end."""
         order = interleaving(parts)
         return cls(np.concatenate([part.values for part in parts])[order.values], order.offsets)
 
@@ -60,11 +70,11 @@ class Ragged:
         return self.offsets[1:] - self.offsets[:-1]
 
     def owners(self) -> np.ndarray:
-        """For each value, the list that holds it."""
+        """Return, for each value, the index of the list that holds it."""
         return np.repeat(np.arange(len(self), dtype=np.int32), self.lengths)
 
     def positions(self) -> np.ndarray:
-        """For each value, its place in its list."""
+        """Return, for each value, its position within its list."""
         return np.arange(len(self.values)) - np.repeat(self.offsets[:-1], self.lengths)
 
     def where(self, keep: np.ndarray) -> "Ragged":
@@ -72,10 +82,11 @@ class Ragged:
         return Ragged(self.values[keep], running_total(keep)[self.offsets])
 
     def spans(self, starts: np.ndarray, lengths: np.ndarray) -> "Ragged":
-        """A copy of `lengths[i]` values from each of `starts`, which count from the first value."""
+        """Return new lists, where list i copies `values[starts[i]:starts[i] + lengths[i]]`."""
         return Ragged.from_lengths(self.values[ranges(starts, lengths)], lengths)
 
     def rows(self, rows: np.ndarray) -> "Ragged":
+        """Return a copy of the lists at these indices."""
         return self.spans(self.offsets[rows], self.lengths[rows])
 
     def latest(self, count: int) -> "Ragged":
@@ -88,14 +99,14 @@ class Ragged:
         return np.repeat(self.offsets[1:] - 1, self.lengths) - np.arange(len(self.values))
 
     def count_distinct(self) -> np.ndarray:
-        """The lengths of `as_sets`, without making them. Values are from 0 up."""
+        """Count the distinct values in each list. Values must not be negative."""
         return _count_distinct(self.values, self.offsets, int(self.values.max(initial=0)) + 1)
 
     def previous_equal(self) -> np.ndarray:
-        """For each value, the place of the latest equal one before it in its list, or −1."""
-        places = np.empty(len(self.values), np.int32)
-        _previous_equal(self.values, self.offsets, int(self.values.max(initial=0)) + 1, places)
-        return places
+        """Return, for each value, the index in `values` of its list's previous equal one, or −1."""
+        positions = np.empty(len(self.values), np.int32)
+        _previous_equal(self.values, self.offsets, int(self.values.max(initial=0)) + 1, positions)
+        return positions
 
     def as_sets(self) -> "Ragged":
         """Each list sorted, without repeats."""
@@ -105,7 +116,10 @@ class Ragged:
 def item_sequences(
     sequences: Iterable[Any] | Ragged, num_items: int | None, padding_idx: int | None
 ) -> tuple[Ragged, int]:
-    """A caller's lists of item indices, checked and without padding, and the number of items."""
+    """Check a caller's lists of item indices, and remove their padding.
+
+    Returns the lists and the number of items, which defaults to the largest index plus one.
+    """
     if not isinstance(sequences, Ragged):
         sequences = Ragged.from_lists(sequences)
     least, greatest = sequences.values.min(initial=0), sequences.values.max(initial=-1)
@@ -114,20 +128,23 @@ def item_sequences(
         least = sequences.values.min(initial=0)
     num_items = int(greatest) + 1 if num_items is None else num_items
     if least < 0 or greatest >= num_items:
-        stray = least if least < 0 else greatest
-        raise GraphrecError(f"item index {stray} is outside 0 to {num_items - 1}")
+        invalid = least if least < 0 else greatest
+        raise GraphrecError(f"item index {invalid} is outside 0 to {num_items - 1}")
     return sequences, num_items
 
 
 def running_total(counts: np.ndarray) -> np.ndarray:
-    """0, then the sum so far after each count."""
+    """Return the [len(counts) + 1] cumulative sums, starting with 0."""
     totals = np.zeros(len(counts) + 1, np.int64)
     counts.cumsum(out=totals[1:])
     return totals
 
 
 def interleaving(parts: Sequence[Ragged]) -> Ragged:
-    """For each row, where that row of every part lies once the parts' values are concatenated."""
+    """Return the indices that join the parts row by row.
+
+    List i holds the positions of every part's list i in the concatenation of the parts' values.
+    """
     shifts = running_total(np.array([len(part.values) for part in parts]))
     starts = np.stack([part.offsets[:-1] for part in parts], axis=1) + shifts[:-1]
     lengths = np.stack([part.lengths for part in parts], axis=1)
@@ -135,18 +152,21 @@ def interleaving(parts: Sequence[Ragged]) -> Ragged:
 
 
 def ranges(starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """`lengths[i]` numbers counting up from each of `starts`, end to end."""
+    """Concatenate `arange(starts[i], starts[i] + lengths[i])` over all i."""
     shifts = np.repeat(starts - running_total(lengths)[:-1], lengths)
     return shifts + np.arange(len(shifts))
 
 
 def blocks(count: int, size: int) -> list[np.ndarray]:
-    """The numbers below `count`, so many at a time."""
+    """Split `arange(count)` into consecutive arrays of at most `size` numbers."""
     return np.split(np.arange(count), range(size, count, size))
 
 
 def grouped(owners: np.ndarray, size: int) -> Ragged:
-    """For each of `size` owners, its ascending places. A negative owner is nobody."""
+    """Return `size` lists, where list n has the ascending positions at which `owners` is n.
+
+    Negative entries are left out.
+    """
     return Ragged(*_counting_sort(owners, size, np.dtype("i4" if len(owners) < 2**31 else "u4")))
 
 
@@ -156,13 +176,13 @@ def _counting_sort(owners: np.ndarray, size: int, dtype: np.dtype) -> tuple[np.n
     for owner in owners:
         totals[owner + 1] += owner >= 0
     offsets = np.cumsum(totals)
-    places, cursors = np.empty(offsets[-1], dtype), offsets.copy()
-    for place, owner in enumerate(owners):
-        prefetch(places, cursors[owners[min(place + LOOKAHEAD, len(owners) - 1)]])
+    positions, cursors = np.empty(offsets[-1], dtype), offsets.copy()
+    for position, owner in enumerate(owners):
+        prefetch(positions, cursors[owners[min(position + LOOKAHEAD, len(owners) - 1)]])
         if owner >= 0:
-            places[cursors[owner]] = place
+            positions[cursors[owner]] = position
             cursors[owner] += 1
-    return places, offsets
+    return positions, offsets
 
 
 @kernel
@@ -191,7 +211,7 @@ def _count_distinct(values: np.ndarray, offsets: np.ndarray, size: int) -> np.nd
 def _previous_equal(values: np.ndarray, offsets: np.ndarray, size: int, out: np.ndarray) -> None:
     latest = np.full(size + 1, -1, np.int32)  # the last is for the value −1
     for row in range(len(offsets) - 1):
-        for place in range(offsets[row], offsets[row + 1]):
-            prefetch(latest, values[min(place + LOOKAHEAD, len(values) - 1)])
-            out[place] = latest[values[place]] if latest[values[place]] >= offsets[row] else -1
-            latest[values[place]] = place
+        for index in range(offsets[row], offsets[row + 1]):
+            prefetch(latest, values[min(index + LOOKAHEAD, len(values) - 1)])
+            out[index] = latest[values[index]] if latest[values[index]] >= offsets[row] else -1
+            latest[values[index]] = index

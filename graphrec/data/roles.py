@@ -1,4 +1,4 @@
-"""Which column plays which role."""
+"""Matching a table's columns to roles, such as user, item and time, by name or by position."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -59,13 +59,14 @@ class NoColumn(GraphrecError):
 def match_columns(
     names: Sequence[str], given: Given, schema: Schema, partitions: Sequence[str] = ()
 ) -> dict[Role, str]:
-    """The column for each role that has one. `given` wins; there, None or "" means no column.
+    """Return the column name for each role that has one.
 
-    A key of the file's `partitions` is taken only if it is given, or for an id that the file lacks.
+    `given` overrides the usual names, and None or "" there means that the role has no column. A key
+    of the file's `partitions` is used only if it is given, or for an id that the file lacks.
     """
     roles = schema.ids + schema.extras
-    if stray := next((role for role in given if role not in roles), None):
-        raise GraphrecError(f"this file has no role {stray!r}; choose from {', '.join(roles)}")
+    if unknown := next((role for role in given if role not in roles), None):
+        raise GraphrecError(f"this file has no role {unknown!r}; choose from {', '.join(roles)}")
     if schema.positional and not (
         given.keys() & schema.ids or names_its_columns(names, {}, schema)
     ):
@@ -94,7 +95,11 @@ def match_columns(
 def match_features(
     names: Sequence[str], roles: Mapping[Role, str], named: Sequence[str] | None, schema: Schema
 ) -> list[str]:
-    """The feature columns. None may say what became of a row, or which row it is."""
+    """Return the feature columns: those `named`, or else the rest if the schema is `described`.
+
+    A column that has a role or reveals a row's outcome is not a feature, and naming one is an
+    error. The title is an exception, and the time and a log's user may be named.
+    """
     taken: dict[str, str] = {name: role for role, name in roles.items() if role != "title"}
     outcomes: tuple[Role, ...] = ("label", "rating", "type")
     if named is None or not schema.lookup:  # in a catalogue, Action may be a genre
@@ -115,18 +120,20 @@ def match_features(
 def kinds_by_column(
     names: Sequence[str], features: Sequence[str], kinds: Mapping[str, Any]
 ) -> dict[str, Any]:
+    """Key `kinds` by exact column name. A kind for a column that is not a feature is an error."""
     found = {_named(names, name): kind for name, kind in kinds.items()}
-    if stray := next((name for name in found if name not in features), None):
-        raise GraphrecError(f"{stray!r} is given a kind, but is not among the features")
+    if unknown := next((name for name in found if name not in features), None):
+        raise GraphrecError(f"{unknown!r} is given a kind, but is not among the features")
     return found
 
 
 def is_usual(name: str, role: Role) -> bool:
+    """Return whether `name` is one of the `USUAL_NAMES` for this role."""
     return usual_column([name], role) is not None
 
 
 def names_its_columns(names: Sequence[str], given: Given, schema: Schema) -> bool:
-    """Whether this row is surely the header: it names the ids."""
+    """Return whether a row is surely a header, because it names every id column."""
     words = {plain(name) for name in names if not name.isdecimal()}
     return all(
         usual_column(names, role) or (role in given and plain(str(given[role])) in words)
@@ -135,11 +142,12 @@ def names_its_columns(names: Sequence[str], given: Given, schema: Schema) -> boo
 
 
 def plain(name: str) -> str:
+    """Normalise a name to lower case, without punctuation or a RecBole type such as ":token"."""
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.lower())
 
 
 def _in_order(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, str]:
-    """Roles by position, or none where a column left over would make that a guess."""
+    """Assign roles by position. Returns none if spare columns would make that a guess."""
     taken = {_named(names, name) for name in given.values() if name not in (None, "")}
     taken |= {name for role in schema.extras if (name := usual_column(names, role))}
     free = [name for name in names if name not in taken]
@@ -151,6 +159,7 @@ def _in_order(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, 
 
 
 def usual_column(names: Sequence[str], role: Role) -> str | None:
+    """Return the column with the most trusted of the role's `USUAL_NAMES`, or None."""
     matches = (
         name for usual in USUAL_NAMES[role].split() for name in names if plain(name) == usual
     )
@@ -158,6 +167,7 @@ def usual_column(names: Sequence[str], role: Role) -> str | None:
 
 
 def _named(names: Sequence[str], wanted: str | int | None) -> str:
+    """Find a column by exact name, by position, or by normalised name, or else raise."""
     if wanted in names:
         return str(wanted)
     if str(wanted).isdecimal() and int(str(wanted)) < len(names):
@@ -169,4 +179,5 @@ def _named(names: Sequence[str], wanted: str | int | None) -> str:
 
 
 def listing(names: Sequence[str]) -> str:
+    """Format up to 20 names for a message."""
     return ", ".join(repr(name[:40]) for name in names[:20]) + (", …" if len(names) > 20 else "")

@@ -15,7 +15,7 @@ _EVERY_HASH = 2**64 - 1
 
 @dataclass(frozen=True, eq=False)
 class SeenEvents:
-    """The smallest hashes of a log's distinct pairs of user and item.
+    """A sample of a log's distinct user-item pairs: those with the smallest hashes.
 
     A pair whose hash is no greater than the last is in the log only if it is in the sample, so two
     logs can be compared on the same small share of all pairs.
@@ -39,7 +39,7 @@ class SeenEvents:
         return cls(np.array(facts["hashes"], np.uint64), facts["until"])
 
     def include_held_out(self, log: Interactions, train: Interactions) -> bool:
-        """Whether they include pairs of the `log` that its training part lacks."""
+        """Return whether the sample has a pair that is in `log` but not in its `train` part."""
         if self.until is not None and log.rows.time is not None:  # a later repeat is unseen
             log = log.with_rows(log.rows.keeping(log.rows.time <= self.until))
         limit = int(self.hashes.max(initial=0))
@@ -48,7 +48,7 @@ class SeenEvents:
 
 
 def _pair_hashes(log: Interactions, limit: int) -> np.ndarray:
-    """Those up to the limit, ascending."""
+    """Return the distinct hashes of the log's positive user-item pairs up to `limit`, ascending."""
     events = joined_sessions(log.positives, log.origin.session_gap)
     users, items, lists = events.users.hashes(), events.items.hashes(), events.sequences
     return np.unique(_hashed(users, items, lists.values, lists.offsets, np.uint64(limit)))

@@ -15,7 +15,7 @@ from graphrec.errors import GraphrecError
 
 
 def cut_into_sessions(rows: Events, minutes: float | None) -> Events:
-    """Each stretch without a longer pause becomes a user: ann#1, ann#2, and so on."""
+    """Split histories at pauses of over `minutes`. Each session becomes a user: ann#1, ann#2, …"""
     if minutes is None:
         return rows
     if rows.time is None:
@@ -43,7 +43,7 @@ def joined_sessions(rows: Events, minutes: float | None) -> Events:
 
 
 class Sessions(Vocabulary):
-    """A user's own id finds their latest session."""
+    """A vocabulary of session ids, in which `find` maps a user's id to their latest session."""
 
     def _found(self, ids: Any) -> np.ndarray:
         owners, ends = self._of_users
@@ -56,18 +56,18 @@ class Sessions(Vocabulary):
 
 
 def _owners(sessions: Vocabulary) -> tuple[Vocabulary, np.ndarray]:
-    """The users, and where each one's sessions end."""
+    """Return the users of these sessions, and the [users] end index of each user's sessions."""
     runs = pc.run_end_encode(pc.replace_substring_regex(sessions.ids, r"#\d+$", ""))
     return Vocabulary(runs.values), runs.run_ends.to_numpy()
 
 
 def k_core(rows: Events, k: int) -> Events:
-    """The most rows among which each user and each item has at least k."""
-    places, users, items = np.arange(len(rows)), rows.sequences.owners(), rows.sequences.values
+    """Return the largest subset of rows in which every user and every item has at least k rows."""
+    positions, users, items = np.arange(len(rows)), rows.sequences.owners(), rows.sequences.values
     while not (stays := (np.bincount(users) >= k)[users] & (np.bincount(items) >= k)[items]).all():
-        places, users, items = places[stays], users[stays], items[stays]
-    if not len(places):
+        positions, users, items = positions[stays], users[stays], items[stays]
+    if not len(positions):
         raise GraphrecError(f"no events are left in the {k}-core; lower --k-core")
     keep = np.zeros(len(rows), bool)
-    keep[places] = True
+    keep[positions] = True
     return rows.where(keep)

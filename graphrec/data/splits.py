@@ -1,4 +1,4 @@
-"""Holding events out, so that nothing trained can depend on them."""
+"""Splitting a log into training and held-out events, with no leak from the held-out ones."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -24,9 +24,14 @@ MAX_EXAMPLES = {VALIDATION: 100_000, TEST: 1_000_000}
 
 @dataclass(frozen=True, eq=False)
 class HeldOut:
-    """Held-out rows in the training log's user and item indices.
+    """N held-out rows, in the training log's user and item indices.
 
-    Unless negatives are real, each has one drawn, unless there was none to draw.
+    If the log has no real negatives, each example has a sampled one as its second candidate.
+
+    Attributes:
+        users: [N] user indices in the whole log, which tell apart users that training lacks.
+        cold_items: [N] whether the row's item is one that has no training rows.
+        has_negative: [N] false where no negative could be sampled.
     """
 
     examples: Examples
@@ -50,7 +55,7 @@ class HeldOut:
 
     @cached_property
     def pairs(self) -> "HeldOut":
-        """What a ranker is judged on; nothing, unless there are both positives and negatives."""
+        """The rows to evaluate a ranker on. Empty unless there are positives and negatives."""
         if (clicked := self.examples.clicked) is None:
             return self[self.has_negative]
         return self[np.full(len(self), clicked.any() and not clicked.all())]
@@ -63,7 +68,10 @@ class HeldOut:
 
 @dataclass(frozen=True, eq=False)
 class Split:
-    """`train` is a log of its own: its vocabularies, counts and graph know no held-out event."""
+    """The training, validation and test parts of a log.
+
+    `train` is a log of its own, so no held-out event is in its counts or graph.
+    """
 
     kind: str
     train: Interactions
@@ -71,6 +79,7 @@ class Split:
     test: HeldOut
 
     def require_held_out(self, with_negatives: bool) -> None:
+        """Raise if validation or test has nothing to evaluate on."""
         if not all(
             each.pairs if with_negatives else each.events for each in (self.validation, self.test)
         ):
@@ -96,22 +105,23 @@ def split(log: Interactions, kind: SplitKind = "auto") -> Split:
 
 
 def hold_out_latest(log: Interactions, wanted: int) -> tuple[Interactions, HeldOut]:
-    """The log's positives without about `wanted` of its users' latest, and those events.
+    """Hold out about `wanted` of the users' latest positives. Returns the rest, and those.
 
-    A user with three or more events gives at least one, and beyond that at most a tenth.
+    Up to `wanted` random users with three or more events each give their last event, or more up to
+    a tenth of their events.
     """
     log, lengths = replace(log, rows=log.positives), log.sequences.lengths
-    givers = np.random.default_rng(0).permutation(np.flatnonzero(lengths >= 3))[:wanted]
-    given = np.zeros(len(lengths), np.int64)
-    given[givers] = np.clip(lengths[givers] // 10, 1, wanted // max(len(givers), 1))
+    chosen = np.random.default_rng(0).permutation(np.flatnonzero(lengths >= 3))[:wanted]
+    counts = np.zeros(len(lengths), np.int64)
+    counts[chosen] = np.clip(lengths[chosen] // 10, 1, wanted // max(len(chosen), 1))
     parts = np.full(len(log), TRAIN, np.int8)
-    parts[ranges(log.sequences.offsets[1:] - given, given)] = VALIDATION
+    parts[ranges(log.sequences.offsets[1:] - counts, counts)] = VALIDATION
     earlier = _training(log, parts)
     return earlier, _hold_out(log, earlier, parts, VALIDATION)
 
 
 def with_fewer_users(train: Interactions, share: float) -> Interactions:
-    """With the rows of a random share of its users. Indices stay, so held-out rows still fit."""
+    """Keep the rows of a random share of users. Indices stay, so held-out rows still apply."""
     if share >= 1:
         return train
     rows, order = train.rows, np.random.default_rng(0).permutation(len(train.users))
@@ -121,6 +131,7 @@ def with_fewer_users(train: Interactions, share: float) -> Interactions:
 
 
 def _training(log: Interactions, parts: np.ndarray, as_logged: bool = False) -> Interactions:
+    """Build the training log from the rows whose part is `TRAIN`, and fit its features."""
     train = log.with_rows(log.rows.where(parts == TRAIN))
     if not len(train := train.resolved() if as_logged else train):
         raise GraphrecError("the split leaves no positive to train on")
@@ -129,12 +140,16 @@ def _training(log: Interactions, parts: np.ndarray, as_logged: bool = False) -> 
 
 
 def _by_last_events(rows: Events) -> np.ndarray:
-    """What was shown together is held out together."""
+    """Return [rows] parts, holding out each user's last two events.
+
+    Impressions that were shown together count as one event.
+    """
     begins = rows.history_ends() == np.arange(len(rows))
     return _last_two(rows.sequences.where(begins))[np.cumsum(begins) - 1]
 
 
 def _last_two(sequences: Ragged) -> np.ndarray:
+    """Assign the last two values of each list of three or more to validation and test."""
     parts = np.full(len(sequences.values), TRAIN, np.int8)
     ends = sequences.offsets[1:][sequences.lengths >= 3]
     parts[ends - 2], parts[ends - 1] = VALIDATION, TEST
@@ -142,6 +157,7 @@ def _last_two(sequences: Ragged) -> np.ndarray:
 
 
 def _by_time(rows: Events) -> np.ndarray:
+    """Return [rows] parts, cut at the `SHARES` quantiles of time."""
     if (times := rows.time) is None:
         raise GraphrecError("the 'time' split needs a time column; use 'last' or 'user'")
     last_times = np.quantile(times, SHARES, method="inverted_cdf")
@@ -149,6 +165,7 @@ def _by_time(rows: Events) -> np.ndarray:
 
 
 def _by_user(rows: Events) -> np.ndarray:
+    """Return [rows] parts, assigning whole users at random by `SHARES`."""
     order = np.random.default_rng(0).permutation(len(rows.users))
     parts = np.searchsorted(np.multiply(SHARES, len(order)), order, side="right")
     return np.repeat(parts.astype(np.int8), rows.sequences.lengths)
@@ -157,6 +174,7 @@ def _by_user(rows: Events) -> np.ndarray:
 def _hold_out(
     log: Interactions, train: Interactions, parts: np.ndarray, part: int, as_logged: bool = False
 ) -> HeldOut:
+    """Build the examples of one held-out `part`, sampling negatives if the log has none."""
     # Later parts are cut off first, so they cannot even steer which negatives are drawn.
     so_far, rng = log.with_rows(log.rows.keeping(parts <= part)), np.random.default_rng(part)
     is_wanted = parts[parts <= part] == part
@@ -175,7 +193,7 @@ def _hold_out(
     users = train.users.encode(log.users.ids)[examples.users]
     cold_items, has_negative = is_new[rows.sequences.values[wanted]], np.ones(len(wanted), bool)
     if examples.clicked is None:
-        # A negative is of its positive's kind, so that the kind alone never tells them apart.
+        # A negative is warm, cold or a repeat as its positive is, so that cannot reveal it.
         negatives, had = np.full(len(wanted), UNKNOWN), so_far.sequences
         for pool, own in ((~is_new, ~cold_items), (is_new & (rows.mentions() > 0), cold_items)):
             drawn = _unseen_among(pool, had, examples.users[own], rng)
@@ -190,7 +208,7 @@ def _hold_out(
 def _unseen_among(
     pool: np.ndarray, had: Ragged, users: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """For each user, an item that `pool` marks and that they have not had, or `UNKNOWN`."""
-    members, places = np.flatnonzero(pool), np.cumsum(pool, dtype=np.int32) - 1
-    seen = Ragged(places[had.values], had.offsets).where(pool[had.values]).as_sets()
+    """Draw for each user an item that `pool` marks and that they have not had, or `UNKNOWN`."""
+    members, indices = np.flatnonzero(pool), np.cumsum(pool, dtype=np.int32) - 1
+    seen = Ragged(indices[had.values], had.offsets).where(pool[had.values]).as_sets()
     return np.append(members, UNKNOWN)[draw_negatives(seen, users, len(members), 1, rng)[:, 0]]

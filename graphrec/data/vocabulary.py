@@ -26,7 +26,16 @@ _FLOAT = re.compile(r"-?\d+\.0+")
 
 
 class Vocabulary:
-    """Distinct text ids; an id's index is its position. Any other id is `UNKNOWN`."""
+    """Maps distinct text ids to indices and back. An id that it lacks maps to `UNKNOWN` (−1).
+
+    Args:
+        ids: [N] distinct ids, kept as text in `ids`. An id's index is its position.
+
+    Example:
+        >>> items = Vocabulary(pa.array(["a", "b"]))
+        >>> items.encode(["b", "z"]).tolist()
+        [1, -1]
+    """
 
     def __init__(self, ids: pa.Array | pa.ChunkedArray) -> None:
         ids = ids.cast(pa.large_string())
@@ -35,54 +44,59 @@ class Vocabulary:
 
     @classmethod
     def counting(cls, size: int) -> "Vocabulary":
-        """Each id is its own index."""
+        """Return the vocabulary "0", "1", …, in which each id is its own index."""
         return cls(pa.array(np.arange(size)))
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def encode(self, ids: Iterable[Any] | pa.Array | pa.ChunkedArray) -> np.ndarray:
-        """Each id's index. Ids are turned into text as the reader turns them."""
+        """Return each id's int32 index, or `UNKNOWN`. Ids become text as they do in the reader."""
         if not isinstance(ids, pa.Array | pa.ChunkedArray):
             ids = as_texts(ids)
         elif ids.type not in (pa.string(), pa.large_string()):
             ids = as_texts(ids.to_pylist())
         matches = self._with_hashes(Vocabulary(pc.unique(ids)).hashes())
         # Two ids can share a hash, so the text decides.
-        places = pc.index_in(ids, value_set=self.ids.take(matches)).fill_null(UNKNOWN).to_numpy()
-        return np.append(matches, UNKNOWN).astype(np.int32)[places]
+        found = pc.index_in(ids, value_set=self.ids.take(matches)).fill_null(UNKNOWN).to_numpy()
+        return np.append(matches, UNKNOWN).astype(np.int32)[found]
 
     def find(self, ids: Iterable[Any], fate: str | None = None) -> np.ndarray:
-        """The same for ids that a caller gives. With a `fate`, unknown ones are logged."""
+        """Like `encode`, for ids that a caller gives, where 17850.0 also finds 17850.
+
+        If `fate` is given, unknown ids are logged in a warning that starts "unknown {fate}".
+        """
         indices = self._found(ids := listed(ids))
-        if fate and len(places := np.flatnonzero(indices == UNKNOWN)):
-            report_unknown(fate, _at(ids, places), len(indices))
+        if fate and len(positions := np.flatnonzero(indices == UNKNOWN)):
+            report_unknown(fate, _at(ids, positions), len(indices))
         return indices
 
     def _found(self, ids: Any) -> np.ndarray:
-        """A caller may write 17850 as pandas does: 17850.0."""
-        places = np.flatnonzero((indices := self.encode(ids)) == UNKNOWN)
-        strangers = zip(places, map(as_text, _at(ids, places)), strict=True)
+        """Encode the ids. An unknown "17850.0", as pandas writes it, is retried as "17850"."""
+        positions = np.flatnonzero((indices := self.encode(ids)) == UNKNOWN)
+        unknown = zip(positions, map(as_text, _at(ids, positions)), strict=True)
         if floats := {
-            place: text.partition(".")[0] for place, text in strangers if _FLOAT.fullmatch(text)
+            index: text.partition(".")[0] for index, text in unknown if _FLOAT.fullmatch(text)
         }:
             indices[[*floats]] = self.encode(floats.values())
         return indices
 
     def encode_lists(self, lists: pa.Array | pa.ChunkedArray) -> Ragged:
+        """Encode an Arrow array of id lists as lists of indices. A null list becomes empty."""
         lengths = pc.list_value_length(lists).fill_null(0).to_numpy()
         return Ragged.from_lengths(self.find(pc.list_flatten(lists)), lengths)
 
     def decode(self, indices: np.ndarray) -> pa.Array:
+        """Return the ids at these indices."""
         return self.ids.take(indices)
 
     def subset(self, keep: np.ndarray) -> tuple["Vocabulary", np.ndarray]:
-        """The ids that `keep` marks, and each old index's new one."""
+        """Return the ids that `keep` marks, and each old index's new index or `UNKNOWN`."""
         renumbered = np.where(keep, np.cumsum(keep) - 1, UNKNOWN).astype(np.int32)
         return Vocabulary(self.ids.filter(keep)), renumbered
 
     def extended(self, ids: pa.Array) -> "Vocabulary":
-        """With those of the distinct `ids` that it lacks at its end."""
+        """Return a vocabulary with those of the distinct `ids` that this one lacks appended."""
         return Vocabulary(pa.concat_arrays([self.ids, ids.filter(self.encode(ids) == UNKNOWN)]))
 
     def hashes(self) -> np.ndarray:
@@ -92,7 +106,10 @@ class Vocabulary:
         return _fnv1a(np.frombuffer(text, np.uint8), bounds)
 
     def _with_hashes(self, asked: np.ndarray) -> np.ndarray:
-        """Sorting pays only for many ids, or from the second question on."""
+        """Return the indices of the ids whose hash is in `asked`.
+
+        A first lookup of a few ids scans, since sorting pays only for many ids or repeated lookups.
+        """
         is_first, self._was_asked = not self._was_asked, True
         if is_first and len(asked) <= _FEW_IDS:
             return np.flatnonzero(np.isin(self.hashes(), asked))
@@ -108,11 +125,12 @@ class Vocabulary:
 
 
 def picked(source: Any, rows: np.ndarray) -> Any:
-    """Rows of an Arrow array or table, with nulls for `UNKNOWN`."""
+    """Take rows of an Arrow array or table, with nulls where the index is `UNKNOWN`."""
     return source.take(pa.array(rows, mask=rows == UNKNOWN))
 
 
 def as_text(raw: Any) -> str:
+    """Convert an id or value to text as the reader does: trimmed, and with 17.0 as "17"."""
     raw = raw.as_py() if isinstance(raw, pa.Scalar) else raw
     raw = raw.item() if hasattr(raw, "item") else raw  # a numpy or torch scalar
     if isinstance(raw, Decimal):
@@ -125,22 +143,27 @@ def as_texts(raw: Iterable[Any]) -> pa.Array:
 
 
 def listed(ids: Iterable[Any]) -> Any:
+    """Return the ids as a list, or an Arrow array as it is. A single string is an error."""
     if isinstance(ids, str):
         raise GraphrecError(f"expected a list of ids, not the single text {ids!r}")
     return ids if isinstance(ids, pa.Array | pa.ChunkedArray) else list(ids)
 
 
-def _at(ids: Any, places: np.ndarray) -> list[Any]:
-    return [ids[n] for n in places] if isinstance(ids, list) else ids.take(places).to_pylist()
+def _at(ids: Any, positions: np.ndarray) -> list[Any]:
+    return [ids[n] for n in positions] if isinstance(ids, list) else ids.take(positions).to_pylist()
 
 
 def report_unknown(what: str, ids: list[Any], asked: int) -> None:
+    """Log a warning with the first few unknown `ids`, and their count out of the `asked`."""
     sample = ", ".join(repr(str(id)) for id in ids[:3]) + ", …" * (len(ids) > 3)
     logging.getLogger("graphrec").warning(f"unknown {what}: {sample} ({len(ids):,} of {asked:,})")
 
 
 def as_cells(raw: Any, count: int) -> pa.Array:
-    """A feature's values as the reader gives them: text, or null. One value serves every row."""
+    """Convert a feature's values to text or null, as the reader does. Lists are joined by "|".
+
+    A single value is repeated for all `count` rows.
+    """
     if isinstance(raw, pa.Array | pa.ChunkedArray):
         if raw.type in (pa.string(), pa.large_string()):
             return raw.cast(pa.large_string())
@@ -150,7 +173,7 @@ def as_cells(raw: Any, count: int) -> pa.Array:
 
 
 def as_list(cell: Any) -> list[str]:
-    """A cell's values, of which it has none if it is missing."""
+    """Return a cell's value or values as a list of texts, without the missing ones."""
     texts = map(as_text, cell if _is_many(cell) else [cell])
     return [text for text in texts if text not in (*MISSING, "<NA>")]
 

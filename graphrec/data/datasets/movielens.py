@@ -17,6 +17,8 @@ _HEADER = b"user,item,rating,time\n"
 
 @dataclass(frozen=True)
 class Release:
+    """The files in one MovieLens archive: its ratings file, and those to copy unchanged."""
+
     ratings: str
     separator: bytes
     has_header: bool
@@ -31,7 +33,10 @@ RELEASES = {
 
 
 def fetch(name: str, folder: Path, base_url: str = PUBLISHER) -> Path:
-    """Put a release's titles, terms of use and `events.csv` in `folder`. Returns the last."""
+    """Download a release's titles, terms of use and ratings into `folder`.
+
+    Returns the path of `events.csv`, which holds the ratings.
+    """
     if name not in RELEASES:
         raise unknown("data set", name, RELEASES)
     release, url = RELEASES[name], f"{base_url.rstrip('/')}/{name}.zip"

@@ -1,4 +1,4 @@
-"""The paper's interest delay model, as a source of logs whose domains are known."""
+"""Synthetic logs from the paper's interest delay model, where each item's domain is known."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -21,13 +21,26 @@ _START, _YEAR = 1_700_000_000, 365 * 86_400
 
 
 class Simulator(Settings):
-    """A user clicks inside one interest domain for `period` clicks, then picks a domain again.
+    """Generates a synthetic click log whose items belong to known interest domains.
 
-    Attributes:
-        events_per_user: the mean of a geometric distribution.
+    A user clicks inside one domain for `period` clicks, then picks a domain again.
+
+    Args:
+        events: the total number of clicks.
+        items: the size of the catalogue. Some items may get no click.
+        domains: how many domains the items are divided among.
+        period: how many clicks a user makes before picking a domain again.
+        events_per_user: the mean number of clicks per user, which is geometrically distributed.
         interests: how many domains each user moves between.
-        noise: the share of clicks that fall in any domain at all.
+        noise: the share of clicks that fall in a random domain instead.
         skew: inside a domain, the item of rank r is picked in proportion to r ** −skew.
+        seed: the random seed. Equal settings give the same log.
+
+    Example:
+        >>> simulator = graphrec.Simulator(events=1000, items=100, domains=5)
+        >>> log = simulator.log()
+        >>> simulator.item_domains.shape
+        (100,)
     """
 
     events: PositiveInt = 60_000
@@ -42,10 +55,11 @@ class Simulator(Settings):
 
     @cached_property
     def item_domains(self) -> np.ndarray:
-        """The true domain of item "i0", "i1", and so on."""
+        """[items] true domain numbers of the items "i0", "i1", and so on."""
         return np.random.default_rng(self.seed).permutation(self.items) % self.domains
 
     def log(self) -> Interactions:
+        """Generate the whole log in memory, as `graphrec.read` would return it."""
         return read(pa.concat_tables(self.tables()))
 
     def write(self, path: str | PathLike[str]) -> None:
@@ -53,7 +67,7 @@ class Simulator(Settings):
         write_tables(self.tables(), Path(path))
 
     def tables(self) -> Iterator[pa.Table]:
-        """The log in chunks of whole users."""
+        """Yield the log as tables of user, item and time. No user spans two tables."""
         rng = np.random.default_rng([self.seed, 1])
         members = np.argsort(self.item_domains, kind="stable")
         sizes = np.bincount(self.item_domains)
@@ -65,12 +79,12 @@ class Simulator(Settings):
             users, steps = self._users(size, rng)
             domains = self._domains(users, steps, len(sizes), rng)
             ranks = np.searchsorted(popularity, rng.random(size) * popularity[sizes[domains] - 1])
-            arrivals = rng.integers(_START, _START + _YEAR, users[-1] + 1)
+            first_times = rng.integers(_START, _START + _YEAR, users[-1] + 1)
             yield pa.table(
                 {
                     "user": _named("u", users + users_so_far),
                     "item": _named("i", members[starts[domains] + ranks]),
-                    "time": arrivals[users] + 3600 * steps,
+                    "time": first_times[users] + 3600 * steps,
                 }
             )
             users_so_far += users[-1] + 1
@@ -85,11 +99,12 @@ class Simulator(Settings):
     def _domains(
         self, users: np.ndarray, steps: np.ndarray, num_domains: int, rng: np.random.Generator
     ) -> np.ndarray:
+        """Draw each click's domain: the user's interest for that period, or a random one."""
         interests = rng.integers(num_domains, size=(users[-1] + 1, self.interests))
         periods = np.cumsum(steps % self.period == 0) - 1
         domains = interests[users, rng.integers(self.interests, size=periods[-1] + 1)[periods]]
-        strays = rng.random(len(users)) < self.noise
-        domains[strays] = rng.integers(num_domains, size=strays.sum())
+        is_noise = rng.random(len(users)) < self.noise
+        domains[is_noise] = rng.integers(num_domains, size=is_noise.sum())
         return domains
 
 

@@ -1,4 +1,4 @@
-"""What is known of a row besides its history and its candidate."""
+"""Context features: what is known about a request besides its history and its candidate."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -12,13 +12,21 @@ from graphrec.data.vocabulary import Vocabulary, picked
 
 @dataclass(frozen=True, eq=False)
 class ContextFeatures:
-    """`table` has each user's id, their own features, and the context of their latest row."""
+    """Encodes the features of a user and of their request.
+
+    Attributes:
+        fields: the fitted encoders of the user and context columns.
+        table: a row for each user, with their id, their features and their latest row's context.
+    """
 
     fields: Fields
     table: pa.Table
 
     def encode(self, users: pa.Array, owners: np.ndarray, given: pa.Table | None = None) -> Tokens:
-        """Row i is of `users[owners[i]]`. Columns of `given` replace the users' latest."""
+        """Return [len(owners), tokens] features, where row i is for the user id `users[owners[i]]`.
+
+        A column of `given` has a value for each row, and overrides the users' stored values.
+        """
         rows, own = self._ids.find(users)[owners], [] if given is None else given.column_names
         return self.fields.encode(
             {

@@ -1,4 +1,4 @@
-"""Feature columns as weighted tokens, which is all that a network is given of them."""
+"""Encoding feature columns as weighted tokens, the only form in which a network sees them."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -18,7 +18,7 @@ from graphrec.data.vocabulary import Vocabulary
 Tokens: TypeAlias = sparse.csr_array  # [rows, tokens] of float32 weights
 
 KNOTS = 16
-MIN_ROWS = 2  # a value seen once is only another id
+MIN_ROWS = 2  # a value seen once would only identify its row
 MOSTLY = 0.9
 _LONG_TEXT, _DISTINCT_SHARE = 6, 0.25
 
@@ -29,9 +29,15 @@ _SEPARATORS = {"category": r"[|^;,]", "words": r"\s+", "text": r"[^\pL\pM\pN]+"}
 
 @dataclass(frozen=True, eq=False)
 class Field:
-    """Its tokens are: missing, each of the `known` hashes, and each of a number's `knots`.
+    """The fitted encoder of one feature column.
 
-    A value that training did not see twice has no token, and so adds nothing.
+    Its tokens are, in order: one for a missing value, one for each `known` hash, and one for each
+    knot. A value that training did not see twice has no token, and so adds nothing.
+
+    Attributes:
+        known: ascending hashes of the categories, words or trigrams that have a token.
+        knots: ascending quantiles of a numeric column. Empty for other kinds.
+        decimal_mark: "." or "," for a numeric column.
     """
 
     name: str
@@ -42,8 +48,9 @@ class Field:
 
     @classmethod
     def fit(cls, name: str, column: pa.Array, kind: FeatureKind | None = None) -> "Field":
-        cells, places = _distinct(column)
-        rows = np.bincount(places, minlength=len(cells) + 1)[:-1]
+        """Learn a text column's tokens. Its kind is inferred unless `kind` is given."""
+        cells, indices = _distinct(column)
+        rows = np.bincount(indices, minlength=len(cells) + 1)[:-1]
         kind, knots, mark = kind or _kind_of(name, cells, rows), np.empty(0), ""
         if kind == "number":
             cells = plain_numerals(cells, mark := decimal_mark(cells))
@@ -57,19 +64,24 @@ class Field:
         return 1 + len(self.known) + len(self.knots)
 
     def encode(self, column: pa.Array) -> Tokens:
-        """A cell's n tokens weigh 1/√n each. A number is also shared between two knots."""
-        cells, places = _distinct(column)
+        """Return [rows, len(self)] token weights for a text column.
+
+        Each of a cell's n known tokens weighs 1/√n. A number also splits a weight of 1 between the
+        knots on either side of it.
+        """
+        cells, indices = _distinct(column)
         cells = plain_numerals(cells, self.decimal_mark) if self.decimal_mark else cells
         parts, hashes = _parts(cells, self.kind)
-        _, theirs, ours = np.intersect1d(hashes, self.known, return_indices=True)
-        tokens = parts @ _matrix(theirs, ours, 1, (len(hashes), len(self.known)))
+        _, in_column, in_known = np.intersect1d(hashes, self.known, return_indices=True)
+        tokens = parts @ _matrix(in_column, in_known, 1, (len(hashes), len(self.known)))
         tokens = sparse.diags_array(np.diff(tokens.indptr).clip(1) ** -0.5) @ tokens
         present = sparse.hstack([tokens, self._on_knots(cells)])
         missing = _matrix([0], [0], 1, (1, 1))
         every = sparse.block_array([[None, present], [missing, None]], format="csr", dtype="f4")
-        return every[places]
+        return every[indices]
 
     def _on_knots(self, cells: pa.Array) -> Tokens:
+        """Return [cells, knots] weights that interpolate each number between its two knots."""
         shape, numbers = (len(cells), len(self.knots)), as_numbers(cells)
         rows = np.flatnonzero(~np.isnan(numbers) & bool(len(self.knots)))
         if not len(rows):
@@ -81,7 +93,7 @@ class Field:
 
 @dataclass(frozen=True, eq=False)
 class Fields:
-    """Several columns, with their tokens side by side."""
+    """The encoders of several columns, whose tokens are concatenated."""
 
     each: tuple[Field, ...] = ()
 
@@ -97,12 +109,15 @@ class Fields:
 
     @property
     def sizes(self) -> list[int]:
+        """The number of tokens of each field."""
         return list(map(len, self.each))
 
     def encode(self, columns: Mapping[str, pa.Array] | pa.Table) -> Tokens:
+        """Return [rows, sum(sizes)] token weights."""
         return sparse.hstack([each.encode(columns[each.name]) for each in self.each], format="csr")
 
     def to_lists(self) -> list[Any]:
+        """Return the fields as lists that JSON can hold, which `from_lists` reads back."""
         return [
             [f.name, f.kind, f.known.tolist(), f.knots.tolist(), f.decimal_mark] for f in self.each
         ]
@@ -118,7 +133,7 @@ class Fields:
 
 
 def _kind_of(name: str, cells: pa.Array, rows: np.ndarray) -> FeatureKind:
-    """From a column's distinct cells, and how many rows have each."""
+    """Infer a column's kind from its name, its distinct cells, and the row count of each."""
     if is_usual(name.rpartition(".")[2], "title"):
         return "text"
     if rows[~np.isnan(numbers_in(cells))].sum() > MOSTLY * rows.sum():
@@ -135,15 +150,18 @@ def _kind_of(name: str, cells: pa.Array, rows: np.ndarray) -> FeatureKind:
 
 
 def _distinct(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, np.ndarray]:
-    """The distinct cells, and each row's place among them; a missing one's is past the end."""
+    """Return the distinct cells and each row's index into them. A null gets `len(cells)`."""
     column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
     coded = column.dictionary_encode()
-    places = coded.indices.fill_null(len(coded.dictionary)).to_numpy()
-    return coded.dictionary.cast(pa.large_string()), places
+    indices = coded.indices.fill_null(len(coded.dictionary)).to_numpy()
+    return coded.dictionary.cast(pa.large_string()), indices
 
 
 def _parts(cells: pa.Array, kind: FeatureKind) -> tuple[Tokens, np.ndarray]:
-    """Which parts each cell has, as 0 or 1, and their ascending hashes."""
+    """Split cells into parts: categories, words, trigrams or whole numbers, by `kind`.
+
+    Returns a [cells, parts] matrix of 0 and 1, and the parts' hashes in ascending order.
+    """
     if kind == "number":
         # A whole number may be a code, as may a stray word among numbers.
         numbers = as_numbers(cells)
@@ -155,19 +173,19 @@ def _parts(cells: pa.Array, kind: FeatureKind) -> tuple[Tokens, np.ndarray]:
         parts = pc.utf8_trim(lists.flatten(), " []'\"")
         filled = pc.not_equal(parts, "")
         owners, parts = lists.value_parent_indices().filter(filled).to_numpy(), parts.filter(filled)
-    words, places = _distinct(parts)
+    words, indices = _distinct(parts)
     if kind == "text":
         grams = [[f"#{word}#"[n : n + 3] for n in range(len(word))] for word in words.to_pylist()]
         words = pa.array([gram for each in grams for gram in each], pa.large_string())
         own = Ragged.from_lengths(np.arange(len(words)), np.fromiter(map(len, grams), int))
-        owners, places = owners.repeat(own.lengths[places]), own.rows(places).values
+        owners, indices = owners.repeat(own.lengths[indices]), own.rows(indices).values
     hashes, columns = np.unique(Vocabulary(words).hashes(), return_inverse=True)
-    return _matrix(owners, columns[places], 1, (len(cells), len(hashes))).sign(), hashes
+    return _matrix(owners, columns[indices], 1, (len(cells), len(hashes))).sign(), hashes
 
 
 def _matrix(rows: object, columns: object, weights: object, shape: tuple[int, int]) -> Tokens:
-    places = (np.asarray(rows, np.int64), np.asarray(columns, np.int64))
-    values = np.broadcast_to(np.asarray(weights, np.float32), len(places[0]))
-    matrix = sparse.csr_array((values, places), shape=shape)
+    indices = (np.asarray(rows, np.int64), np.asarray(columns, np.int64))
+    values = np.broadcast_to(np.asarray(weights, np.float32), len(indices[0]))
+    matrix = sparse.csr_array((values, indices), shape=shape)
     matrix.eliminate_zeros()
     return matrix

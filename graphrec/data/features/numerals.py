@@ -1,4 +1,4 @@
-"""Numbers as people write them: with currency signs, and with either decimal mark."""
+"""Parsing numbers that may have currency signs, digit grouping and either decimal mark."""
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +21,7 @@ _SURELY_DECIMAL_POINT = r"^[-+]?([\d,]*\.(\d{1,2}|\d{4,})|(0|\d+,\d+)\.\d+|\d+(,
 
 
 def as_numbers(cells: pa.Array) -> np.ndarray:
-    """NaN where a cell is no number."""
+    """Parse text cells as floats, with NaN where a cell is not a number."""
     grouped = pc.match_substring_regex(cells, _THOUSANDS)
     cells = pc.if_else(grouped, pc.replace_substring(cells, ",", ""), cells)
     numeric = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
@@ -30,7 +30,7 @@ def as_numbers(cells: pa.Array) -> np.ndarray:
 
 
 def decimal_mark(cells: pa.Array) -> str:
-    """A comma if more of a column's cells need one than need a point."""
+    """Return "," if more cells clearly use a decimal comma than a decimal point, else "."."""
     commas, points = (
         pc.sum(pc.match_substring_regex(_bare(cells), pattern), min_count=0).as_py()
         for pattern in (_SURELY_DECIMAL_COMMA, _SURELY_DECIMAL_POINT)
@@ -39,7 +39,10 @@ def decimal_mark(cells: pa.Array) -> str:
 
 
 def plain_numerals(cells: pa.Array, mark: str) -> pa.Array:
-    """Each number with a decimal point, and no currency or grouping. Other cells stay."""
+    """Rewrite numbers whose decimal mark is `mark` with a point, and no currency or grouping.
+
+    Cells that are not numbers are unchanged.
+    """
     bare = _bare(cells)
     ungrouped = pc.replace_substring(bare, "," if mark == "." else ".", "")
     bare = pc.if_else(pc.match_substring_regex(bare, _GROUPED[mark]), ungrouped, bare)
@@ -48,10 +51,11 @@ def plain_numerals(cells: pa.Array, mark: str) -> pa.Array:
 
 
 def numbers_in(cells: pa.Array) -> np.ndarray:
-    """A whole column's numbers, in whichever way it writes them."""
+    """Parse a text column as floats, detecting its decimal mark. Other cells become NaN."""
     return as_numbers(plain_numerals(cells, decimal_mark(cells)))
 
 
 def _bare(cells: pa.Array) -> pa.Array:
+    """Strip currency and percent signs, and spaces or apostrophes between groups of digits."""
     bare = pc.replace_substring_regex(cells, _SIGNS, r"\1")
     return pc.replace_substring_regex(bare, rf"{_GAP}(\d{{3}})\b", r"\1")

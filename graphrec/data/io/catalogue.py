@@ -1,4 +1,4 @@
-"""Files that describe items and users."""
+"""Reading the files of item and user features, and attaching them to a log."""
 
 import logging
 import re
@@ -24,7 +24,7 @@ logger = logging.getLogger("graphrec")
 def with_features(
     source: Any, config: Config, items: Any = None, users: Any = None
 ) -> Interactions:
-    """The log, with the columns of these files or tables as features."""
+    """Read a log, and attach the columns of the `items` and `users` files or tables as features."""
     log = as_log(source, config.read)
     if users is not None and log.origin.session_gap:
         raise GraphrecError("sessions have no --users; name columns of the log with --features")
@@ -52,7 +52,7 @@ def with_features(
 
 
 def amended(features: Features, config: Config, items: Any, users: Any) -> Features:
-    """With the rows of these files or tables, which take the place of any with the same id."""
+    """Add the rows of the `items` and `users` files or tables, replacing any with the same id."""
     titles = features.titles
     for name, given, schema in (("items", items, ITEMS), ("users", users, USERS)):
         if given is None:
@@ -75,6 +75,7 @@ def amended(features: Features, config: Config, items: Any, users: Any) -> Featu
 
 
 def _overlaid(held: pa.Table | None, given: pa.Table) -> pa.Table:
+    """Combine two tables, sorted by id. For an id that is in both, the `given` row wins."""
     if held is None:
         return given
     others = held.filter(Vocabulary(given["id"]).encode(held["id"]) == UNKNOWN)
@@ -82,7 +83,7 @@ def _overlaid(held: pa.Table | None, given: pa.Table) -> pa.Table:
 
 
 def read_titles(source: Any, settings: LookupSettings, items: Vocabulary) -> pa.Array | None:
-    """Each item's title or null. None without such a column."""
+    """Read [items] titles, with null for an item that has none. Raises if there are no titles."""
     titles = _read(source, "items", ITEMS, settings.model_copy(update={"features": ()}), items)[1]
     if titles is None:
         raise GraphrecError(
@@ -92,6 +93,7 @@ def read_titles(source: Any, settings: LookupSettings, items: Vocabulary) -> pa.
 
 
 def titles_of(titles: pa.Table | None, items: Vocabulary) -> pa.Array | None:
+    """Look up [items] titles in a table of `id` and `title`, with null for an item it lacks."""
     if titles is None:
         return None
     return picked(titles["title"], Vocabulary(titles["id"]).encode(items.ids)).combine_chunks()
@@ -100,14 +102,15 @@ def titles_of(titles: pa.Table | None, items: Vocabulary) -> pa.Array | None:
 def _read(
     source: Any, name: str, schema: Schema, settings: LookupSettings, known: Vocabulary
 ) -> tuple[pa.Table, pa.Table | None, dict[str, Any]]:
+    """Read a file's features, titles and kinds, and check that its ids match some of `known`."""
     table, titles, kinds = _read_lookup(source, name, schema, settings)
     if not len(table):
         raise GraphrecError(f"the file of {name} has no rows")
     found = Vocabulary(table["id"]).encode(known.ids) != UNKNOWN
     if not found.any():
-        theirs, ours = table["id"][0].as_py(), known.ids[0].as_py()
+        file_id, log_id = table["id"][0].as_py(), known.ids[0].as_py()
         raise GraphrecError(
-            f"the {name}' ids ({theirs!r}) match no {name[:-1]} of the log ({ours!r})"
+            f"the {name}' ids ({file_id!r}) match no {name[:-1]} of the log ({log_id!r})"
         )
     if table.num_columns > 1 and not found.all():
         logger.warning(f"{np.sum(~found):,} of the log's {len(found):,} {name} have no features")
@@ -117,19 +120,23 @@ def _read(
 def _read_lookup(
     source: Any, name: str, schema: Schema, settings: LookupSettings
 ) -> tuple[pa.Table, pa.Table | None, dict[str, Any]]:
-    """The reader's flags are for the log, so its advice is given as this file's settings."""
+    """Call `read_lookup`, rewriting the flags in its errors as `items.*` or `users.*` settings.
+
+    The flags that those errors suggest, such as `--sep`, apply only to the log.
+    """
     try:
         return read_lookup(source, schema, settings)
     except GraphrecError as error:
-        said = str(error).replace("--no-header", "--header false")
-        said = re.sub(r"\bread\.(?=quoted|sep|header|encoding|format)", f"{name}.", said)
-        said = re.sub(r"--header(?! false)", "--header true", said)
-        said = re.sub(r"--columns (?=\w+=)", f"--set {name}.columns.", said)
-        said = re.sub(r"--(sep|header|encoding|format) (?!reads|and)", rf"--set {name}.\1=", said)
-        raise GraphrecError(re.sub(r"--(sep|columns)\b", rf"--set {name}.\1=…", said)) from None
+        text = str(error).replace("--no-header", "--header false")
+        text = re.sub(r"\bread\.(?=quoted|sep|header|encoding|format)", f"{name}.", text)
+        text = re.sub(r"--header(?! false)", "--header true", text)
+        text = re.sub(r"--columns (?=\w+=)", f"--set {name}.columns.", text)
+        text = re.sub(r"--(sep|header|encoding|format) (?!reads|and)", rf"--set {name}.\1=", text)
+        raise GraphrecError(re.sub(r"--(sep|columns)\b", rf"--set {name}.\1=…", text)) from None
 
 
 def _without_leaks(table: pa.Table, log: Interactions, name: str) -> pa.Table:
+    """Drop, with a warning, the columns that seem to be computed from the log's events."""
     if leaking := columns_that_track_events(table, log, name):
         names = [each.partition(".")[2] for each in leaking]
         logger.warning(

@@ -26,7 +26,11 @@ Parsed = tuple[str, str]  # SQL that is NULL for a bad cell, and what the cell s
 
 
 def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.DuckDBPyRelation:
-    """With a column for each of the source's roles and features."""
+    """Return the source's rows with a parsed column for each role and each feature.
+
+    Columns for the quantity, the order and `OTHERS` are added where they apply. The relation is
+    lazy, so a bad cell raises only when it is run.
+    """
     text = {role: _text(source, name) for role, name in source.columns.items()}
     # DuckDB would work these out again in each CASE that uses them.
     ids = {role: identifier(f"graphrec {role}") for role in schema.ids}
@@ -58,10 +62,10 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
         value, expected = parse(text[role]) if parse else _time(source, time_format)
         cell = f"'''' || coalesce({text[role]}, '')"
         column = literal(f"' in column {source.columns[role]!r}")
-        verdict = literal(f" is not {expected}; --columns {role}= ignores the column")
+        advice = literal(f" is not {expected}; --columns {role}= ignores the column")
         # A row without ids is left out, whatever else it holds.
         selected[role] = f"""CASE WHEN {has_ids}
-            THEN coalesce({value}, error({cell} || {column} || {where} || {verdict})) END"""
+            THEN coalesce({value}, error({cell} || {column} || {where} || {advice})) END"""
     features = {FEATURE + name: _feature(source, name) for name in source.features}
     named = [*selected.items(), *features.items()]
     if source.quantity:
@@ -74,12 +78,13 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
 
 
 def _hash_of(source: Source, names: list[str]) -> str:
-    """Of the columns' text, so that it is the same in a CSV and in a dataframe."""
+    """Return SQL for a 32-bit hash of the columns' text, so that a CSV and a dataframe agree."""
     texts = ", ".join(_text(source, name) for name in names)
     return f"(md5_number_lower(concat_ws(chr(31), {texts})) >> 32)::UINTEGER"
 
 
 def _id(source: Source, role: Role, schema: Schema) -> str:
+    """Return SQL for an id as text, or NULL. A nested, rounded or overlong id is an error."""
     name = source.columns[role]
     column, type, text = identifier(name), source.types[name], _text(source, name)
     nested = f"column {name!r} holds lists or objects; give each event a row, or a JSON record"
@@ -98,10 +103,10 @@ def _id(source: Source, role: Role, schema: Schema) -> str:
         # pandas saves 17 as 17.0 in a column with gaps, and warehouses as 17.000000000.
         without_zeros = rf"regexp_replace({text}, '^(-?\d+)\.0+$', '\1')"
         whole = f"if(contains({raw}, '.'), {without_zeros}, {text})"
-    complaint = literal(f"an id in column {name!r} is over {MAX_ID_BYTES:,} bytes: ")
+    message = literal(f"an id in column {name!r} is over {MAX_ID_BYTES:,} bytes: ")
     is_nested = f"prefix({column}, '[') OR prefix({column}, '{{')" if type == "JSON" else "false"
     return f"""CASE WHEN {is_nested} THEN error({literal(nested)})
-        WHEN strlen({raw}) > {MAX_ID_BYTES} THEN error({complaint} || left({raw}, 40))
+        WHEN strlen({raw}) > {MAX_ID_BYTES} THEN error({message} || left({raw}, 40))
         WHEN substr({raw}, 2, 1) IN ('.', ',', 'e', 'E') AND {text} SIMILAR TO '{ROUNDED}'
             THEN {rounded}
         ELSE nullif({whole}, '') END"""
@@ -117,7 +122,7 @@ def _text(source: Source, name: str) -> str:
 
 
 def time_text(source: Source) -> str:
-    """SQL for the time's cell. A time of day is joined to a column of dates."""
+    """Return SQL for the time as text, joining the date to a time of day if they are apart."""
     text = _text(source, source.columns["time"])
     if not source.day:
         return text
@@ -129,6 +134,7 @@ def time_text(source: Source) -> str:
 
 
 def _time(source: Source, time_format: str | None) -> Parsed:
+    """Return SQL that parses the time into seconds, and a description of a valid cell."""
     name, text = source.columns["time"], time_text(source)
     if source.types[name].startswith(("TIMESTAMP", "DATE")):
         cell = identifier(name)
@@ -173,24 +179,28 @@ def _label(text: str) -> Parsed:
 
 
 def _number(text: str) -> str:
-    """With separators as in 1,250.5 or 1.250,5. Accounts write a negative as (3) or 3-."""
+    """Return SQL that parses a finite number, or gives NULL.
+
+    It accepts 1,250.5 and 1.250,5, and the accounting negatives (3) and 3-.
+    """
     signed = (
         rf"regexp_replace(translate({text}, '− {NO_BREAK}', '-'), '^\((.*)\)$|^(.*)-$', '-\1\2')"
     )
     commas_group = rf"{signed} SIMILAR TO '-?[1-9]\d{{0,2}}(,\d{{3}})+(\.\d+)?'"
-    spelled = f"""if({commas_group}, replace({signed}, ',', ''),
+    normalised = f"""if({commas_group}, replace({signed}, ',', ''),
         if(contains({text}, ','), replace(replace({signed}, '.', ''), ',', '.'), {signed}))"""
-    number = f"coalesce(try_cast({text} AS FLOAT), try_cast({spelled} AS FLOAT))"
+    number = f"coalesce(try_cast({text} AS FLOAT), try_cast({normalised} AS FLOAT))"
     return f"nullif(nullif({number}, 'inf'), '-inf')"
 
 
 def _amount(text: str) -> Parsed:
-    """An event's weight, which may be missing, or negative for a return."""
+    """Parse an event's weight, which may be missing, or negative for a return."""
     absent = f"CASE WHEN coalesce({text}, '') IN {sql_list(MISSING)} THEN 'NaN'::FLOAT END"
     return f"coalesce({absent}, {_number(text)})", "a number"
 
 
 def _weight(text: str) -> Parsed:
+    """Parse an edge's weight, which must be present and not negative."""
     number = _number(text)
     return f"CASE WHEN isfinite({number}) AND {number} >= 0 THEN {number} END", "a number from 0 up"
 

@@ -1,4 +1,4 @@
-"""Times that cannot be true, such as the year 1, the year 9999, or a broken clock's."""
+"""Detecting impossible timestamps, such as the year 1, the year 9999, or a broken clock's."""
 
 import time
 
@@ -12,7 +12,11 @@ _BEFORE_ANY_LOG = 10 * _YEAR  # 1980
 
 
 def false_times(times: np.ndarray, are_dates: bool = False) -> np.ndarray:
-    """Marks them. A counter has none, so most times must be dates, unless they `are_dates`."""
+    """Return a mask of the times that are 0, impossible, or far outside the log's range.
+
+    A counter has no impossible values, so the full check applies only if at least half of the times
+    look like Unix times, or if the caller says that they `are_dates`.
+    """
     sample = times[:: 1 + len(times) // 100_000]
     possible = sample[(sample > _EARLIEST) & (sample < _LATEST) & (np.abs(sample) > 86_400)]
     if not (are_dates or 2 * np.sum(possible >= LEAST_UNIX_TIME) >= len(sample)):

@@ -1,4 +1,4 @@
-"""Pre-joined histories, from the text of their cells."""
+"""Parsing pre-joined histories: a column in which each row lists its user's earlier items."""
 
 import re
 
@@ -8,7 +8,7 @@ from graphrec.data.io.sql import literal, sql_list
 from graphrec.data.vocabulary import LOST_DIGITS, MISSING, ROUNDED
 from graphrec.errors import GraphrecError
 
-LISTED = "\x1f"  # before each id of a cell that was a real list
+LISTED = "\x1f"  # precedes each id when the source column was list-typed
 _MARKS = "^|,; [](){}'\"\t\r\n"
 
 
@@ -16,9 +16,9 @@ _USUAL_PADDING = ("0", "-1", "pad", "<pad>", "[pad]", "__pad__", "padding")
 
 
 def split_histories(connection: duckdb.DuckDBPyConnection) -> None:
-    """Make the table `histories` of the distinct cells in `events`, each with its `ids`.
+    """Create the table `histories`, with each distinct history `cell`, its `code` and its `ids`.
 
-    Text is cut at any mark that is in no row's item.
+    Text is split at every separator in `_MARKS` that occurs in no item id of `events`.
     """
 
     def in_no_item(mark: str) -> bool:
@@ -45,7 +45,10 @@ def split_histories(connection: duckdb.DuckDBPyConnection) -> None:
 
 
 def remove_padding(connection: duckdb.DuckDBPyConnection, padding: str | None) -> str:
-    """Take an id out of `histories`, and return it. None looks for one, and "" is none."""
+    """Remove the padding id from `histories`, and return it.
+
+    If `padding` is None it is detected. "" means that there is no padding.
+    """
     padding = _find_padding(connection) if padding is None else padding
     if padding:
         kept = f"[id FOR id IN ids IF id != {literal(padding)}]"
@@ -54,7 +57,10 @@ def remove_padding(connection: duckdb.DuckDBPyConnection, padding: str | None) -
 
 
 def _find_padding(connection: duckdb.DuckDBPyConnection) -> str:
-    """Padding stands at an end of a history, where it repeats, or makes all of one length."""
+    """Detect the padding id, or return "". Raises if an id looks like padding but may be an item.
+
+    Padding is at one end of a history, and either repeats there or makes all lengths equal.
+    """
     ((count, is_even),) = connection.sql(
         "SELECT count(*), min(len(ids)) = max(len(ids)) FROM histories WHERE len(ids) > 0"
     ).fetchall()

@@ -15,7 +15,7 @@ from graphrec.errors import GraphrecError
 
 AreIds = Callable[[list[str]], np.ndarray]  # whether each text is an id of the model
 
-_MOST_PARTS = 8  # of an id with commas that stands unquoted among other ids
+_MOST_PARTS = 8  # the most comma-separated parts of an unquoted id within a longer list
 
 
 def comma_list(text: str | None) -> list[str]:
@@ -28,9 +28,9 @@ def comma_list(text: str | None) -> list[str]:
 
 
 def split_ids(text: str, are_ids: AreIds, source: str) -> list[str]:
-    """The ids in a comma list. A stretch of it that is itself an id is taken whole.
+    """Split a comma list into ids, keeping together any run of parts that is itself a known id.
 
-    A text that can be read in two ways is refused, under the name `source`.
+    Text that can be read in two ways raises an error that starts with `source`.
     """
     if "," not in text and '"' not in text:
         return [text.strip(" ")] if text.strip() else []
@@ -62,7 +62,7 @@ def split_ids(text: str, are_ids: AreIds, source: str) -> list[str]:
 
 
 def read_item_list(path: Path, are_ids: AreIds, encoding: str = "utf-8") -> list[str]:
-    """The id on each line, which may be in CSV's quotes. A header is an id like any other."""
+    """Read one id from each line, with optional CSV quotes. A header is read as an id too."""
     try:
         text = path.expanduser().read_bytes().decode(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:

@@ -1,7 +1,7 @@
-"""The table `events` as `Events`: ids numbered, and each user's rows in order.
+"""Converting the DuckDB table `events` to `Events`, with ids numbered and rows sorted.
 
 DuckDB numbers the ids, in bounded memory. Its sort would need several times the result's size, so
-the rows are put in order here, by counting.
+the rows are grouped by user here, with a counting sort.
 """
 
 import duckdb
@@ -28,10 +28,14 @@ def indexed(
     amount: str | None,
     features: list[str],
 ) -> tuple[Events, np.ndarray | None, np.ndarray]:
-    """Ids are numbered in text order, which no event's place in the file can change.
+    """Build `Events` from the table `events`, and close the connection.
 
-    `label` and `amount` are SQL. Beside the events it returns what finds duplicates: each one's
-    hash of its unused columns, if there are any, and its number among the rows of all files.
+    Ids are numbered in text order, so their indices do not depend on the order of the rows. `label`
+    and `amount` are SQL expressions.
+
+    Returns:
+        The events, and two [rows] arrays for finding duplicates: the hash of each row's unused
+        columns (None if there are none), and its row number over all the files.
     """
     is_joined, types = "history" in origin.columns, origin.type_weights
     users = _numbered(connection, "user")
@@ -53,13 +57,13 @@ def indexed(
         numbers[name] = f"coalesce({identifier(name)}, 0)"
     numbers |= {"history": "histories.code"} if is_joined else {}
     # Where times do not tell, a longer pre-joined history is a later one; then the file decides.
-    clocks = {
+    ties = {
         "first_seen": "min(events.rowid) OVER (PARTITION BY users.code, histories.code)",
         "length": "len(histories.ids)",
     }
     columns = _in_file_order(
         connection,
-        {"user": "users.code", "item": "items.code", **numbers, **(clocks if is_joined else {})},
+        {"user": "users.code", "item": "items.code", **numbers, **(ties if is_joined else {})},
         f"""events JOIN users ON "user" = users.id JOIN items ON item = items.id
         {"JOIN histories ON coalesce(history, '') = histories.cell" * is_joined}""",
     )
@@ -74,7 +78,7 @@ def indexed(
     present = columns["user"] != UNKNOWN
     by_user = grouped(columns.pop("user"), len(users))
     order, offsets = by_user.values, by_user.offsets
-    for key in (key for key in (*clocks, "time") if key in columns):
+    for key in (key for key in (*ties, "time") if key in columns):
         _sort_each(order, offsets, columns[key])
     sequences = Ragged(columns.pop("item")[order], offsets)
     fields = {name: columns.pop(name)[order] for name in numbers}
@@ -88,6 +92,10 @@ def indexed(
 
 
 def _numbered(connection: duckdb.DuckDBPyConnection, role: str, others: str = "") -> Vocabulary:
+    """Create the table `users` or `items`, of `id` and `code`, and return its vocabulary.
+
+    `others` is a SQL UNION clause that adds more ids.
+    """
     connection.execute(f"""
         CREATE TABLE {role}s AS
         SELECT id, (row_number() OVER (ORDER BY id) - 1)::INTEGER AS code
@@ -101,7 +109,10 @@ def _numbered(connection: duckdb.DuckDBPyConnection, role: str, others: str = ""
 def _in_file_order(
     connection: duckdb.DuckDBPyConnection, selected: dict[str, str], tables: str
 ) -> dict[str, np.ndarray]:
-    """A join gives its rows in any order. A row that was deleted has the user `UNKNOWN`."""
+    """Fetch the `selected` SQL expressions as arrays indexed by the rowid in `events`.
+
+    The join returns its rows in any order. A row that was deleted has the user `UNKNOWN`.
+    """
     ((size,),) = connection.sql("SELECT max(rowid) + 1 FROM events").fetchall()
     columns = {"user": np.full(size, UNKNOWN, np.int32)}
     query = f"SELECT events.rowid, {', '.join(selected.values())} FROM {tables}"
@@ -116,11 +127,11 @@ def _in_file_order(
 
 @kernel
 def _sort_each(order: np.ndarray, offsets: np.ndarray, keys: np.ndarray) -> None:
-    """Stably, and only the lists that need it."""
+    """Stably sort each user's slice of `order` by `keys`, in place, skipping sorted slices."""
     for owner in range(len(offsets) - 1):
         rows = order[offsets[owner] : offsets[owner + 1]]
-        for place in range(1, len(rows)):
-            if keys[rows[place]] < keys[rows[place - 1]]:
-                for rank, row in enumerate(rows[np.argsort(keys[rows], kind="mergesort")]):
-                    rows[rank] = row
+        for position in range(1, len(rows)):
+            if keys[rows[position]] < keys[rows[position - 1]]:
+                for slot, row in enumerate(rows[np.argsort(keys[rows], kind="mergesort")]):
+                    rows[slot] = row
                 break

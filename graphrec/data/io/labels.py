@@ -25,7 +25,10 @@ _SAMPLED_ROWS = 10_000  # more than `first_rows`, since a click column may be mo
 def label_events(
     connection: duckdb.DuckDBPyConnection, source: Source, settings: ReadSettings
 ) -> tuple[str, str, TypeWeights]:
-    """SQL for a row's label, NULL if it has none; the rule in words; and each type's weight."""
+    """Work out which rows are positives, from the label, rating and type columns.
+
+    Returns SQL for a row's label (NULL if it has none), the rule in words, and each type's weight.
+    """
     tests, words, weights = ["true"], [], {}
     if "label" in source.columns:
         tests.append("label")
@@ -45,12 +48,17 @@ def label_events(
 
 
 def weight_sql(weights: TypeWeights) -> str:
+    """Return SQL for the weight of a row's event type, which is NULL if the type is left out."""
     cases = [f"WHEN {literal(name)} THEN {w}" for name, w in weights.items() if w is not None]
     return f"(CASE type {' '.join(cases)} END)::FLOAT" if cases else "NULL::FLOAT"
 
 
 def check_for_hidden_labels(source: Source, settings: ReadSettings) -> None:
-    """A column of 0 and 1 under a name that we do not know may still mark the clicks."""
+    """Check a log with no label column for columns that may still mark its clicks.
+
+    Raises if both a column's name and its values suggest a label. Warns of any other unused column
+    that holds only 0 and 1.
+    """
     if "label" in source.columns or "label" in settings.columns:
         return
 
@@ -69,6 +77,7 @@ def check_for_hidden_labels(source: Source, settings: ReadSettings) -> None:
 
 
 def check_for_twins_of_the_label(rows: Events) -> None:
+    """Raise if a feature column is a copy of the label under other values."""
     labels = rows.label
     if labels is None or rows.columns is None or len(rows) < 20:
         return
@@ -79,7 +88,7 @@ def check_for_twins_of_the_label(rows: Events) -> None:
 
 
 def _some_values(source: Source, names: list[str]) -> dict[str, set[str]]:
-    """Each column's distinct values in the first rows, unless it has many."""
+    """Return up to 50 distinct values from the first rows of each column, in lower case."""
     if not names:
         return {}
     texts = ", ".join(f"left(lower({text_of(name, source.types[name])}), 20)" for name in names)
@@ -93,6 +102,7 @@ def _some_values(source: Source, names: list[str]) -> dict[str, set[str]]:
 def _type_weights(
     connection: duckdb.DuckDBPyConnection, source: Source, settings: ReadSettings
 ) -> TypeWeights:
+    """Return the weight of each event type in the log. A type with no known weight is an error."""
     query = (
         f"SELECT DISTINCT type FROM events WHERE type IS NOT NULL ORDER BY 1 LIMIT {_MAX_TYPES + 1}"
     )
@@ -107,8 +117,8 @@ def _type_weights(
     if {"view", "click"} <= set(map(plain, found)) and PERSONALIZE.items() - source.columns.items():
         del known["view"]
     known |= {type_key(n): RETURN if w == "return" else w for n, w in settings.types.items()}
-    if strangers := ", ".join(repr(name[:40]) for name in found if type_key(name) not in known):
-        raise GraphrecError(f"give the event types {strangers} a weight, {advice}")
+    if unknown_types := ", ".join(repr(name[:40]) for name in found if type_key(name) not in known):
+        raise GraphrecError(f"give the event types {unknown_types} a weight, {advice}")
     if absent := [name for name in settings.types if type_key(name) not in map(type_key, found)]:
         logger.warning(f"no event has the type {absent[0]!r}; the log has {', '.join(found)}")
     return {name: known[type_key(name)] for name in found}

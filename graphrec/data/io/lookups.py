@@ -1,4 +1,4 @@
-"""Tables that are not logs: edges, catalogues, and pairs to score."""
+"""Reading tables that are not logs: edges, catalogues, and pairs to score."""
 
 import logging
 from dataclasses import replace
@@ -24,18 +24,22 @@ _MERGED = """if(len({0}) > 1 AND list_count({1}) = len({0})
 
 
 def read_table(source: Any, schema: Schema, **options: Any) -> pa.Table:
-    """Every row in the source's order, with a column named for each role found."""
+    """Read every row in the source's order, with a column named for each role found."""
     with database() as connection:
-        load(connection, source, _of_a_table(ReadSettings.parse(options)), schema)
+        load(connection, source, _layout_only(ReadSettings.parse(options)), schema)
         return connection.table("events").to_arrow_table()
 
 
 def read_lookup(
     source: Any, schema: Schema, settings: LookupSettings
 ) -> tuple[pa.Table, pa.Table | None, dict[str, FeatureKind]]:
-    """Each id's features, its title from its first row that has one, and the features' kinds.
+    """Read a file of items or users into a table with one row for each id.
 
-    An id with several rows has all their values.
+    An id with several rows gets all their values joined by "|", or their mean if they are numbers
+    and some are fractional. Its title comes from its first row that has one.
+
+    Returns:
+        The table of `id` and features, a table of `id` and `title` or None, and the feature kinds.
     """
     with database() as connection:
         first = load(connection, source, ReadSettings(**dict(settings)), schema)[0]
@@ -72,10 +76,14 @@ def read_lookup(
 def read_pairs(
     source: Any, settings: ReadSettings, features: list[str]
 ) -> tuple[pa.Table, pa.ChunkedArray | None, dict[str, pa.ChunkedArray]]:
-    """Pairs to score in the source's order, with any histories and such features as it has."""
+    """Read the user and item pairs to score, in the source's order.
+
+    Returns the pairs, each pair's history if there is such a column, and those of the named
+    `features` that the source has.
+    """
     with database() as connection:
         first = load(
-            connection, source, _of_a_table(settings), replace(PAIRS, described=bool(features))
+            connection, source, _layout_only(settings), replace(PAIRS, described=bool(features))
         )[0]
         rows = "FROM events"
         if "history" in first.columns:
@@ -90,8 +98,9 @@ def read_pairs(
     return table.select(["user", "item"]), histories, given
 
 
-def _of_a_table(settings: ReadSettings) -> ReadSettings:
+def _layout_only(settings: ReadSettings) -> ReadSettings:
+    """Return the settings, or raise if any that was given applies only to a log of events."""
     layout = {"columns", "format", "sep", "header", "quoted", "encoding"}
-    if stray := min(settings.model_dump(exclude_defaults=True).keys() - layout, default=None):
-        raise GraphrecError(f"read.{stray} is for a log of events, and has no effect on this file")
+    if unused := min(settings.model_dump(exclude_defaults=True).keys() - layout, default=None):
+        raise GraphrecError(f"read.{unused} is for a log of events, and has no effect on this file")
     return settings

@@ -1,4 +1,4 @@
-"""The files that a path, a folder or a glob stands for."""
+"""Expanding paths, folders and globs into lists of files."""
 
 import glob
 import os
@@ -15,7 +15,7 @@ _TABLE_LOGS = ("_delta_log", ".hoodie")
 
 
 def paths_in(source: Any) -> list[Path] | None:
-    """The files of a path, a folder, a glob or a list of those. None for anything else."""
+    """List the files of a path, a folder, a glob or a list of those. Anything else gives None."""
     patterns = source if isinstance(source, list | tuple) else [source]
     if not (patterns and all(isinstance(each, str | os.PathLike) for each in patterns)):
         return None
@@ -24,7 +24,7 @@ def paths_in(source: Any) -> list[Path] | None:
 
 
 def partitions_of(path: Path) -> dict[str, str | None]:
-    """The values that folders such as `date=2024-03-02` give to a file's rows."""
+    """Return the column values that Hive-style folders, such as `date=2024-03-02`, give a file."""
     pairs = (folder.partition("=") for folder in path.absolute().parent.parts)
     return {
         unquote(key): None if value == _NO_PARTITION else unquote(value)
@@ -68,7 +68,7 @@ def _files_under(folder: Path) -> list[Path]:
 
 
 def _data_files(folder: Path) -> list[Path]:
-    """Without the markers, checksums and empty parts that Spark leaves beside them."""
+    """List the files under a folder, without Spark's markers, checksums and empty parts."""
     return [
         each
         for each in folder.rglob("*")
@@ -79,6 +79,6 @@ def _data_files(folder: Path) -> list[Path]:
 
 
 def _natural_order(path: Path) -> list[Any]:
-    """Puts day2 before day10, which matters when file order is the order of events."""
+    """Return a sort key that puts day2 before day10, since file order may be event order."""
     parts = re.split(r"([0-9]+)", str(path))
-    return [int(part) if place % 2 else part for place, part in enumerate(parts)]
+    return [int(part) if position % 2 else part for position, part in enumerate(parts)]

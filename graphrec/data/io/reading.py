@@ -1,4 +1,4 @@
-"""From files and dataframes to `Interactions`."""
+"""Reading files and dataframes into `Interactions`."""
 
 import logging
 from dataclasses import replace
@@ -33,15 +33,29 @@ MEANINGS = ("rating_above", "types", "features", "item_features", "kinds", "sess
 
 
 class NoRows(GraphrecError):
-    """A table with no row that counts."""
+    """The source has no usable row."""
 
 
 def read(source: Any, **options: Any) -> Interactions:
-    """Read a log from a path, folder or glob, a list of those, or a pandas, polars or Arrow table.
+    """Read a log of events.
 
-    Options are `columns`, `format`, `sep`, `header`, `encoding`, `time_format`, `rating_above`,
-    `types`, `features`, `session_gap` and `k_core`. Events are ordered by time; where times are
-    equal or absent, they keep the file's order.
+    Events are ordered by time. Where times are equal or absent, they keep the file's order.
+
+    Args:
+        source: a path, folder or glob, a list of those, or a pandas, polars or Arrow table.
+        **options: the `read.*` settings. `format`, `sep`, `header`, `quoted`, `encoding` and
+            `time_format` say how the file is written, and `columns` maps roles to columns.
+            `rating_above` and `types` decide which rows are positives. `features`,
+            `item_features` and `kinds` choose feature columns, and `padding` is the id that pads
+            pre-joined histories. `session_gap` (in minutes) cuts histories into sessions, and
+            `k_core` drops the users and items that have fewer rows than that.
+
+    Returns:
+        The log, with duplicates removed, and returns, clicks and re-ratings applied.
+
+    Example:
+        >>> log = graphrec.read("events.csv", columns={"user": "customer", "item": "sku"})
+        >>> len(log), len(log.users), len(log.items)
     """
     settings = ReadSettings.parse(options)
     log = read_rows(source, settings)
@@ -63,7 +77,7 @@ def read(source: Any, **options: Any) -> Interactions:
 
 
 def as_log(source: Any, settings: ReadSettings) -> Interactions:
-    """Read a source. A log that was read already must have been read with these settings."""
+    """Read a source, or if it is a log already, check that it was read with these settings."""
     if not isinstance(source, Interactions):
         return read(source, **settings.model_dump())
     used = source.origin.settings
@@ -79,7 +93,10 @@ def as_log(source: Any, settings: ReadSettings) -> Interactions:
 
 
 def read_rows(source: Any, settings: ReadSettings, times_are_dates: bool = False) -> Interactions:
-    """Every row that has a user, an item and a label, as it was logged, and once only."""
+    """Read the rows that have a user, an item and a label, without duplicates or false times.
+
+    Unlike `read`, it applies no sessions, k-core, returns, clicks or re-ratings.
+    """
     with database() as connection:
         sources = load(connection, source, settings, EVENTS)
         first = sources[0]
@@ -118,10 +135,10 @@ def read_rows(source: Any, settings: ReadSettings, times_are_dates: bool = False
         sizes = np.cumsum([each.size for each in sources])
         files = np.searchsorted(sizes, numbers, side="right") if len(sources) > 1 else None
         is_false = false_times(rows.time, times_are_dates)
-        is_double = duplicates(rows, others, files) & ~is_false
-        counts = int(is_false.sum()), int(is_double.sum())
+        is_duplicate = duplicates(rows, others, files) & ~is_false
+        counts = int(is_false.sum()), int(is_duplicate.sum())
         origin = replace(origin, rows_with_false_times=counts[0], duplicate_rows=counts[1])
-        rows = rows.where(~(is_false | is_double)) if any(counts) else rows
+        rows = rows.where(~(is_false | is_duplicate)) if any(counts) else rows
     for omission in origin.omissions():
         logger.warning(omission)
     return Interactions(rows, origin, Features(kinds=kinds, of_items=of_items))
@@ -137,7 +154,11 @@ def _require_columns_for(settings: ReadSettings, source: Source) -> None:
 def _amounts(
     connection: duckdb.DuckDBPyConnection, sources: list[Source]
 ) -> tuple[str | None, Source]:
-    """SQL for each row's amount, and the first source, whose quantity may now be its weight."""
+    """Return SQL for each row's amount, or None if there is no amount, and the first source.
+
+    If the quantity column holds returns and there is no weight column, it becomes the weight column
+    of the source that is returned.
+    """
     first, quantity = sources[0], next((each.quantity for each in sources if each.quantity), None)
     if quantity is None:
         return "weight" if "weight" in first.columns else None, first
@@ -152,14 +173,17 @@ def _amounts(
             f"most of {quantity!r} is negative; --columns weight={quantity} takes those rows for "
             "returns, and --columns weight= ignores the column"
         )
-    # A quantity with no returns weighs nothing, but a later return may be of part of it.
+    # Without returns a quantity is not a weight, but is kept for a later partial return.
     return "quantity", replace(
         first, columns=first.columns | {"weight": quantity}
     ) if returned else first
 
 
 def _for_later_files(settings: ReadSettings, first: Source) -> dict[str, Any]:
-    """The settings, with what this file's cells have shown and a later one's might not."""
+    """Return the settings to save, with the columns and date format inferred from this file.
+
+    A later file, such as an update's, may have too few cells to infer them again.
+    """
     inferred = {
         role: name
         for role, name in first.columns.items()
@@ -174,4 +198,5 @@ def _for_later_files(settings: ReadSettings, first: Source) -> dict[str, Any]:
 
 
 def _drop(connection: duckdb.DuckDBPyConnection, condition: str) -> int:
+    """Delete the rows of `events` that meet a SQL condition, and return their number."""
     return connection.execute(f"DELETE FROM events WHERE {condition}").fetchall()[0][0]

@@ -42,8 +42,8 @@ class Source:
     name: str
     format: str
     rows: duckdb.DuckDBPyRelation
-    first_rows: duckdb.DuckDBPyRelation  # cheap to ask again and again
-    types: dict[str, str]  # of every column
+    first_rows: duckdb.DuckDBPyRelation  # a sample that is cheap to query repeatedly
+    types: dict[str, str]  # the DuckDB type of every column
     partitions: list[str]  # the columns that come from its folders' names
     columns: dict[Role, str]
     features: list[str]
@@ -51,7 +51,7 @@ class Source:
     quantity: str | None = None  # a column with no role, which may turn out to hold returns
     order_columns: list[str] = field(default_factory=list)  # they tell one day's events apart
     date_format: str | None = None
-    size: int = 0  # its rows, once they are loaded
+    size: int = 0  # its number of rows, once they are loaded
 
     @property
     def is_text(self) -> bool:
@@ -75,7 +75,7 @@ def open_sources(
     for path in paths or ():
         with blaming(str(path)):
             format, rows = open_file(connection, path, settings, schema)
-            # What one file's cells have shown holds for the next, whose cells may show less.
+            # Reuse the roles inferred from earlier files, since this one may show too little.
             shared = {role: name for role, name in inferred.items() if name in rows.columns}
             own = settings.model_copy(update={"columns": shared | settings.columns})
             found = _matched(
@@ -94,6 +94,7 @@ def _matched(
     settings: ReadSettings,
     schema: Schema,
 ) -> Source:
+    """Build a `Source` from opened rows: add the partition columns, and find roles and features."""
     if unused := unused_settings(format, settings):
         raise GraphrecError(f"read.{unused[0]} has no effect on {format}; leave it out")
     rows, known = reshaped(rows) if schema is EVENTS else (rows, {})
@@ -155,14 +156,14 @@ def _with_inferred_roles(source: Source, given: Mapping[Role, Any]) -> Source:
     orders = inference.order_columns(flat) + source.partitions * (time in source.partitions)
     return replace(
         source,
-        columns=dict(sorted(columns.items(), key=_place)),
+        columns=dict(sorted(columns.items(), key=_role_order)),
         day=day,
         quantity=quantity,
         order_columns=orders if time else [],
     )
 
 
-def _place(column: tuple[Role, str]) -> int:
+def _role_order(column: tuple[Role, str]) -> int:
     return (EVENTS.ids + EVENTS.extras).index(column[0])
 
 
@@ -176,7 +177,7 @@ def _advice(names: list[str], first_rows: duckdb.DuckDBPyRelation, schema: Schem
         return f"--format sequences reads a user and then their items on each line{edges}"
     if is_log and len(names) > 1 and re.fullmatch("column0+", names[0]):
         return advice_for(list(sample_of(first_rows, names).values()))
-    example = ",".join(f"{role}={place}" for place, role in enumerate(schema.ids))
+    example = ",".join(f"{role}={position}" for position, role in enumerate(schema.ids))
     advice = f"name the columns or their positions, as in --columns {example}"
     advice += ", or the separator with --sep" * (len(names) == 1)
     if is_log and (found := [role for role in schema.ids if usual_column(names, role)]):

@@ -1,4 +1,4 @@
-"""Users' text quoted for DuckDB, and samples of its tables."""
+"""Quoting text for DuckDB's SQL, and sampling its tables."""
 
 import glob
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from duckdb import DuckDBPyRelation
 
-FIRST_ROWS = 1000  # as many as are looked at to tell what a column holds
+FIRST_ROWS = 1000  # the rows sampled to infer what a column holds
 
 
 def literal(text: str) -> str:
@@ -16,7 +16,7 @@ def literal(text: str) -> str:
 
 
 def file_literal(path: Path) -> str:
-    """DuckDB would take brackets and stars in a name for a glob."""
+    """Quote a path for SQL, escaping the brackets and stars that DuckDB would take for a glob."""
     return literal(glob.escape(str(path.absolute())))
 
 
@@ -29,7 +29,7 @@ def sql_list(texts: Iterable[str]) -> str:
 
 
 def text_of(name: str, type: str) -> str:
-    """SQL for a column's cells as trimmed text, with numbers as people write them."""
+    """Return SQL for a column as trimmed text. Floats and decimals lose their trailing zeros."""
     column = identifier(name)
     if type in ("FLOAT", "DOUBLE"):
         # pandas turns whole numbers into floats as soon as one is missing.
@@ -43,7 +43,7 @@ def text_of(name: str, type: str) -> str:
 
 
 def sample_of(rows: "DuckDBPyRelation", names: Sequence[str]) -> dict[str, list[str]]:
-    """The filled cells of these columns in the first rows, as text."""
+    """Return each named column's non-empty cells in the first `FIRST_ROWS` rows, as text."""
     if not names:
         return {}
     types = dict(zip(rows.columns, map(str, rows.types), strict=True))

@@ -25,7 +25,18 @@ _SEEN = "graphrec.seen"
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Vectors:
-    """`values[n]` is the vector of the id at index n. `seen` is what they were learned from."""
+    """A vector for each id. Indexing, `in` and iteration work by id, as on a dict.
+
+    Args:
+        ids: the vocabulary of N ids.
+        values: [N, dim] vectors, where row n belongs to the id at index n.
+        seen: a sample of the events that the vectors were learned from, if that is known.
+
+    Example:
+        >>> vectors = graphrec.read_vectors("items.txt")
+        >>> vectors["B00A"]  # [dim]
+        >>> vectors.save("items.parquet")
+    """
 
     ids: Vocabulary
     values: np.ndarray
@@ -50,9 +61,9 @@ class Vectors:
         return self.values[row]
 
     def save(self, path: str | PathLike[str]) -> None:
-        """As word2vec text, or as Parquet with the columns `id` and `vector`.
+        """Write word2vec text, or Parquet with the columns `id` and `vector`, by the path's suffix.
 
-        What they have `seen` goes in Parquet's metadata, or beside the text in `NAME.seen.json`.
+        `seen` goes in Parquet's metadata, or beside the text in `NAME.seen.json`.
         """
         check_writable(Path(path), self.ids)
         flat = pa.array(self.values.ravel())
@@ -77,6 +88,10 @@ class Vectors:
 
 
 def check_writable(path: Path, ids: Vocabulary, also: str = "") -> None:
+    """Raise unless vectors with these ids can be saved at `path`.
+
+    `also` is another suffix that the caller accepts, to be named in the error.
+    """
     check_target(path)
     if _is_parquet(path):
         return
@@ -88,7 +103,19 @@ def check_writable(path: Path, ids: Vocabulary, also: str = "") -> None:
 
 
 def read_vectors(path: str | PathLike[str]) -> Vectors:
-    """From word2vec or GloVe text, or from Parquet with ids and either a list or number columns."""
+    """Read a file of vectors.
+
+    Args:
+        path: word2vec or GloVe text, or a .parquet file with a column of ids and either a column
+            of lists or a float column for each dimension.
+
+    Returns:
+        `Vectors` with [N, dim] float32 values, in the file's order.
+
+    Example:
+        >>> vectors = graphrec.read_vectors("items.txt")
+        >>> vectors["B00A"]  # [dim]
+    """
     path = Path(path).expanduser()
     try:
         ids, values = _from_parquet(path) if _is_parquet(path) else _from_text(path)
@@ -107,7 +134,7 @@ def read_vectors(path: str | PathLike[str]) -> Vectors:
 
 
 def events_seen_by(path: Path) -> SeenEvents | None:
-    """None for vectors from elsewhere."""
+    """Read the `SeenEvents` saved with a file of vectors. None if it is absent or out of date."""
     with suppress(OSError, ValueError, KeyError):
         if _is_parquet(path):
             return SeenEvents.from_json((parquet.read_schema(path).metadata or {})[_SEEN.encode()])
@@ -163,6 +190,7 @@ def _is_numbers(type: pa.DataType) -> bool:
 
 
 def _matrix(ids: pa.Array, lists: pa.Array) -> np.ndarray:
+    """Stack the lists into a [ids, dim] float32 array, or raise if their lengths differ."""
     widths = pc.list_value_length(lists).fill_null(0).to_numpy()
     if (odd := np.flatnonzero(widths != widths[:1])).size:
         found, expected = widths[odd[0]], widths[0]

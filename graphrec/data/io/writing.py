@@ -49,10 +49,10 @@ def write_tables(tables: Iterable[pa.Table], path: Path) -> int:
 def check_output(
     path: Path, inputs: Iterable[str | Path] = (), columns: Sequence[str] = ()
 ) -> None:
-    """Refuse what `check_target` refuses, and a table that is evidently someone's data.
+    """Raise if `check_target` refuses the path, or if writing would overwrite a table of data.
 
-    Such a table has a column of users or items, and neither scores nor vectors. It may still be
-    replaced by a table with the same `columns`, as a simulated log is.
+    An existing table counts as data if it has a column of users or items, and neither scores nor
+    vectors. It may still be replaced by a table with the same `columns`, as a simulated log is.
     """
     check_target(path, inputs)
     names = _column_names(path.expanduser())
@@ -83,8 +83,9 @@ def write_csv(tables: Iterable[pa.Table], sink: Any, separator: str = ",") -> in
 
 
 def _write_rows(table: pa.Table, sink: Any, separator: str) -> int:
+    """Write CSV rows with no header, and return how many formula-like cells were escaped."""
     escaped, needs_quotes = 0, False
-    for place, (name, cells) in enumerate(zip(table.column_names, table.columns, strict=True)):
+    for position, (name, cells) in enumerate(zip(table.column_names, table.columns, strict=True)):
         if pa.types.is_large_string(cells.type) or pa.types.is_string(cells.type):
             needs_quotes |= _count(cells, f'[{separator};"\t\r\n]|{_READS_AS_MISSING}') > 0
             if _count(cells, _FORMULA):
@@ -93,7 +94,7 @@ def _write_rows(table: pa.Table, sink: Any, separator: str) -> int:
                     is_number, cells, pc.replace_substring_regex(cells, _FORMULA, r"'\1")
                 )
                 escaped += pc.sum(pc.not_equal(safe, cells)).as_py()
-                table = table.set_column(place, name, safe)
+                table = table.set_column(position, name, safe)
     quoting = "needed" if needs_quotes else "none"
     options = csv.WriteOptions(include_header=False, delimiter=separator, quoting_style=quoting)
     csv.write_csv(table, sink, options)

@@ -26,8 +26,11 @@ class Examples:
 
     Attributes:
         candidates: [N, C] items. In training and evaluation the first is the event's own.
-        clicked: [N] labels of the first candidates, if the log has its own negatives.
+        users: [N] user indices.
         now: [N] times of the events.
+        context: [N, tokens] features of the user and of the request.
+        clicked: [N] labels of the first candidates, if the log has its own negatives.
+        weights: [N] weights of the events.
         dislikes: the same rows, whose histories are what their users had disliked by then.
     """
 
@@ -44,14 +47,14 @@ class Examples:
 
     @classmethod
     def of_rows(cls, log: Interactions, wanted: np.ndarray | None = None) -> "Examples":
-        """One for each row of the log, or each `wanted` row. Histories skip unknown items."""
+        """Make an example of each row, or each `wanted` row. Histories skip unknown items."""
         rows = log.rows
         examples = replace(
             cls._after_earlier(rows, rows.label), clicked=rows.label, weights=rows.weight
         )
         if rows.histories is not None and rows.history is not None:
             pasts, depths = Query.of_histories(rows.histories), rows.histories.lengths[rows.history]
-            if rows.time is not None:  # as if its events were at the time of the last row with it
+            if rows.time is not None:  # a history's events take the time of the last row using it
                 times = np.zeros(len(pasts))
                 times[rows.history] = rows.time
                 pasts = replace(pasts, times=times[rows.histories.owners()])
@@ -67,7 +70,10 @@ class Examples:
 
     @classmethod
     def for_training(cls, log: Interactions, wanted: np.ndarray | None = None) -> "Examples":
-        """Without the users who have seen every item, if a negative has to be drawn for them."""
+        """Like `of_rows`, but without the users for whom no negative could be drawn.
+
+        Those are users who have had every item, in a log whose negatives must be unseen items.
+        """
         examples = cls.of_rows(log, wanted)
         if log.has_real_negatives or (log.repeats_are_common and log.trained_items > 1):
             return examples
@@ -77,14 +83,14 @@ class Examples:
     def after(
         cls, query: Query, candidates: np.ndarray, rows: np.ndarray | None = None
     ) -> "Examples":
-        """[N, C] candidates after each request of a query, or after its N `rows`."""
+        """Pair [N, C] candidates with the whole history of each request, or of the N `rows`."""
         lengths, requests = query.histories.lengths, np.arange(len(query))
         every = cls(query, requests, lengths, requests, query.users, query.now, query.context)
         return replace(every if rows is None else every[rows], candidates=candidates)
 
     @classmethod
     def _after_earlier(cls, rows: Events, counted: np.ndarray | None) -> "Examples":
-        """Each row, after the `counted` rows of its user that came before it."""
+        """Make an example of each row, whose history is its user's earlier `counted` rows."""
         known, users = rows.sequences.values != UNKNOWN, rows.sequences.owners()
         counted, pasts = known if counted is None else known & counted, Query.of_events(rows)
         pasts = pasts if counted.all() else pasts.where(counted)
@@ -114,19 +120,23 @@ class Examples:
         return self.pasts.histories.spans(*self._spans(limit))
 
     def with_negatives(self, log: Interactions, count: int, rng: np.random.Generator) -> "Examples":
-        """With `count` random items as further candidates of each.
+        """Append `count` sampled negatives to each example's candidates.
 
-        Where users repeat, a positive may be any item, so a negative may be any other. Elsewhere
-        both are items that the user has not had.
+        Where repeats are common, a positive may be any item, so a negative may be any other item.
+        Otherwise positives are new to the user, so negatives are items that the user has not had.
         """
-        barred, rows = log.item_sets, self.users
+        excluded, rows = log.item_sets, self.users
         if log.repeats_are_common:
-            barred, rows = Ragged.from_matrix(self.candidates[:, :1]), np.arange(len(self))
-        negatives = draw_negatives(barred, rows, log.trained_items, count, rng)
+            excluded, rows = Ragged.from_matrix(self.candidates[:, :1]), np.arange(len(self))
+        negatives = draw_negatives(excluded, rows, log.trained_items, count, rng)
         return replace(self, candidates=np.hstack([self.candidates, negatives]))
 
     def repeats(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Whether each item is in its history; and if so, a random other item from there."""
+        """Return [N] whether each target is in its own history, and [N] negatives for those.
+
+        A negative is a random other item from that history, or `UNKNOWN` if there is none or the
+        target is not a repeat.
+        """
         targets, chances = self.candidates[:, 0].astype(np.int64), rng.random(len(self))
         items = self.pasts.histories.values
         return draw_from_histories(items, *self._spans(MAX_HISTORY), targets, chances)
@@ -138,5 +148,6 @@ class Examples:
         return labels
 
     def _spans(self, limit: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return the [N] starts and lengths in `pasts` of each history's latest `limit` events."""
         lengths = np.minimum(self.depths, limit).astype(np.int64)
         return self.pasts.histories.offsets[self.sources] + self.depths - lengths, lengths

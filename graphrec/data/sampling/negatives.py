@@ -1,4 +1,4 @@
-"""Items that a user did not pick."""
+"""Sampling negatives: items that a user did not pick."""
 
 import numpy as np
 
@@ -10,32 +10,35 @@ from graphrec.jit import kernel
 def draw_negatives(
     seen: Ragged, users: np.ndarray, num_items: int, count: int, rng: np.random.Generator
 ) -> np.ndarray:
-    """[len(users), count] items, each uniform over those outside its user's sorted `seen` set.
+    """Draw [len(users), count] items uniformly from those outside each user's `seen` list.
 
-    They are `UNKNOWN` for a user who has seen every item.
+    Each list must be sorted and distinct. A user who has seen every item gets `UNKNOWN`.
     """
     unseen = num_items - seen.lengths[users, None]
-    ranks = rng.integers(unseen.clip(1), size=(len(users), count))
-    return np.where(unseen > 0, _nth_unseen(seen.values, seen.offsets, users, ranks), UNKNOWN)
+    positions = rng.integers(unseen.clip(1), size=(len(users), count))
+    return np.where(unseen > 0, _nth_unseen(seen.values, seen.offsets, users, positions), UNKNOWN)
 
 
 @kernel
 def _nth_unseen(
-    seen: np.ndarray, offsets: np.ndarray, users: np.ndarray, ranks: np.ndarray
+    seen: np.ndarray, offsets: np.ndarray, users: np.ndarray, positions: np.ndarray
 ) -> np.ndarray:
-    """Bisection, so that a user who has seen nearly everything costs no retries."""
-    items = np.empty_like(ranks)
+    """Map each position n to its user's n-th unseen item, counting from 0.
+
+    It bisects, so that a user who has seen nearly everything costs no retries.
+    """
+    items = np.empty_like(positions)
     for row, user in enumerate(users):
         own = seen[offsets[user] : offsets[user + 1]]
-        for column, rank in enumerate(ranks[row]):
+        for column, position in enumerate(positions[row]):
             low, high = 0, len(own)
             while low < high:
                 middle = (low + high) // 2
-                if own[middle] - middle <= rank:  # the unseen items below own[middle]
+                if own[middle] - middle <= position:  # the unseen items below own[middle]
                     low = middle + 1
                 else:
                     high = middle
-            items[row, column] = rank + low
+            items[row, column] = position + low
     return items
 
 
@@ -47,9 +50,10 @@ def draw_from_histories(
     targets: np.ndarray,
     chances: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Whether each target is in its span of `items`, and another item there, picked by its chance.
+    """Return [N] whether each target is in its span of `items`, and [N] other items from there.
 
-    The other is `UNKNOWN` if the target is not in the span, or is all that it holds.
+    `chances` are [N] random numbers in [0, 1) that pick the other item. It is `UNKNOWN` if the
+    target is not in the span, or if the span holds nothing else.
     """
     are_repeats, drawn = np.zeros(len(targets), np.bool_), np.full(chances.shape, UNKNOWN, np.int64)
     for row, target in enumerate(targets):
@@ -64,7 +68,12 @@ def draw_from_histories(
 
 
 class SharedNegatives:
-    """Draws one set of negatives for a whole batch, popular items more often."""
+    """Draws one set of negatives for a whole batch, in proportion to √popularity.
+
+    Args:
+        counts: [items] popularity.
+        draws: how many items to draw, with replacement.
+    """
 
     def __init__(self, counts: np.ndarray, draws: int) -> None:
         shares = np.sqrt(counts) / np.sqrt(counts).sum()
@@ -74,7 +83,7 @@ class SharedNegatives:
         self.last = np.flatnonzero(counts)[-1]
 
     def draw(self, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-        """Distinct items in order, and −log of each one's chance to be among them."""
+        """Return the distinct drawn items, ascending, and −log of each one's inclusion chance."""
         items = np.searchsorted(self.cumulative, rng.random(self.draws), side="right")
         items = np.unique(np.minimum(items, self.last))
         return items, self.corrections[items]

@@ -1,4 +1,4 @@
-"""Stretches of sequences in which every event is trained to predict the next."""
+"""Windows of users' sequences, for training in which every event predicts the next."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,12 +8,16 @@ import numpy as np
 from graphrec.data.ragged import Ragged, ranges, running_total
 from graphrec.jit import kernel
 
-_EARLIER_EVENTS = 1000  # how far back before a window its user's own items are looked for
+_EARLIER_EVENTS = 1000  # how many events before a window are searched for seen items
 
 
 @dataclass(frozen=True, eq=False)
 class Windows:
-    """Window i is `lengths[i]` events of sequence `users[i]`, from `starts[i]` in its values."""
+    """Slices of users' sequences. The target of each event in a window is the event after it.
+
+    Window i belongs to `users[i]`, and is the `lengths[i]` events from
+    `sequences.values[starts[i]]`.
+    """
 
     sequences: Ragged
     users: np.ndarray
@@ -22,7 +26,10 @@ class Windows:
 
     @classmethod
     def cut(cls, sequences: Ragged, size: int, rng: np.random.Generator) -> "Windows":
-        """Every event but a user's last, once. Long sequences are cut at random places."""
+        """Cut windows of at most `size` events that cover each event once, except a user's last.
+
+        A sequence that needs several windows is cut at a random offset.
+        """
         events = np.maximum(sequences.lengths - 1, 0)
         shifts = rng.integers(size, size=len(events)) * (events > size)
         counts = -((events + shifts) // -size)
@@ -32,7 +39,7 @@ class Windows:
         return cls(sequences, users, sequences.offsets[users] + starts, stops - starts)
 
     def shuffled(self, batches: int, rng: np.random.Generator) -> Iterator["Windows"]:
-        """In batches with about as many events each."""
+        """Yield the windows in random order, in up to `batches` batches of similar event counts."""
         order = rng.permutation(len(self.users))
         before = running_total(self.lengths[order])
         cuts = np.unique(before[:-1] * batches // before[-1], return_index=True)[1]
@@ -46,7 +53,7 @@ class Windows:
         return Windows(self.sequences, self.users[rows], self.starts[rows], self.lengths[rows])
 
     def predicting(self, events: np.ndarray) -> "Windows":
-        """Those with any of the marked events as a target."""
+        """Keep the windows with a target that `events`, a mask over `sequences.values`, marks."""
         before = running_total(events)
         return self[before[self.starts + self.lengths + 1] > before[self.starts + 1]]
 
@@ -54,13 +61,18 @@ class Windows:
         return self.sequences.spans(self.starts, self.lengths)
 
     def targets(self) -> np.ndarray:
+        """Return the next item after each event of each window, as one flat array."""
         return self.sequences.values[self.target_events()]
 
     def target_events(self) -> np.ndarray:
+        """Return the positions of the targets in `sequences.values`."""
         return ranges(self.starts + 1, self.lengths)
 
     def hidden_negatives(self, negatives: np.ndarray, hide_seen: bool) -> np.ndarray:
-        """Where one of the sorted `negatives` is an event's own target, or an item that was seen.
+        """Find the entries to mask out of the [events, negatives] matrix of scores.
+
+        One of the sorted `negatives` is masked for an event if it is that event's target or, with
+        `hide_seen`, an item that the user has already had.
 
         Returns [spans, 3]: a first row and an end row among the events, and a negative's column.
         """
@@ -76,15 +88,16 @@ def _spans(
     starts: np.ndarray,
     lengths: np.ndarray,
     negatives: np.ndarray,
-    lasting: bool,
+    hide_seen: bool,
 ) -> np.ndarray:
+    """Compute `hidden_negatives`, scanning from `since[w]` to the last target of each window w."""
     spans, size, top = np.empty(((starts + lengths + 1 - since).sum(), 3), np.int64), 0, 0
     for window, start in enumerate(starts):
         for event in range(since[window], start + lengths[window] + 1):
             column = min(np.searchsorted(negatives, items[event]), len(negatives) - 1)
             if negatives[column] == items[event]:
                 row = top + max(event - start - 1, 0)
-                spans[size] = row, top + lengths[window] if lasting else row + 1, column
+                spans[size] = row, top + lengths[window] if hide_seen else row + 1, column
                 size += 1
         top += lengths[window]
     return spans[:size]

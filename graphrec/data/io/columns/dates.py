@@ -42,22 +42,23 @@ def holds_times_of_day(cells: Sequence[str]) -> bool:
 
 
 def holds_dates_as_numbers(cells: Sequence[str]) -> bool:
-    """Such as 20240301, or 45352 as a spreadsheet counts days."""
+    """Return whether most cells look like 20240301, or like the spreadsheet day 45352."""
     return _nearly_all(cells, _COMPACT_DATE) or _nearly_all(cells, _SPREADSHEET_DAY)
 
 
 def may_hold_times(cells: Sequence[str]) -> bool:
-    """Numbers that could be Unix times, or dates without separators."""
+    """Return whether most cells could be Unix times, or dates without separators."""
     return _nearly_all(cells, _UNIX_TIME) or _nearly_all(cells, _COMPACT_DATE)
 
 
 def _nearly_all(cells: Sequence[str], pattern: re.Pattern[str]) -> bool:
+    """Return whether over 70% of the first 200 cells match the pattern."""
     cells = cells[:200]
     return sum(bool(pattern.fullmatch(cell)) for cell in cells) > 0.7 * len(cells)
 
 
 def parsed(text: str, date: str) -> str:
-    """SQL for the time in a cell, which may have a time of day after its date."""
+    """Return SQL that parses `text` in the format `date`, optionally followed by a time of day."""
     formats = [date]
     if "%H" not in date and "%I" not in date and "%z" not in date:
         formats = [
@@ -69,7 +70,11 @@ def parsed(text: str, date: str) -> str:
 
 
 def possible_dates(rows: DuckDBPyRelation, first_rows: DuckDBPyRelation, text: str) -> list[str]:
-    """The formats that the cells of the SQL `text` may be in: none, one, or two that differ."""
+    """Return the time formats that fit the SQL expression `text`.
+
+    The list is empty if no format is needed or recognised, and has two entries if the cells are
+    ambiguous, as 03/04/2024 is. All `rows` are scanned only to choose between two date formats.
+    """
 
     def filled(rows: DuckDBPyRelation) -> DuckDBPyRelation:
         return rows.project(f"{text} AS cell").filter("cell != ''")

@@ -1,4 +1,4 @@
-"""Roles for the columns whose names did not give them one, told from their cells."""
+"""Inferring the roles of columns that do not have one of the usual names."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -28,7 +28,10 @@ _ORDER = re.compile(
 
 
 def time_column(sample: Sample, must_be_sure: bool = True) -> str | None:
-    """The only column of dates. Several, or numbers that may be times, are an error."""
+    """Return the only column of dates, or None.
+
+    With `must_be_sure`, several such columns, or numbers that may be times, are an error.
+    """
     names = [name for name in sample if not _OF_USER_OR_ITEM.search(plain(name))]
     dates = [
         name
@@ -51,7 +54,7 @@ def time_column(sample: Sample, must_be_sure: bool = True) -> str | None:
 
 
 def time_of_day_column(sample: Sample) -> str | None:
-    """The only column of clock times, which belongs with a column of dates."""
+    """Return the only column of clock times, such as 14:30, or None. Durations are skipped."""
     named = [name for name in sample if re.search("time|hour|zeit|heure|hora", plain(name))]
     clocks = [name for name in named if holds_times_of_day(sample[name])]
     lengths = re.compile("watch|play|dwell|view|spent|duration|elapsed")
@@ -60,7 +63,7 @@ def time_of_day_column(sample: Sample) -> str | None:
 
 
 def finer_time_column(days: Sequence[str], sample: Sample) -> str | None:
-    """For a time column of whole days, one that has the times of day, alone or with those days."""
+    """If `days` are whole dates, find a column with the times of day, alone or with the dates."""
     if not holds_dates(days) or any(":" in day and "00:00:00" not in day for day in days):
         return None
     for name, cells in sample.items():
@@ -75,7 +78,7 @@ def order_columns(names: Sequence[str]) -> list[str]:
 
 
 def type_column(sample: Sample) -> str | None:
-    """A column that mostly holds the usual event types, of more than one kind."""
+    """Find a column that mostly holds known event types, of at least two different weights."""
     for name, cells in sample.items():
         known = [key for key in map(type_key, cells) if key in USUAL_WEIGHTS]
         if 2 * len(known) > len(cells) and len({USUAL_WEIGHTS[key] for key in known}) > 1:
@@ -84,7 +87,7 @@ def type_column(sample: Sample) -> str | None:
 
 
 def quantity_column(names: Sequence[str], roles: Mapping[Role, str]) -> str | None:
-    """The column in which a negative number would be a return."""
+    """Find, by name, a column of quantities, in which a negative number would be a return."""
     free = [n for n in names if n not in roles.values() and not _OF_STOCK.search(plain(n))]
     found = [name for name in free if _QUANTITY.search(plain(name))]
     return min(found, key=lambda name: ("amount" in plain(name), len(name)), default=None)

@@ -87,10 +87,10 @@ def _no_rows_swallowed(layout: _Layout) -> str:
     three_rows = (
         rf"(\n([^\n{sep}]*{re.escape(layout.sep)}){{{min(cells - 1, 300)}}}[^\n{sep}]*){{3}}"
     )
-    complaint = f"a quoted cell seems to hold other rows; {QUOTE_ADVICE}, and =true trusts them: "
+    message = f"a quoted cell seems to hold other rows; {QUOTE_ADVICE}, and =true trusts them: "
     return " AND ".join(
         f"""if(contains({cell}, chr(10)) AND regexp_matches({cell}, {literal(three_rows)}),
-            error({literal(complaint)} || {cell}[:60]), true)"""
+            error({literal(message)} || {cell}[:60]), true)"""
         for cell in map(identifier, layout.names)
     )
 
@@ -98,6 +98,7 @@ def _no_rows_swallowed(layout: _Layout) -> str:
 def _find_layout(
     connection: duckdb.DuckDBPyConnection, text: Text, settings: ReadSettings, schema: Schema
 ) -> _Layout:
+    """Detect the separator, the header, and how many title or comment rows to skip."""
     given = {"ignore_errors": "true", "comment": "''", "hive_partitioning": "false"}
     if sep := settings.sep or ("\t" if settings.format == "tsv" else None):
         given["sep"] = literal(sep.replace("\\t", "\t"))

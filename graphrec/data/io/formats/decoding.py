@@ -63,6 +63,7 @@ def decode(connection: duckdb.DuckDBPyConnection, path: Path, encoding: str) -> 
 
 
 def _advice(path: Path, tried: str) -> str:
+    """Suggest a flag that would read the file, judging by its first bytes."""
     with pa.input_stream(path) as file:
         start = file.read(4)
     if start == b"PAR1":

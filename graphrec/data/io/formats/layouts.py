@@ -143,10 +143,10 @@ def advice_for(columns: Sequence[list[str]]) -> str:
     )
     if len(columns) == 5 and all(re.search(r"-[01]$", cell) for cell in columns[4]):
         return "--format mind reads impressions"
-    times = [place for place, cells in enumerate(columns) if holds_dates(cells)]
-    others = [place for place in range(len(columns)) if place not in times]
+    times = [position for position, cells in enumerate(columns) if holds_dates(cells)]
+    others = [position for position in range(len(columns)) if position not in times]
     roles = [*zip(("user", "item"), others, strict=False), *(("time", n) for n in times[:1])]
-    example = ",".join(f"{role}={place}" for role, place in roles)
+    example = ",".join(f"{role}={position}" for role, position in roles)
     return "; or ".join([*formats, f"name the columns by position, as in --columns {example}"])
 
 

@@ -89,24 +89,26 @@ def _typed(frame: Any) -> Any:
         )
         if name is not None and name not in frame.columns:
             frame[name] = values
-    for place, dtype in enumerate(frame.dtypes):
-        column = frame.iloc[:, place]
+    for position, dtype in enumerate(frame.dtypes):
+        column = frame.iloc[:, position]
         if dtype.name.startswith("period"):
-            frame.isetitem(place, column.dt.start_time)
+            frame.isetitem(position, column.dt.start_time)
         elif dtype.name in ("object", "category"):
             # DuckDB would take a column's type from a sample of its cells.
             kinds = {*map(type, column.dropna() if dtype.name == "object" else dtype.categories)}
             is_mixed = len(kinds) > 1 or Decimal in kinds
             if is_mixed and not any(issubclass(kind, Collection) for kind in kinds - {str}):
-                frame.isetitem(place, column.astype(object).map(as_text, na_action="ignore"))
+                frame.isetitem(position, column.astype(object).map(as_text, na_action="ignore"))
     return frame
 
 
 def _plain_name(path: Path) -> str:
+    """Return the file's name in lower case, without a .gz or .zst suffix."""
     return re.sub(r"\.(gz|zst)$", "", path.name.lower())
 
 
 def _require_table(path: Path) -> None:
+    """Raise if the file is empty, a workbook or an archive."""
     if (suffix := Path(_plain_name(path)).suffix) in _WORKBOOKS:
         raise GraphrecError("a workbook is not read; in the spreadsheet, Save As CSV UTF-8")
     if suffix in _ARCHIVES:

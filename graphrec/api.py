@@ -1,4 +1,4 @@
-"""From a log to a model that is ready to use."""
+"""`train`, the Python entry point that turns a log into a model that is ready to use."""
 
 import logging
 from collections.abc import Callable
@@ -40,13 +40,27 @@ def train(
     resume: bool = False,
     workers: Callable[[Callable[[], Any]], Any] | None = None,
 ) -> Recommender:
-    """Pick the number of epochs on held-out events, then fit on every event.
+    """Train a model: pick the number of epochs on held-out events, then fit on every event.
 
-    `log` is `Interactions` or anything that `read` takes. `items` and `users` are files or tables
-    of features. `config` is a YAML file or a mapping such as `{"graph.k": 16}`; the other arguments
-    override it. Given a folder as `output`, training keeps checkpoints in it, from which `resume`
-    goes on after an interruption, and saves the model there. `workers`, such as
-    `graphrec_ray.Workers`, share each step.
+    Args:
+        log: `Interactions`, or anything that `read` takes.
+        model: the name of a ranker or a retriever. The default is "pipeline".
+        embedding: the name of an embedding, or a file of vectors. The default is "res".
+        items: a file or table of item features.
+        users: a file or table of user features.
+        seed: the random seed.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        config: a YAML file or a mapping such as `{"graph.k": 16}`. The other arguments override it.
+        output: a folder in which to keep checkpoints during training, and to save the model.
+        resume: continue an interrupted run from its checkpoints in `output`.
+        workers: processes that share each training step, such as `graphrec_ray.Workers`.
+
+    Returns:
+        The trained model, as a `Recommender`.
+
+    Example:
+        >>> model = graphrec.train("events.csv", "sasrec", output="model")
+        >>> model.recommend("ann", k=10)
     """
     settings = resolve(config, model=model, embedding=embedding, seed=seed, device=device)
     if output is not None:
@@ -63,7 +77,7 @@ def train(
     (recipe := embedding_recipe(settings)).check(log)
     files = [*log.features.files, *map(str, recipe.files())]
     log = replace(log, features=replace(log.features, files=files))
-    log.edge_weights(settings.graph.half_life)  # to refuse now what cannot decay
+    log.edge_weights(settings.graph.half_life)  # fails early if the log cannot take a half-life
     if log.rows.time is None:
         logger.info("The log has no time column, so each user's events are in the file's order.")
     tombstones = Tombstones().noting(log)
@@ -83,6 +97,7 @@ def train(
 
 
 def _require_use_of_inputs(config: Config, log: Interactions, has_workers: bool) -> None:
+    """Raise if a model with nothing to train is given workers or features that it would ignore."""
     if model_recipe(config).learns:
         return
     name, features = config.model.name, log.features

@@ -53,7 +53,7 @@ def _text_encoding(name: str) -> str:
     return name
 
 
-FILE_GROUPS = {"read", "items", "users"}  # they decide the events, and not what is done with them
+FILE_GROUPS = {"read", "items", "users"}  # groups that only say how files are read
 DEVICE_PATTERN = r"^(auto|cpu|cuda(:\d+)?)$"
 
 
@@ -99,7 +99,7 @@ class TrainingSettings(Settings):
 
 
 class UpdateSettings(Settings):
-    """Fine-tuning: so many passes over the new events, each with `replay` old ones."""
+    """How an update fine-tunes: `epochs` passes, with `replay` old events for each new one."""
 
     epochs: PositiveFloat = 1
     replay: NonNegativeFloat = 0.25
@@ -154,13 +154,13 @@ class Config(Settings):
 
     @classmethod
     def of(cls, given: Mapping[str, Any]) -> "Config":
-        """From the user's settings by their dotted keys."""
+        """Build a config from the user's settings, by dotted key, and record them in `given`."""
         return cls.parse(_nested(given)).model_copy(update={"given": dict(given)})
 
     def with_values(self, values: Mapping[str, Any]) -> "Config":
-        """With values that were worked out, and that the user did not set."""
-        every = flat(self.model_dump()) | flat(values)
-        return Config.parse(_nested(every)).model_copy(update={"given": self.given})
+        """Return a copy with these derived values. They are not added to `given`."""
+        merged = flat(self.model_dump()) | flat(values)
+        return Config.parse(_nested(merged)).model_copy(update={"given": self.given})
 
 
 _GROUPS = {name for name, value in Config() if isinstance(value, Settings)}
@@ -169,6 +169,7 @@ ConfigSource: TypeAlias = Config | Mapping[str, Any] | str | PathLike[str] | Non
 
 
 def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Turn dotted keys into nested mappings: {"graph.k": 8} becomes {"graph": {"k": 8}}."""
     tree: dict[str, Any] = {}
     for key, value in values.items():
         *groups, last = key.split(".")
@@ -184,12 +185,16 @@ def _nested(values: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def flat(source: ConfigSource) -> dict[str, Any]:
-    """A source's values by their dotted keys. Of a config, those that the user set."""
+    """Return a source's values by dotted key. For a `Config`, only those that the user set.
+
+    The keys "model" and "embedding" become "model.name" and "embedding.name".
+    """
     leaves = _leaves(as_mapping(source))
     return {f"{key}.name" if f"{key}.name" in NAME_KEYS else key: value for key, value in leaves}
 
 
 def as_mapping(source: ConfigSource) -> Mapping[str, Any]:
+    """Return a mapping itself, a YAML file's content, or what the user set in a `Config`."""
     if source is None or isinstance(source, Mapping):
         return source or {}
     if isinstance(source, Config):

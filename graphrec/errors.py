@@ -6,11 +6,19 @@ from difflib import get_close_matches
 
 
 class GraphrecError(ValueError):
-    """Bad input or settings. The message is one line that names the cause."""
+    """Bad input or settings. The message is one line that names the cause.
+
+    Example:
+        >>> try:
+        ...     model = graphrec.load("no-such-folder")
+        ... except graphrec.GraphrecError as error:
+        ...     print(error)
+        no-such-folder is not a graphrec model: no such folder
+    """
 
 
 def unknown(kind: str, name: str, choices: Iterable[str]) -> GraphrecError:
-    """The error for a mistyped name, with the nearest choice or else all of them."""
+    """Return the error for a mistyped name, which suggests the nearest choice or lists them all."""
     choices = sorted(choices)
     nearest = get_close_matches(name, choices, n=1, cutoff=0.7)
     hint = f"did you mean {nearest[0]!r}?" if nearest else f"choose from {', '.join(choices)}"
@@ -19,7 +27,7 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> GraphrecError:
 
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
-    """Around imports that the core does not install."""
+    """Turn a failed import in the block into an error that says which extra to install."""
     try:
         yield
     except ModuleNotFoundError as error:

@@ -1,4 +1,4 @@
-"""The most that graphrec takes, and whether this machine can hold a job."""
+"""Limits on the size of inputs, and a check that a job fits in this machine's memory."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -7,14 +7,14 @@ from graphrec.errors import GraphrecError
 
 MAX_EVENTS = 2_000_000_000  # indices are 32 bits wide; this also bounds users, items and a history
 MAX_ID_BYTES = 4096
-MAX_HISTORY = 10_000  # of the events that a model reads at once
+MAX_HISTORY = 10_000  # the most events of one history that a model reads
 MAX_DIM = 8192
 
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
 
 
 def memory() -> int:
-    """The bytes that this process could come to hold."""
+    """Return the most bytes this process could use: RAM and swap, or a lower cgroup or rlimit."""
     import psutil
 
     limits = [psutil.virtual_memory().total + psutil.swap_memory().total]
@@ -27,9 +27,9 @@ def memory() -> int:
 
 
 def require_memory(needed: float, job: str, advice: str) -> None:
-    """`needed` should err low, so that no job that would fit is refused."""
-    if needed > (there := memory()):
+    """Raise if `needed` bytes exceed `memory()`. Estimate low, so that no job that fits fails."""
+    if needed > (available := memory()):
         raise GraphrecError(
             f"{job} needs at least {needed / 2**30:,.1f} GiB of memory, "
-            f"and there are {there / 2**30:,.1f}; {advice}"
+            f"and there are {available / 2**30:,.1f}; {advice}"
         )

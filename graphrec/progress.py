@@ -42,7 +42,7 @@ def progress_bar(title: str, total: float | None) -> Iterator[Callable[[float, s
 
 @contextmanager
 def _logging_lines(task: Task) -> Iterator[None]:
-    """A thread keeps the time, so that lines also come while one long step is running."""
+    """Log the task's progress from a thread, so that lines also appear during one long step."""
     ended = Event()
 
     def log_until_ended() -> None:

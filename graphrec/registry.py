@@ -20,14 +20,25 @@ OURS = "graphrec"
 
 @dataclass(frozen=True)
 class Entry:
+    """A registered name, and the import path ("module:Class") that it stands for."""
+
     name: str
     path: str
     origin: str = OURS  # the distribution that brought it
-    clash: str | None = None  # why it cannot have its name
+    clash: str | None = None  # why it is unusable, if another entry has the same name
 
 
 @dataclass(frozen=True)
 class Registry:
+    """The components of one kind, by name. `registry[name]` imports and returns the class.
+
+    Attributes:
+        kind: what error messages call a component.
+        group: the entry point group in which plugins register.
+        base: the import path of the class that every component must subclass.
+        built_in: the import paths of graphrec's own components, by name.
+    """
+
     kind: str
     group: str
     base: str
@@ -35,7 +46,10 @@ class Registry:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        """Of entries with one name, graphrec's own has it, and else the first by origin."""
+        """All built-in and plugin entries, with `clash` set on those whose name is taken.
+
+        graphrec's own entry keeps a shared name, or else the one whose distribution sorts first.
+        """
         plugged = [Entry(p.name, p.value, _origin(p)) for p in entry_points(group=self.group)]
         plugged.sort(key=lambda entry: (entry.origin != OURS, entry.origin, entry.name))
         owners: dict[str, Entry] = {}
@@ -50,7 +64,7 @@ class Registry:
     def _usable(self) -> dict[str, Entry]:
         for entry in self.entries:
             if entry.clash:
-                logger.warning(self._trouble(entry, entry.clash))
+                logger.warning(self._message(entry, entry.clash))
         return {entry.name: entry for entry in self.entries if not entry.clash}
 
     def names(self) -> list[str]:
@@ -62,19 +76,20 @@ class Registry:
         return self.load(self._usable[name])
 
     def load(self, entry: Entry) -> Any:
+        """Import an entry's class. Raise if it clashes, fails to import or has the wrong base."""
         if entry.clash:
-            raise GraphrecError(self._trouble(entry, entry.clash))
+            raise GraphrecError(self._message(entry, entry.clash))
         try:
             loaded = EntryPoint(entry.name, entry.path, self.group).load()
         except (Exception, SystemExit) as error:
             cause = " ".join(f"{type(error).__name__}: {error}".split())
-            raise GraphrecError(self._trouble(entry, cause)) from error
+            raise GraphrecError(self._message(entry, cause)) from error
         if not (isinstance(loaded, type) and issubclass(loaded, resolve_name(self.base))):
             base = self.base.partition(":")[2]
-            raise GraphrecError(self._trouble(entry, f"{entry.path} is not a subclass of {base}"))
+            raise GraphrecError(self._message(entry, f"{entry.path} is not a subclass of {base}"))
         return loaded
 
-    def _trouble(self, entry: Entry, cause: str) -> str:
+    def _message(self, entry: Entry, cause: str) -> str:
         return f"the {self.kind} {entry.name!r} from {entry.origin} cannot be used: {cause}"
 
 
@@ -142,6 +157,7 @@ ALL: tuple[Registry, ...] = (embeddings, central_layers, rankers, retrievers)
 
 
 def model_recipe(name: str) -> Any:
+    """Return the recipe class of the retriever or ranker with this name."""
     for group in (retrievers, rankers):
         if name in group.names():
             return group[name]
@@ -149,7 +165,7 @@ def model_recipe(name: str) -> Any:
 
 
 def embedding_recipe(name: str) -> Any:
-    """For a registered name, for "res-" and a central layer's name, or for a file of vectors."""
+    """Return the recipe class for a registered name, "res-<central layer>" or a file of vectors."""
     if name not in embeddings.names():
         layer = name.removeprefix("res-")
         if layer != name and layer in central_layers.names():

@@ -35,7 +35,7 @@ class Settings(BaseModel):
 
     @classmethod
     def dotted_keys(cls, prefix: str = "") -> list[str]:
-        """Every key under this group."""
+        """Return the dotted keys of this group and of its subgroups, each after `prefix`."""
         found = []
         for name, field in cls.model_fields.items():
             if isinstance(field.default, Settings):

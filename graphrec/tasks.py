@@ -1,4 +1,4 @@
-"""Independent tasks, done here in turn or by someone else's workers."""
+"""The interface for running independent tasks, either in this process or on remote workers."""
 
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
@@ -8,7 +8,11 @@ class TaskRunner(Protocol):
     def __call__(
         self, work: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any], *, ordered: bool
     ) -> Iterator[tuple[Any, Any]]:
-        """Each task with `work(shared, task)`: in order, or else as each is ready. All pickle."""
+        """Yield `(task, work(shared, task))` for each task.
+
+        Results come in the tasks' order if `ordered`, and otherwise as they finish. The arguments
+        and the results must be picklable.
+        """
 
 
 def run_serially(

@@ -33,6 +33,19 @@ _QUICK = {"batch_size": 256, "learning_rate": 0.01, "max_epochs": 12}
 
 
 def check_embedding(name: str, **settings: Any) -> None:
+    """Check that an embedding keeps the contracts, and raise `AssertionError` if it does not.
+
+    It must give a finite [items, dim] table, vectors that do not depend on the batch, and a scalar
+    penalty that is not negative. In a ranker it must beat popularity on a simulated log, and give
+    the same answers for one seed and after saving. It must also work in a retriever.
+
+    Args:
+        name: the embedding's registered name.
+        **settings: its settings, without the prefix `embedding.`.
+
+    Example:
+        >>> check_embedding("plain", dim=16)
+    """
     config = _config(model="pnn", embedding={"name": name, **settings})
     items = embedding_recipe(config).build(TrainingData(_log(), config)).eval()
     _require(isinstance(items, ItemEmbedding), "build must return an ItemEmbedding")
@@ -50,16 +63,49 @@ def check_embedding(name: str, **settings: Any) -> None:
 
 
 def check_ranker(name: str, **settings: Any) -> None:
+    """Check that a ranker keeps the contracts, and raise `AssertionError` if it does not.
+
+    It must beat popularity on a simulated log, and give the same answers for one seed and after
+    saving. Scores must not depend on the batch, and must be finite for empty histories and unknown
+    items. Recommendations must obey filters, come best first and agree with `score`.
+
+    Args:
+        name: the ranker's registered name.
+        **settings: its settings, without the prefix `model.`.
+
+    Example:
+        >>> check_ranker("pnn")
+    """
     _check_model(_config(model={"name": name, **settings}, embedding="res-gcn"))
 
 
 def check_retriever(name: str, **settings: Any) -> None:
+    """Check that a retriever keeps the contracts that `check_ranker` lists.
+
+    Args:
+        name: the retriever's registered name.
+        **settings: its settings, without the prefix `model.`.
+
+    Example:
+        >>> check_retriever("graph", window=5)
+    """
     config = configure(model={"name": name, **settings})
     learns = model_recipe(config).learns
     _check_model(_config(**flat(config), **{"embedding.dim": 16}) if learns else resolve(config))
 
 
 def check_central_layer(name: str) -> None:
+    """Check that a central layer keeps the contracts, and raise `AssertionError` if it does not.
+
+    An item's vector must depend on its neighbours and not on the batch, and must be finite even
+    with no neighbours. The embedding "res-<name>" must also pass `check_embedding`.
+
+    Args:
+        name: the layer's registered name.
+
+    Example:
+        >>> check_central_layer("gcn")
+    """
     graph = InterestGraph.from_sequences([[0, 1, 2, 3], [4, 1, 5]], num_items=7, k=2)
     items = ResEmbedding(graph, 8, name).eval()
     torch.nn.init.normal_(items.basis)
@@ -67,8 +113,8 @@ def check_central_layer(name: str) -> None:
     _require(bool(whole.isfinite().all()), "an item with no neighbours must have a finite vector")
     for indices in (torch.tensor([5, 0]), torch.tensor([6])):
         _require(_close(items(indices), whole[indices]), "a vector must not depend on its batch")
-    (reach,) = torch.autograd.grad(whole[0].square().sum(), items.basis)
-    _require(bool(reach[graph.neighbours[0]].any()), "a vector must depend on its neighbours")
+    (gradient,) = torch.autograd.grad(whole[0].square().sum(), items.basis)
+    _require(bool(gradient[graph.neighbours[0]].any()), "a vector must depend on its neighbours")
     check_embedding(f"res-{name}")
 
 
@@ -81,11 +127,11 @@ def _check_answers(model: Recommender) -> None:
         Ragged.from_lists([[], [4], [7, 1, 7], np.arange(300) % 50])
     )
     candidates = np.array([[1, 2, 3], [4, UNKNOWN, 0], [7, 7, 9], [5, 6, 8]])
-    together = model.retriever.predict(Examples.after(query, candidates))
-    _require(bool(np.isfinite(together).all()), "empty histories and unknown items must score")
+    batched = model.retriever.predict(Examples.after(query, candidates))
+    _require(bool(np.isfinite(batched).all()), "empty histories and unknown items must score")
     for (row, column), item in np.ndenumerate(candidates):
         alone = Examples.after(query, np.array([[item]]), np.array([row]))
-        same = np.allclose(model.retriever.predict(alone), together[row, column], 1e-4, 1e-4)
+        same = np.allclose(model.retriever.predict(alone), batched[row, column], 1e-4, 1e-4)
         _require(same, "a score must not depend on its batch")
 
     ids = model.items.ids.to_pylist()
@@ -102,6 +148,7 @@ def _check_answers(model: Recommender) -> None:
 
 
 def _check_end_to_end(config: Config) -> Recommender:
+    """Check the config's round trip, learning, seeding and saving. Return the reloaded model."""
     _require(
         resolve(json.loads(config.model_dump_json())).model_dump() == config.model_dump(),
         "settings must survive a round trip through JSON",
@@ -134,6 +181,6 @@ def _close(found: Tensor, expected: Tensor) -> bool:
     return found.shape == expected.shape and torch.allclose(found, expected, 1e-4, 1e-5)
 
 
-def _require(kept: bool, promise: str) -> None:
-    if not kept:
-        raise AssertionError(promise)
+def _require(condition: bool, message: str) -> None:
+    if not condition:
+        raise AssertionError(message)

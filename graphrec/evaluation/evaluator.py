@@ -1,4 +1,4 @@
-"""Held-out rows with their real negatives, or else each with one that was drawn."""
+"""CTR metrics on held-out rows, with the log's real negatives or one drawn for each positive."""
 
 import numpy as np
 
@@ -11,7 +11,11 @@ OF_PROBABILITIES = (log_loss, calibration, calibration_error)
 
 
 def evaluate(held_out: HeldOut, logits: np.ndarray) -> dict[str, float]:
-    """Metrics over all rows, and AUC apart for events whose user or item was not in training."""
+    """Return AUCs, log loss and calibration for the [rows, candidates] `logits`.
+
+    AUC is also given separately for cold users and cold items, which were not in training, and for
+    the warm rows that have neither.
+    """
     labels = held_out.examples.labels()
     users = np.repeat(held_out.users, labels.shape[1])
 
@@ -29,5 +33,6 @@ def evaluate(held_out: HeldOut, logits: np.ndarray) -> dict[str, float]:
 
 
 def popularity_auc(train: Interactions, held_out: HeldOut) -> float:
+    """Return the AUC of the baseline that scores each item by its popularity in training."""
     counts = Popular(train.popularity()).predict(held_out.examples)
     return auc(held_out.examples.labels().ravel(), counts.ravel())

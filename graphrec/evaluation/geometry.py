@@ -1,4 +1,4 @@
-"""How tightly each interest domain's vectors sit, and the paper's bound that follows from it."""
+"""How tightly each interest domain's vectors cluster, and the paper's generalisation bound."""
 
 from math import log
 
@@ -11,7 +11,10 @@ CONFIDENCE = 0.95
 
 
 def envelope_radii(vectors: np.ndarray, domains: np.ndarray) -> np.ndarray:
-    """For each domain among these vectors, the farthest one's distance from their mean."""
+    """Return each domain's radius: the largest distance of one of its vectors from their mean.
+
+    `vectors` is [items, dim] and `domains` is [items]. Items with `NO_DOMAIN` are ignored.
+    """
     vectors = vectors[domains != NO_DOMAIN]
     _, groups, sizes = np.unique(domains[domains != NO_DOMAIN], False, True, True)
     centres, radii = np.zeros((len(sizes), vectors.shape[1])), np.zeros(len(sizes))
@@ -21,12 +24,12 @@ def envelope_radii(vectors: np.ndarray, domains: np.ndarray) -> np.ndarray:
 
 
 def rms_radius(vectors: np.ndarray) -> float:
-    """The root mean square distance from the mean: the scale on which radii compare."""
+    """Return the vectors' root mean square distance from their mean, as a scale for the radii."""
     return float(np.sqrt(vectors.var(0).sum()))
 
 
 def interest_sequences(histories: Ragged, domains: np.ndarray) -> int:
-    """How many distinct ways there are through the domains, with each stay counted once."""
+    """Count the distinct sequences of domains in the histories, with consecutive repeats merged."""
     visited = Ragged(domains[histories.values], histories.offsets)
     moves = visited.where(
         (visited.positions() == 0) | (visited.values != np.roll(visited.values, 1))

@@ -1,4 +1,4 @@
-"""How sure a difference in a metric is."""
+"""Bootstrap confidence intervals for the difference between two models' metrics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,41 +21,47 @@ class Gain:
 
 
 def auc_gain(pairs: HeldOut, ours: Sequence[np.ndarray], base: Sequence[np.ndarray]) -> Gain:
-    """The gain of `ours` over `base`, each a list of one score array a seed for the same rows.
+    """Return the gain in AUC of `ours` over `base`, with its 95% interval.
 
-    AUC is to first order a mean of the rows' placements (DeLong et al. 1988).
+    Each is a list with one [rows, candidates] array of scores per seed, for the rows of `pairs`. To
+    first order, AUC is a mean of the rows' placement values (DeLong et al. 1988), so a resample
+    needs no sorting.
     """
     labels = pairs.examples.labels().ravel()
-    everyone = np.zeros(len(labels), np.int8)
+    one_group = np.zeros(len(labels), np.int8)
     differences = np.array(
         [
-            placements(labels, a.ravel(), everyone) - placements(labels, b.ravel(), everyone)
+            placements(labels, a.ravel(), one_group) - placements(labels, b.ravel(), one_group)
             for a, b in zip(ours, base, strict=True)
         ]
     )
     positive = labels > 0
     by_seed = differences[:, positive].mean(1)
     class_sizes = np.where(positive, positive.sum(), (~positive).sum())
-    pulls = (differences.mean(0) - by_seed.mean()) / class_sizes
-    return _resampled(by_seed, pairs.users.repeat(pairs.examples.candidates.shape[1]), pulls)
+    influences = (differences.mean(0) - by_seed.mean()) / class_sizes
+    return _bootstrap(by_seed, pairs.users.repeat(pairs.examples.candidates.shape[1]), influences)
 
 
 def mean_gain(users: np.ndarray, differences: np.ndarray) -> Gain:
-    """For a metric that is a mean over events, from its [seeds, events] differences."""
-    pulls = (differences.mean(0) - differences.mean()) / len(users)
-    return _resampled(differences.mean(1), users, pulls)
+    """Return the gain in a metric that is a mean over events, with its 95% interval.
+
+    `users` is [events], and `differences` is [seeds, events].
+    """
+    influences = (differences.mean(0) - differences.mean()) / len(users)
+    return _bootstrap(differences.mean(1), users, influences)
 
 
-def _resampled(by_seed: np.ndarray, users: np.ndarray, pulls: np.ndarray) -> Gain:
-    """Users are resampled, with both models judged on the same draw.
+def _bootstrap(by_seed: np.ndarray, users: np.ndarray, influences: np.ndarray) -> Gain:
+    """Bootstrap over users, with both models judged on the same resample.
 
-    A draw only reweights the rows' pulls on the gain. With several seeds, each draw also gets the
-    t-distributed error of the mean over seeds.
+    `by_seed` is the [seeds] gains. `influences` is each row's centred contribution to the gain, so
+    the error of a resample is the sum over its users' rows. With several seeds, each resample also
+    gets the t-distributed error of the mean over seeds.
     """
     gain, seeds = by_seed.mean(), len(by_seed)
-    pulls = np.bincount(np.unique(users, return_inverse=True)[1], pulls)
+    influences = np.bincount(np.unique(users, return_inverse=True)[1], influences)
     rng = np.random.default_rng(0)
-    errors = np.array([rng.choice(pulls, len(pulls)).sum() for _ in range(RESAMPLES)])
+    errors = np.array([rng.choice(influences, len(influences)).sum() for _ in range(RESAMPLES)])
     if seeds > 1:
         errors += by_seed.std(ddof=1) / np.sqrt(seeds) * rng.standard_t(seeds - 1, RESAMPLES)
     margin = np.quantile(np.abs(errors), 0.95)

@@ -1,13 +1,15 @@
-"""Metrics of scored, labelled rows. One that the rows cannot define is NaN."""
+"""Metrics of [N] labels and scores. A metric that is undefined for the given rows is NaN."""
 
 import numpy as np
 from scipy.special import expit, log_expit
 
 
 def placements(labels: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> np.ndarray:
-    """For each row, the share of its group's opposite class that it is ordered rightly against.
+    """Return the [N] placement values: how well each row is ordered within its group.
 
-    Ties count half. A class's mean placement is the AUC. `groups` are small integers from 0.
+    For a positive that is the share of its group's negatives that score lower, and for a negative
+    the share of positives that score higher. Ties count half, and a group with one class gets NaN.
+    The mean over either class is the AUC. `groups` are small integers from 0.
     """
     order = np.lexsort((scores, groups))
     positive, scores, groups = labels[order] > 0, scores[order], groups[order]
@@ -31,7 +33,7 @@ def auc(labels: np.ndarray, scores: np.ndarray) -> float:
 
 
 def per_user_auc(labels: np.ndarray, scores: np.ndarray, users: np.ndarray) -> float:
-    """Each user's own AUC, weighted by their rows. Users with one class only are left out."""
+    """Return the mean of each user's AUC, weighted by rows. Users with one class are left out."""
     shares = placements(labels, scores, users)
     return mean(shares[~np.isnan(shares)])
 
@@ -41,16 +43,16 @@ def log_loss(labels: np.ndarray, logits: np.ndarray) -> float:
 
 
 def calibration(labels: np.ndarray, logits: np.ndarray) -> float:
-    """Predicted positives over real ones; 1 is right."""
+    """Return the predicted number of positives divided by the real number. The ideal is 1."""
     return mean(expit(logits, dtype=np.float64)) / (mean(labels) or np.nan)
 
 
 def calibration_error(labels: np.ndarray, logits: np.ndarray, bins: int = 10) -> float:
-    """The mean gap between predicted and real rates, in bins of about as many rows by score."""
+    """Return the mean gap between predicted and real rates, over quantile bins of the logits."""
     if not len(labels):
         return np.nan
-    places = np.searchsorted(np.quantile(logits, np.arange(1, bins) / bins), logits)
-    gaps = np.bincount(places, expit(logits, dtype=np.float64) - labels)
+    bin_indices = np.searchsorted(np.quantile(logits, np.arange(1, bins) / bins), logits)
+    gaps = np.bincount(bin_indices, expit(logits, dtype=np.float64) - labels)
     return float(np.abs(gaps).sum() / len(labels))
 
 

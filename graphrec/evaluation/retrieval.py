@@ -1,4 +1,4 @@
-"""Held-out events ranked against the whole catalogue."""
+"""Top-k metrics, from ranking each held-out event's item against the whole catalogue."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -23,7 +23,11 @@ MAX_SEEN = 10_000  # so that a bot's many held-out events do not cost its whole 
 
 @dataclass(frozen=True, eq=False)
 class Placings:
-    """Each event's rank from 1, and for each item the best place that it had in any list.
+    """Where items came in the lists that were recommended for held-out events.
+
+    Attributes:
+        ranks: [events] the rank of each event's item, from 1.
+        best_places: [items] the best rank that each item had in any list, for coverage.
 
     Both are infinite beyond the depth that was searched.
     """
@@ -33,7 +37,10 @@ class Placings:
 
 
 def place(model: Retriever, train: Interactions, events: Examples, depth: int) -> Placings:
-    """Each event's own item comes after all that tie with it."""
+    """Recommend for each event, and find the rank of its item among the top `depth`.
+
+    Ties count against the model: an event's item ranks after every item with the same score.
+    """
     predictor, ranks = Predictor(model, train.popularity(), train.repeats_are_common), []
     best_places = np.full(len(train.items), np.inf, np.float32)
     for query, targets in queries_of(events):
@@ -45,34 +52,42 @@ def place(model: Retriever, train: Interactions, events: Examples, depth: int) -
 
 
 def queries_of(events: Examples) -> Iterator[tuple[Query, np.ndarray]]:
-    """The events in batches: the requests just before them, and the items that came next."""
+    """Yield the events in batches, as (the query just before each event, the [B] true items)."""
     for first in range(0, len(events), HISTORIES_PER_BATCH):
         batch = events[first : first + HISTORIES_PER_BATCH]
         yield batch.query(MAX_SEEN), batch.candidates[:, 0]
 
 
 def ranks_in(found: CsrMatrix, targets: np.ndarray) -> np.ndarray:
-    """How many items of its row score at least as high as each target; infinite if it is absent."""
-    owners, bars = found.items.owners(), np.full(len(found), np.inf)
+    """Return each target's rank in its row of `found`, or infinity if it is not there.
+
+    `targets` is [rows]. A rank is the number of the row's items that score at least as high.
+    """
+    owners, target_scores = found.items.owners(), np.full(len(found), np.inf)
     is_target = found.items.values == targets[owners]
-    bars[owners[is_target]] = found.scores[is_target]
-    ranks = np.bincount(owners, found.scores >= bars[owners], minlength=len(found))
+    target_scores[owners[is_target]] = found.scores[is_target]
+    ranks = np.bincount(owners, found.scores >= target_scores[owners], minlength=len(found))
     return np.where(ranks > 0, ranks, np.inf)
 
 
 def discounts(ranks: np.ndarray, k: int = 10) -> np.ndarray:
-    """Each event's NDCG."""
+    """Return each event's NDCG@k, given the rank of its one relevant item."""
     return (ranks <= k) / np.log2(ranks + 1)
 
 
 def validation_ndcg(model: Retriever, train: Interactions, held_out: HeldOut) -> float:
+    """Return NDCG@10 on at most `MAX_VALIDATION_EVENTS` evenly spaced held-out events."""
     events = held_out.events.examples
     stride = -(len(events) // -MAX_VALIDATION_EVENTS)
     return float(discounts(place(model, train, events[::stride], 10).ranks).mean())
 
 
 def evaluate_placings(train: Interactions, held_out: HeldOut, found: Placings) -> dict[str, float]:
-    """Means over events, but for recall, which is a mean over users."""
+    """Return hit rate, recall, NDCG, MRR and coverage at each cutoff.
+
+    Recall is a mean over users, coverage is a share of the items, and the others are means over
+    events. Hit rate and NDCG at 10 are also given by popularity band and for warm and cold events.
+    """
     ranks, metrics = found.ranks, {}
     users = np.unique(held_out.users, return_inverse=True)[1]
     for k in CUTOFFS:
@@ -98,7 +113,7 @@ def evaluate_placings(train: Interactions, held_out: HeldOut, found: Placings) -
 
 
 def popularity_bands(counts: np.ndarray) -> np.ndarray:
-    """Each item's place in `BANDS`, which hold about a third of the events each."""
+    """Return each item's index in `BANDS`. Each band has about a third of the events."""
     events_by_count = np.bincount(counts, counts)
     on_more_popular = (counts.sum() - np.cumsum(events_by_count))[counts]
     return (len(BANDS) * on_more_popular // counts.sum()).astype(np.int8)

@@ -1,4 +1,4 @@
-"""A digest of the code behind a run, which may change under one version number."""
+"""A digest of the source code, so that cached runs expire even if the version stays the same."""
 
 import ast
 import re
@@ -18,7 +18,7 @@ _NO_EFFECT = ("cli", "report", "hosts")  # those of our packages that cannot cha
 
 @cache
 def code_digest() -> str:
-    """Covers graphrec, its plugins, and the modules that the plugins import."""
+    """Return a digest of graphrec, its plugins, and the modules that the plugins import."""
     entries = [entry for group in registry.ALL for entry in group.entries]
     plugins = {re.split("[.:]", entry.path)[0] for entry in entries} - _OURS
     ours = (path for name in sorted(_OURS) for path in _sources(name))
@@ -29,7 +29,10 @@ def code_digest() -> str:
 
 
 def _plugin_digests(plugins: set[str], origins: set[str]) -> Iterator[str]:
-    """Follows imports from the plugins. An installed library counts by its version alone."""
+    """Yield checksums of the plugins' files and of all that they import, recursively.
+
+    An installed library yields only its version, and its imports are not followed.
+    """
     owners = packages_distributions()
     waiting, seen = sorted(plugins), plugins | _OURS | sys.stdlib_module_names
     while waiting:

@@ -53,12 +53,29 @@ def compare(
 ) -> Comparison:
     """Train every model with every embedding, stop each on validation, and score it on test.
 
-    By default the model is `din`; a ranker is tried with `plain`, `plain-l2` and the configured
-    embedding, and a retriever with the last alone. A setting of models or embeddings applies to
-    those that have it. Events are also ranked against the whole catalogue if `catalogue` is set
-    or any model is a retriever. Finished runs are kept in the folder `cache`, if one is given,
-    and are not repeated. `items` and `users` are files or tables of features. `report` is an HTML
-    file to write.
+    Args:
+        log: `Interactions`, or anything that `read` takes.
+        models: names of models. The default is the configured model, or else `din`.
+        embeddings: names of embeddings. By default a ranker is tried with `plain`, `plain-l2` and
+            the configured embedding, and a retriever with the configured one alone.
+        items: a file or table of item features.
+        users: a file or table of user features.
+        seeds: how many times to train each pair, with consecutive seeds.
+        catalogue: also rank test events against the whole catalogue. This is always done if any
+            model is a retriever.
+        report: an HTML file to write.
+        config: a YAML file or a mapping of settings. A `model.*` or `embedding.*` setting applies
+            to those that have it.
+        cache: a folder in which finished runs are kept, so that they are not repeated.
+        spread: the `TaskRunner` that executes the runs. By default they run in turn, in this
+            process.
+
+    Returns:
+        A `Comparison`, with a cell of test metrics for each pair of model and embedding.
+
+    Example:
+        >>> result = graphrec.compare("events.csv", ["din"], ["plain", "res"], seeds=2)
+        >>> {cell.embedding: cell.metrics["auc"] for cell in result.cells}
     """
     base = configure({"model": DEFAULT_MODEL}, user_settings(config))
     grid = grid_of(base, names_in(models) or [base.model.name], names_in(embeddings))
@@ -71,7 +88,12 @@ def compare(
 
 @dataclass(frozen=True, eq=False)
 class Bench:
-    """A grid of configs on one split, and where their runs are done and kept."""
+    """Runs a grid of configs on one split, and summarises the results.
+
+    Attributes:
+        kept: the cache of finished runs, if there is one.
+        spread: executes the runs, in this process or on workers.
+    """
 
     parts: Split
     grid: Grid
@@ -95,6 +117,7 @@ class Bench:
         cache: str | PathLike[str] | None,
         spread: TaskRunner,
     ) -> "Bench":
+        """Read and split the log, and check every config against it before any training."""
         if seeds < 1:
             raise GraphrecError(f"seeds must be at least 1, not {seeds}")
         if page := None if report is None else Path(report):
@@ -121,6 +144,7 @@ class Bench:
         return cls(parts, grid, seeds, catalogue, page, kept, spread)
 
     def tasks(self, detailed: bool) -> dict[Any, Task]:
+        """Return a task for each (cell, seed number). Only a cell's first is ever `detailed`."""
         return {
             (cell, n): Task(resolve(config, seed=config.seed + n), detailed=detailed and not n)
             for cell, config in self.grid.items()
@@ -128,7 +152,10 @@ class Bench:
         }
 
     def run(self, tasks: Mapping[Any, Task]) -> dict[Any, Run]:
-        """Tasks that would train the same model share a run, as detailed as any of them asks."""
+        """Run the tasks that are not in the cache, and return every task's run under its key.
+
+        Tasks that would train the same model share one run, which is detailed if any of them is.
+        """
         distinct = {t.identity: t for t in sorted(tasks.values(), key=lambda task: task.detailed)}
         runs, shared = {}, (self.parts, self.catalogue)
         for task in distinct.values():
@@ -170,10 +197,12 @@ class Bench:
 
 
 def names_in(given: Sequence[str] | None) -> list[str]:
+    """Return a list of names from a sequence, a comma-separated string or None."""
     return given.split(",") if isinstance(given, str) else list(map(str, given or ()))
 
 
 def grid_of(base: Config, models: list[str], embeddings: list[str]) -> Grid:
+    """Resolve a config for each (model, embedding). A model that takes none is paired with ""."""
     if embeddings and not any(registry.model_recipe(name).takes_embedding for name in models):
         raise GraphrecError(f"{models[0]} takes no embedding; leave it out")
     shared = {k: v for k, v in base.given.items() if not k.startswith(("model.", "embedding."))}
@@ -192,12 +221,15 @@ def grid_of(base: Config, models: list[str], embeddings: list[str]) -> Grid:
 def _choices(
     given: Choice, names: list[str], recipe_of: Callable[[str], type[Settings]]
 ) -> list[dict[str, Any]]:
-    """Each name with the settings that it has. One that none has stays in, to be reported."""
+    """Return, for each name, a mapping with the name and the given settings that its recipe has.
+
+    A setting that no recipe has is passed to all of them, so that validation reports it.
+    """
     fields = {name: recipe_of(name).model_fields.keys() for name in names}
-    strays = given.settings.keys() - set().union(*fields.values())
+    extra = given.settings.keys() - set().union(*fields.values())
     return [
-        {"name": name, **{k: v for k, v in given.settings.items() if k in own or k in strays}}
-        for name, own in fields.items()
+        {"name": name, **{k: v for k, v in given.settings.items() if k in keys or k in extra}}
+        for name, keys in fields.items()
     ]
 
 
@@ -209,21 +241,22 @@ def _run(shared: tuple[Split, bool], task: Task) -> Run:
 def _cell(
     model: str, embedding: str, runs: Mapping[tuple[str, str], list[Run]], parts: Split
 ) -> Cell:
-    own = runs[model, embedding]
-    metric, by_seed = own[0].metric, [each.metrics(parts) for each in own]
-    figures = [metrics[metric] for metrics in by_seed]
+    """Average one pair's runs over seeds, with its gain over the model's baseline embedding."""
+    cell_runs = runs[model, embedding]
+    metric, by_seed = cell_runs[0].metric, [each.metrics(parts) for each in cell_runs]
+    values = [metrics[metric] for metrics in by_seed]
     baseline = runs.get((model, BASELINE)) if embedding != BASELINE else None
     return Cell(
         model,
         embedding,
         metrics={name: float(np.mean([each[name] for each in by_seed])) for name in by_seed[0]},
         metric=metric,
-        by_seed=figures,
-        spread=float(np.std(figures, ddof=1)) if len(figures) > 1 else None,
-        gain=_gain(own, baseline, parts) if baseline else None,
-        validation=float(np.mean([each.validation for each in own])),
-        epochs=float(np.mean([each.epochs for each in own])),
-        seconds=float(np.mean([each.seconds for each in own])),
+        by_seed=values,
+        spread=float(np.std(values, ddof=1)) if len(values) > 1 else None,
+        gain=_gain(cell_runs, baseline, parts) if baseline else None,
+        validation=float(np.mean([each.validation for each in cell_runs])),
+        epochs=float(np.mean([each.epochs for each in cell_runs])),
+        seconds=float(np.mean([each.seconds for each in cell_runs])),
     )
 
 
@@ -237,7 +270,7 @@ def _gain(ours: list[Run], base: list[Run], parts: Split) -> Gain:
 
 
 def _popularity(parts: Split, catalogue: bool) -> dict[str, float]:
-    """The floor for any model: each item scored by its number of training events."""
+    """Return the test metrics of the baseline that scores each item by its popularity."""
     train, test, popular = parts.train, parts.test.events, Popular(parts.train.popularity())
     metrics = {AUC: popularity_auc(train, parts.test.pairs)}
     if catalogue:

@@ -17,7 +17,14 @@ _CURVE_ROWS = 5000
 
 
 class LossCurves:
-    """A hook that notes a ranker's loss on fixed training and test rows. It steers nothing."""
+    """A hook that records a ranker's log loss on fixed samples of training and test rows.
+
+    It does not affect training, and records nothing for other models.
+
+    Attributes:
+        points: [epoch, training loss, test loss] for each check.
+        seconds: the time that the hook took, to be subtracted from the run's.
+    """
 
     def __init__(self, fitter: Fitter, parts: Split) -> None:
         self.points: list[list[float]] = []
@@ -44,7 +51,11 @@ class LossCurves:
 
 @torch.no_grad()
 def shape_of(fitter: Fitter) -> Arrays:
-    """A ranker's layer norms, and the size of its residuals against their central vectors."""
+    """Return measurements of a ranker's weights, or nothing for another model.
+
+    "norms" is the spectral norm of each linear layer of its head. "residual_share" is ‖R‖ /
+    ‖g(Z)·C‖, if it has a `ResEmbedding`.
+    """
     if not isinstance(fitter, RankerTrainer):
         return {}
     network = fitter.network

@@ -1,4 +1,4 @@
-"""What is left to do once a config has been chosen."""
+"""Testing the config that a search has chosen, and refitting it on the whole log."""
 
 from typing import Any
 
@@ -16,14 +16,14 @@ from graphrec.training.fit_model import fit_model
 def refit_best(
     log: Interactions, parts: Split | None, config: Config, spread: TaskRunner
 ) -> tuple[dict[str, float] | None, Artifact]:
-    """Its metrics on the test events, if a split is given, and the model fitted on every event."""
+    """Return the config's test metrics, or None without `parts`, and its fit on every event."""
     done = dict(
-        spread(_do, (log, parts, config), ["refit", "test"][: 2 if parts else 1], ordered=False)
+        spread(_job, (log, parts, config), ["refit", "test"][: 2 if parts else 1], ordered=False)
     )
     return done.get("test"), done["refit"]
 
 
-def _do(shared: tuple[Interactions, Split, Config], job: str) -> Any:
+def _job(shared: tuple[Interactions, Split, Config], job: str) -> Any:
     log, parts, config = shared
     if job == "test":
         return run(parts, config, catalogue=not is_ranker(config)).metrics(parts)

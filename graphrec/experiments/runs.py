@@ -1,4 +1,4 @@
-"""One model trained with one seed and scored on test, kept on disk once it has finished."""
+"""Training one model with one seed, scoring it on test, and caching the result on disk."""
 
 import json
 import logging
@@ -31,7 +31,7 @@ MAX_DETAILED_ITEMS = 50_000
 
 @dataclass(frozen=True, eq=False)
 class Task:
-    """A config to run on a `share` of the training users. A report needs it `detailed`."""
+    """A config to train on a `share` of the users. `detailed` asks for a report's diagnostics."""
 
     config: Config
     share: float = 1.0
@@ -39,7 +39,7 @@ class Task:
 
     @property
     def identity(self) -> str:
-        """Equal for tasks that train the same model."""
+        """A key that is equal for tasks that train the same model."""
         return f"{self.share:g} {self.config.model_dump_json(exclude={*FILE_GROUPS, 'device'})}"
 
     @property
@@ -50,7 +50,14 @@ class Task:
 
 @dataclass(frozen=True, eq=False)
 class Run:
-    """`scores` are of each test event and its negative, and `placings` in the whole catalogue."""
+    """The result of training one model and scoring it on test.
+
+    Attributes:
+        scores: [rows, candidates] scores of the test rows and their negatives.
+        placings: the test events' ranks in the whole catalogue, if they were asked for.
+        validation: the value of `metric` on the validation events.
+        details: diagnostics for a report, such as loss curves. Empty unless the task was detailed.
+    """
 
     scores: np.ndarray
     placings: Placings | None
@@ -73,40 +80,45 @@ class Run:
 def run(
     parts: Split, config: Config, catalogue: bool, share: float = 1.0, detailed: bool = False
 ) -> Run:
-    started, details = time.perf_counter(), Arrays()
+    """Fit on a `share` of the training users, stop on validation, and score the test rows.
+
+    `catalogue` also ranks test events against all items, and `detailed` collects diagnostics.
+    """
+    started, diagnostics = time.perf_counter(), Arrays()
     fitter = fitter_for(TrainingData(with_fewer_users(parts.train, share), config))
     if detailed:
         from graphrec.experiments.diagnostics import LossCurves, shape_of  # they need torch
 
-        peak = fitter.fit(parts.validation, [curves := LossCurves(fitter, parts)])
+        best = fitter.fit(parts.validation, [curves := LossCurves(fitter, parts)])
         started += curves.seconds
     else:
-        peak = fitter.fit(parts.validation)
+        best = fitter.fit(parts.validation)
     model = (recipe := model_recipe(config)).open(fitter.arrays(), config.device)
     seconds = time.perf_counter() - started
     if detailed:
-        details = {"curves": np.reshape(curves.points, (-1, 3)), **shape_of(fitter)}
+        diagnostics = {"curves": np.reshape(curves.points, (-1, 3)), **shape_of(fitter)}
         if model.vectors is not None:
             counts = parts.train.item_counts
             items = np.argsort(-counts, kind="stable")[
                 : min(MAX_DETAILED_ITEMS, (counts > 0).sum())
             ]
-            details |= {"items": items, "vectors": model.vectors[items]}
+            diagnostics |= {"items": items, "vectors": model.vectors[items]}
     scores = model.predict(parts.test.pairs.examples)
     events = parts.test.events.examples
     placings = place(model, parts.train, events, max(CUTOFFS)) if catalogue else None
-    assert peak.validation is not None
-    return Run(scores, placings, recipe.metric, peak.validation, peak.epoch, seconds, details)
+    assert best.validation is not None
+    return Run(scores, placings, recipe.metric, best.validation, best.epoch, seconds, diagnostics)
 
 
 @dataclass(frozen=True)
 class RunCache:
-    """Finished runs on one log. Other events, settings or code lead to other files."""
+    """Finished runs on disk, one file each, named by a hash of the events, settings and code."""
 
     folder: Path
     scope: str  # a digest of the log, and of what is measured
 
     def get(self, task: Task) -> Run | None:
+        """Return the cached run, or None if it is absent, unreadable or not detailed enough."""
         try:
             with safe_open(self._path(task), "numpy") as file:
                 arrays = {name: file.get_tensor(name) for name in file.offset_keys()}

@@ -31,12 +31,19 @@ EMBEDDINGS = (
 )
 PENALTIES = (0, 0.5, 2, 8, 32, 128, 512)
 SHARES = (0.1, 0.2, 0.3, 0.5, 1.0)
-_PAPERS = "res-attention"
+_PAPER_EMBEDDING = "res-attention"
 
 
 @dataclass(frozen=True)
 class Study:
-    """`comparison` ends with a plain table of twice the width. The sweeps have one seed."""
+    """The results of `study`.
+
+    Attributes:
+        verdict: the conclusion, in words.
+        comparison: the embeddings' results. Its last cell is a plain table of twice the width.
+        sweeps: test AUC against the residual's size and the share of users, with one seed.
+        tightness: how tightly the embeddings' vectors cluster by domain, with the paper's bound.
+    """
 
     verdict: str
     comparison: Comparison
@@ -59,7 +66,25 @@ def study(
 ) -> Study:
     """Compare embeddings in one ranker, and vary the residual's penalty and the amount of data.
 
-    The arguments are `compare`'s. `plain` is always among the embeddings.
+    Args:
+        log: `Interactions`, or anything that `read` takes.
+        model: the name of a ranker. The default is the configured model, or else `din`.
+        embeddings: names of embeddings, by default `EMBEDDINGS`. `plain` is always included.
+        items: a file or table of item features.
+        users: a file or table of user features.
+        seeds: how many times to train each embedding in the comparison. The sweeps use one seed.
+        report: an HTML file to write.
+        config: a YAML file or a mapping of settings.
+        cache: a folder in which finished runs are kept, so that they are not repeated.
+        spread: the `TaskRunner` that executes the runs. By default they run in turn, in this
+            process.
+
+    Returns:
+        A `Study`, with the comparison, the sweeps and a verdict.
+
+    Example:
+        >>> result = graphrec.study("events.csv", "din", ["res"], report="study.html")
+        >>> print(result.verdict)
     """
     base = configure({"model": DEFAULT_MODEL}, user_settings(config), model=model)
     names = list(dict.fromkeys([BASELINE, *(names_in(embeddings) or EMBEDDINGS)]))
@@ -74,7 +99,7 @@ def study(
     kinds = [
         n for n in names if isinstance(embedding_recipe(grid[name, n]), Res | Smooth | Domains)
     ]
-    swept = [each for each in (_PAPERS, "res") if each in kinds] or kinds[:1]
+    swept = [each for each in (_PAPER_EMBEDDING, "res") if each in kinds] or kinds[:1]
     by_penalty = {
         (each, l2): Task(_penalised(grid[name, each], l2), detailed=True)
         for each in swept

@@ -1,4 +1,4 @@
-"""How the items of an updated model descend from those of the model before it."""
+"""The mapping between the item indices of an updated model and those of the previous one."""
 
 from dataclasses import dataclass, replace
 
@@ -14,49 +14,63 @@ _HOPS = 2  # so that an item whose neighbours are all new still gets a start
 
 @dataclass(frozen=True, eq=False)
 class IdRemap:
-    """Item i was item `sources[i]` of the `former_size`, or else is new. `graph` is today's."""
+    """Carries per-item tables and graphs over from the old item indices to the new ones.
+
+    Attributes:
+        sources: [items] each item's old index, or `UNKNOWN` for a new item.
+        former_size: the old number of items.
+        graph: the interest graph, in the new indices.
+    """
 
     sources: np.ndarray
     former_size: int
     graph: InterestGraph
 
     def within(self, former_size: int, size: int) -> "IdRemap":
-        """For tables that have rows for the first items only."""
+        """Restrict it to the first `former_size` old items and the first `size` current ones."""
         sources = np.where(self.sources < former_size, self.sources, UNKNOWN)[:size]
         return replace(self, sources=sources, former_size=former_size)
 
     @property
     def new(self) -> np.ndarray:
+        """The indices of the items that have no old index."""
         return np.flatnonzero(self.sources == UNKNOWN)
 
     def moved(self, table: np.ndarray) -> np.ndarray:
-        """Each item's former row. A new item's is zero."""
+        """Reorder an [old items, ...] table into [items, ...], with zeros for the new items."""
         rows = table[self.sources]
         rows[self.new] = 0
         return rows
 
     def filled(self, table: np.ndarray, otherwise: np.ndarray) -> np.ndarray:
-        """The same, but a new item's row is its trained neighbours' mean, if it has any."""
-        rows, waiting = self.moved(table), self.sources == UNKNOWN
+        """Like `moved`, but give each new item the mean of its graph neighbours' rows.
+
+        Only neighbours that already have a row count. An item with no old item within two hops
+        takes its row from `otherwise`, which is [items, ...].
+        """
+        rows, unfilled = self.moved(table), self.sources == UNKNOWN
         for _ in range(_HOPS):
-            items = np.flatnonzero(waiting)
-            kin = self.graph.neighbours.rows(items)
-            kin = kin.where(~waiting[kin.values])
-            sums, found = np.zeros_like(rows[items]), kin.lengths > 0
-            np.add.at(sums, kin.owners(), rows[kin.values])
-            rows[items[found]] = (sums[found].T / kin.lengths[found]).T
-            waiting[items[found]] = False
-        rows[waiting] = otherwise[waiting]
+            items = np.flatnonzero(unfilled)
+            neighbours = self.graph.neighbours.rows(items)
+            neighbours = neighbours.where(~unfilled[neighbours.values])
+            sums, found = np.zeros_like(rows[items]), neighbours.lengths > 0
+            np.add.at(sums, neighbours.owners(), rows[neighbours.values])
+            rows[items[found]] = (sums[found].T / neighbours.lengths[found]).T
+            unfilled[items[found]] = False
+        rows[unfilled] = otherwise[unfilled]
         return rows
 
     def moved_graph(self, graph: InterestGraph) -> InterestGraph:
-        """A former graph under today's indices. Nodes beyond its items stay beyond them."""
+        """Renumber an old graph to the new indices, dropping the edges of removed items.
+
+        New items get empty rows. Nodes that are not items, such as domains, stay after the items.
+        """
         size, extras = len(self.sources), np.arange(self.former_size, graph.num_nodes)
         sources = np.concatenate([self.sources, extras])
-        places = np.full(graph.num_nodes + 1, UNKNOWN, np.int32)
-        places[sources] = np.arange(len(sources))
+        indices = np.full(graph.num_nodes + 1, UNKNOWN, np.int32)
+        indices[sources] = np.arange(len(sources))
         edges = graph.edges.rows(sources[sources != UNKNOWN]).placed(
             np.flatnonzero(sources != UNKNOWN), len(sources)
         )
-        moved = CsrMatrix(Ragged(places[edges.items.values], edges.items.offsets), edges.scores)
+        moved = CsrMatrix(Ragged(indices[edges.items.values], edges.items.offsets), edges.scores)
         return InterestGraph(moved.where(moved.items.values != UNKNOWN), size)

@@ -1,4 +1,4 @@
-"""Which rows of a later log a model takes: not those that it holds, nor those of removed ids."""
+"""Adding a later log's rows to a model's log, skipping duplicates and the rows of removed ids."""
 
 import logging
 import re
@@ -26,7 +26,13 @@ logger = logging.getLogger("graphrec")
 
 @dataclass(frozen=True, eq=False)
 class Ingested:
-    """All rows so far; and how many later ones were `added`, `held` already, or `barred`."""
+    """The merged log and its tombstones, with counts of what became of the incoming rows.
+
+    Attributes:
+        added: rows that were added.
+        held: rows that were skipped because the log already had them.
+        barred: rows that were skipped because their user or item had been removed.
+    """
 
     log: Interactions
     tombstones: Tombstones
@@ -38,16 +44,20 @@ class Ingested:
 def ingest(
     log: Interactions, source: Any, config: Config, was: Tombstones, tombstones: Tombstones
 ) -> Ingested:
-    """Add a source's rows to a log. `was` are the tombstones from before this update."""
-    so_far, barring, times = Ingested(log, tombstones), was.shared_with(tombstones), log.rows.time
+    """Merge the rows of `source` into `log`, or raise if the two are not compatible.
+
+    `was` are the tombstones from before this update, and `tombstones` also reflect its removals and
+    restorations. Rows of ids that this update removes are left in, for the caller to drop.
+    """
+    so_far, removed, times = Ingested(log, tombstones), was.shared_with(tombstones), log.rows.time
     are_dates = times is not None and bool(np.median(times[::97]) >= LEAST_UNIX_TIME)
     for later, is_known in _batches(source, config, tombstones, are_dates):
         if config.read.columns.get("weight") and "weight" not in log.origin.columns:
             raise GraphrecError("the model's events have no weight; train anew to use one")
-        _require_alike(log, later := _in_terms_of(log, later))
-        # Ids that are being removed only now stay for the moment, to show how the logs overlap.
-        allowed = taken = barring.applied_to(later)
-        if is_known or so_far.tombstones.holds(later):  # all but the rows of restored ids
+        _require_compatible(log, later := _conformed(log, later))
+        # Rows of ids that this update removes stay in, since they help to detect an overlap.
+        allowed = taken = removed.applied_to(later)
+        if is_known or so_far.tombstones.holds(later):  # seen before: take only restored ids' rows
             taken = allowed.with_rows(allowed.rows.where(was.bars_rows(allowed.rows)))
         joined = merged(so_far.log, taken) if len(taken.rows) else so_far.log
         if len(taken.rows) and times is None and not config.update.allow_repeats:
@@ -66,7 +76,10 @@ def ingest(
 def _batches(
     source: Any, config: Config, tombstones: Tombstones, are_dates: bool
 ) -> list[tuple[Interactions, bool]]:
-    """The rows of the files that were taken before, and those of the others."""
+    """Read `source` as up to two logs: the files not seen before, and those already ingested.
+
+    Each log comes with a flag, which is true for the files that were already ingested.
+    """
     if isinstance(source, Interactions):
         if source.origin.session_gap:
             raise GraphrecError("read the new log without session_gap; the update cuts it")
@@ -87,8 +100,11 @@ def _batches(
     return batches
 
 
-def _in_terms_of(held: Interactions, later: Interactions) -> Interactions:
-    """The later rows with the model's spelling of ids, and with amounts only if it has some."""
+def _conformed(held: Interactions, later: Interactions) -> Interactions:
+    """Return the later rows in the form of the model's log: its spelling of ids, and its columns.
+
+    If the model's rows have no positive amounts, only the amounts of returns are kept.
+    """
     users, items = _respelled(later.users, held.users), _respelled(later.items, held.items)
     rows, columns = replace(later.rows, users=users, items=items), dict(later.origin.columns)
     if held.rows.type is None:  # format 1 kept only the types' weights
@@ -107,20 +123,28 @@ def _in_terms_of(held: Interactions, later: Interactions) -> Interactions:
 
 
 def _respelled(ids: Vocabulary, held: Vocabulary) -> Vocabulary:
-    """A model of format 1 may hold 17 as 17.000000000, and a UUID in lower case."""
+    """Return `ids`, spelled as in `held` where the two differ only in case or trailing zeros.
+
+    A model of format 1 may hold 17 as 17.000000000, and a UUID in lower case.
+    """
     if not re.fullmatch(r"-?\d+\.\d*0|[0-9a-f-]{36}", held.ids[0].as_py()):
         return ids
-    usual, theirs = (
+    held_keys, later_keys = (
         pc.replace_substring_regex(pc.utf8_lower(each.ids), r"\.0+$|(\.\d*[1-9])0+$", r"\1")
         for each in (held, ids)
     )
-    twins = held.ids.take(pc.index_in(theirs, usual))
+    matches = held.ids.take(pc.index_in(later_keys, held_keys))
     return Vocabulary(
-        pc.if_else(held.encode(ids.ids) == UNKNOWN, pc.coalesce(twins, ids.ids), ids.ids)
+        pc.if_else(held.encode(ids.ids) == UNKNOWN, pc.coalesce(matches, ids.ids), ids.ids)
     )
 
 
-def _require_alike(held: Interactions, later: Interactions) -> None:
+def _require_compatible(held: Interactions, later: Interactions) -> None:
+    """Raise if the later log cannot be merged with the model's.
+
+    They must agree on columns, negatives, time scale and type weights, and the later one must not
+    look as if its user and item columns were swapped.
+    """
     for role in ("time", "history", "label", "type", "weight"):
         if role in held.origin.columns and role not in later.origin.columns:
             raise GraphrecError(
@@ -154,7 +178,10 @@ def _require_alike(held: Interactions, later: Interactions) -> None:
 
 
 def _require_few_repeats(held: Events, joined: Events) -> None:
-    """Without times, events that were sent again can only be told by their number."""
+    """Raise if known users' new events repeat their items far more often than usual.
+
+    Without times, that is the only sign that the same events were sent twice.
+    """
     known = Ragged(joined.sequences.values, joined.sequences.offsets[: len(held.users) + 1])
     of_known_users = known.offsets[-1] - len(held)
     before, now = (each.count_distinct().sum() for each in (held.sequences, known))

@@ -1,4 +1,4 @@
-"""Later rows joined to those of a log, as if all had been read at once."""
+"""Merging later rows into a log, with the same result as reading all of them at once."""
 
 from dataclasses import replace
 
@@ -16,10 +16,14 @@ ENOUGH_TO_TELL = 20  # events; fewer could repeat a history by chance
 
 
 def merged(log: Interactions, batch: Interactions) -> Interactions:
-    """The rows of both, but for those of the later `batch` that the log holds already."""
+    """Return the log with the rows of the later `batch` added, except those that it already has.
+
+    The log's users and items keep their indices, and new ones are appended. Each user's rows are in
+    time order, or without times the later rows come last.
+    """
     users, items = log.users.extended(batch.users.ids), log.items.extended(batch.items.ids)
-    held = _among(replace(log.rows, items=items), users)
-    later = _among(batch.rows.renumbered(items, items.encode(batch.items.ids)), users)
+    held = _regrouped(replace(log.rows, items=items), users)
+    later = _regrouped(batch.rows.renumbered(items, items.encode(batch.items.ids)), users)
     types = log.origin.type_weights | batch.origin.type_weights
     if later.type is not None:
         codes = np.array([[*types].index(name) for name in batch.origin.type_weights], np.int8)
@@ -31,7 +35,7 @@ def merged(log: Interactions, batch: Interactions) -> Interactions:
     if weights[0] != weights[1] or held.weight is not None or later.weight is not None:
         held, later = map(_with_weights, (held, later), weights)
 
-    both, order = _end_to_end(held, later), interleaving([held.sequences, later.sequences])
+    both, order = _concatenated(held, later), interleaving([held.sequences, later.sequences])
     if both.time is not None:
         active = np.flatnonzero(later.sequences.lengths)
         moved = ranges(order.offsets[active], order.lengths[active])
@@ -47,8 +51,8 @@ def merged(log: Interactions, batch: Interactions) -> Interactions:
     return Interactions(joined.keeping(~is_held) if is_held.any() else joined, origin, log.features)
 
 
-def _among(rows: Events, users: Vocabulary) -> Events:
-    """With a list, perhaps empty, for each of these users."""
+def _regrouped(rows: Events, users: Vocabulary) -> Events:
+    """Regroup the rows by the vocabulary `users`, with an empty list for a user who has none."""
     if len(rows.users) <= len(users) and users.ids[: len(rows.users)].equals(rows.users.ids):
         lengths = np.pad(rows.sequences.lengths, (0, len(users) - len(rows.users)))
         return replace(
@@ -59,14 +63,15 @@ def _among(rows: Events, users: Vocabulary) -> Events:
     return replace(rows.take(np.argsort(owners, kind="stable"), offsets), users=users)
 
 
-def _with_weights(rows: Events, of_positives: float) -> Events:
+def _with_weights(rows: Events, pos_weight: float) -> Events:
+    """Add a weight column if there is none: `pos_weight` for positives, 1 for negatives."""
     if rows.weight is not None:
         return rows
-    return replace(rows, weight=np.where(rows.filled("label"), of_positives, 1).astype(np.float32))
+    return replace(rows, weight=np.where(rows.filled("label"), pos_weight, 1).astype(np.float32))
 
 
-def _end_to_end(held: Events, later: Events) -> Events:
-    """All held rows and then all later ones, which are still to be grouped by user."""
+def _concatenated(held: Events, later: Events) -> Events:
+    """Return all held rows followed by all later ones. The caller must regroup them by user."""
     names = {*held.arrays, *later.arrays.keys() & {"label", "amount"}}
     both = replace(held, sequences=Ragged.stacked(held.sequences, later.sequences))
     if held.columns is not None and later.columns is not None:
@@ -78,7 +83,11 @@ def _end_to_end(held: Events, later: Events) -> Events:
 
 
 def _repeat_whole_histories(held: Ragged, later: Ragged) -> np.ndarray:
-    """Without times, a file overlaps for sure only if it begins each user with all that is held."""
+    """Return a mask over the later events that duplicate held ones, for logs without times.
+
+    An overlap is certain only if every user in `later` begins with their whole held history, and
+    those prefixes come to `ENOUGH_TO_TELL` events. Otherwise nothing is marked.
+    """
     lengths = held.lengths * (later.lengths > 0)
     overlaps = lengths.sum() >= ENOUGH_TO_TELL and (lengths <= later.lengths).all()
     if overlaps:

@@ -23,7 +23,8 @@ from graphrec.persistence.migrations import POPULARITY
 from graphrec.recall.arrays import Arrays, prefixed, under
 from graphrec.training.fitting import fitter_for
 
-RENEWING_SHARE = 0.05  # of the events must have changed before the graph of `res` is made anew
+# The smoothed graph of the embedding `res` is rebuilt once this share of the events has changed.
+GRAPH_REBUILD_SHARE = 0.05
 
 
 @dataclass(frozen=True)
@@ -34,7 +35,11 @@ class Refitted:
 
 
 def refit(before: Artifact, logged: Interactions, config: Config, fine_tune: bool) -> Refitted:
-    """The model for a log whose rows are as they were logged."""
+    """Fit a model to a changed log, starting from the model `before`.
+
+    `logged` has the rows as they were logged, before returns and new ratings are applied. Without
+    `fine_tune`, weights are carried over and counts are redone, but no gradient step is taken.
+    """
     if not len(log := logged.resolved()):
         raise GraphrecError("the update would leave the model with no events")
     log = fit_features(log, like=before.log.fitted) if before.log.fitted else log
@@ -47,15 +52,15 @@ def refit(before: Artifact, logged: Interactions, config: Config, fine_tune: boo
     if events.rows.are_impressions:
         positives = new_rows(former.positives, events.positives) & fine_tune
     drift = before.summary.drift + max(int(positives.sum()), abs(len(log) - len(before.log)))
-    renews = bool(rows.any() and drift >= RENEWING_SHARE * len(log))
+    rebuild = bool(rows.any() and drift >= GRAPH_REBUILD_SHARE * len(log))
     trained = remap.within(before.log.trained_items, log.trained_items)
-    start = _WarmStart(remap, trained, rows, positives, renews)
+    start = _WarmStart(remap, trained, rows, positives, rebuild)
     arrays, fine_tuned = start.fit(data := TrainingData(events, config), before.arrays)
     summary = replace(
         before.summary,
         latest_time=log.latest_time,
         updates=before.summary.updates + 1,
-        drift=0 if renews else drift,
+        drift=0 if rebuild else drift,
     )
     arrays, titles = (
         arrays | {POPULARITY: data.popularity},
@@ -67,57 +72,65 @@ def refit(before: Artifact, logged: Interactions, config: Config, fine_tune: boo
 
 @dataclass(frozen=True, eq=False)
 class _WarmStart:
-    """`remap` is of all items, and `trained` of those with rows of their own.
+    """Fits a model from the previous model's arrays.
 
-    If it `renews`, enough has changed for old items' vectors to follow a new graph.
+    Attributes:
+        remap: maps the old indices of all items to the new ones.
+        trained: the same, for only the items that have their own embedding rows.
+        new_rows: a mask of the log's rows to fine-tune on.
+        new_positives: the same mask over its positives.
+        rebuild: whether enough has changed to rebuild the embedding's graph, and to let old
+            items' vectors move with it.
     """
 
     remap: IdRemap
     trained: IdRemap
     new_rows: np.ndarray
     new_positives: np.ndarray
-    renews: bool
+    rebuild: bool
 
     def fit(self, data: TrainingData, former: Arrays) -> tuple[Arrays, bool]:
-        """A model's arrays, and whether it has learned from the new rows."""
+        """Return the new model's arrays, and whether it was fine-tuned on the new rows."""
         recipe = model_recipe(data.config)
-        if parts := recipe.part_configs(
-            data.config
-        ):  # the re-ranker's features mean what they meant
+        # A pipeline keeps its re-ranker, since the meaning of its features has not changed.
+        if parts := recipe.part_configs(data.config):
             arrays, learned = (
                 {"counts": data.popularity} | prefixed("reranker", under("reranker", former)),
                 False,
             )
             for name, config in parts.items():
-                own, has_learned = self.fit(
+                part, has_learned = self.fit(
                     replace(data, config=config), under(f"parts.{name}", former)
                 )
-                arrays, learned = arrays | prefixed(f"parts.{name}", own), learned or has_learned
+                arrays, learned = (arrays | prefixed(f"parts.{name}", part), learned or has_learned)
             return arrays, learned
-        data = replace(data, cache=self._supplying(former))
+        data = replace(data, cache=self._cache_from(former))
         if not recipe.learns:
             return fitter_for(data).arrays(), False
         from graphrec.incremental.warm_start import warm_start  # it needs torch
 
         weights = example_weights(data, self.new_rows, self.new_positives)
         trainer: Any = fitter_for(
-            replace(data, config=self._slowed(data.config), example_weights=weights)
+            replace(data, config=self._fine_tuning_config(data.config), example_weights=weights)
         )
         warm_start(
-            trainer.network, under("weights", former), (self.trained, self.remap), not self.renews
+            trainer.network, under("weights", former), (self.trained, self.remap), not self.rebuild
         )
         learned = trainer.fit().epoch > 0
         return trainer.arrays(), learned
 
-    def _supplying(self, former: Arrays) -> Callable[..., Any]:
-        """A cache that gives an embedding what it would otherwise build from the whole log."""
+    def _cache_from(self, former: Arrays) -> Callable[..., Any]:
+        """Return a `TrainingData.cache` that reuses the previous model's graphs and vectors.
+
+        Without it, an embedding would build them again from the whole log.
+        """
 
         def supply(data: TrainingData, name: str, build: Callable[[], Any]) -> Any:
             if name == "graph":
                 return self.remap.graph.of_first(len(data.log.items))
             if name.startswith("pretrained"):  # the warm start fills the rows in
                 return np.zeros((len(data.log.items), former["vectors"].shape[1]), np.float32)
-            if name.startswith("domains") or (name == "smooth" and not self.renews):
+            if name.startswith("domains") or (name == "smooth" and not self.rebuild):
                 k = data.config.graph.k if name == "smooth" else 1
                 return extended_graph(self._embedding_graph(former), self.trained, k)
             return build()
@@ -125,17 +138,24 @@ class _WarmStart:
         return supply
 
     def _embedding_graph(self, former: Arrays) -> InterestGraph:
-        """Attributes may have wrapped the embedding."""
+        """Read the embedding's own graph from the previous weights.
+
+        It is under `embedding.ids` if the embedding was wrapped to add item features.
+        """
         saved = under("weights.embedding.ids.adjacency", former) or under(
             "weights.embedding.adjacency", former
         )
         edges = CsrMatrix.from_arrays(saved | {"values": saved["neighbours"]})
         return InterestGraph(edges, self.trained.former_size)
 
-    def _slowed(self, config: Config) -> Config:
-        """Adam's steps are as long for few events as for many, so a small update is slowed down."""
+    def _fine_tuning_config(self, config: Config) -> Config:
+        """Return the config with the epochs and the learning rate for fine-tuning.
+
+        Adam takes steps of the same size however few the events are, so the rate is lowered when
+        the new rows are under a tenth of the log, and again when they are under one batch.
+        """
         training, update, new = config.training, config.update, self.new_rows
         pace = np.clip(10 * new.mean(), 0.25, 1) * min(1, max(new.sum(), 1) / training.batch_size)
         rate = training.learning_rate * update.pace * float(pace)
-        own = {"epochs": update.epochs, "learning_rate": rate, "averaging": 0, "sample": 1}
-        return config.with_values({"training": own})
+        overrides = {"epochs": update.epochs, "learning_rate": rate, "averaging": 0, "sample": 1}
+        return config.with_values({"training": overrides})

@@ -1,4 +1,4 @@
-"""Whatever model is saved in a folder takes over the folder's list of removed users and items."""
+"""Saving a model in a folder so that the users and items removed from it stay removed."""
 
 import logging
 from dataclasses import replace
@@ -16,31 +16,35 @@ logger = logging.getLogger("graphrec")
 
 
 class Retrain:
-    """A model that is about to be trained into a folder."""
+    """Applies a folder's tombstones to a new model that is trained to be saved there."""
 
     def __init__(self, folder: Path) -> None:
         self.folder, self.removed = folder, _removed_from(folder)
 
     def allowed(self, log: Interactions) -> Interactions:
-        """What it may be trained on."""
+        """Return the log without the rows of users and items that were removed from the folder."""
         if not self.removed.bars_any:
             return log
         rows = joined_sessions(log.logged_rows, log.origin.session_gap)
-        return _reported(log.with_rows(rows), self.removed, self.folder).resolved()
+        return _drop_and_report(log.with_rows(rows), self.removed, self.folder).resolved()
 
     def save(self, artifact: Artifact) -> Artifact:
+        """Save the trained model with the folder's tombstones, and return it as saved."""
         tombstones = artifact.tombstones.joined_with(self.removed)
         return save(replace(artifact, tombstones=tombstones), self.folder)
 
 
 def save(artifact: Artifact, folder: Path) -> Artifact:
-    """Publish a model. Ids that were removed from the folder, and that it still holds, go first."""
+    """Save a model as the folder's current version, and return it as saved.
+
+    If the folder has tombstones that the model lacks, those ids are first removed from the model.
+    """
     store.check_destination(folder)
     folder.mkdir(parents=True, exist_ok=True)
     with store.lock(folder):
         tombstones = artifact.tombstones.joined_with(_removed_from(folder))
         if tombstones != artifact.tombstones:
-            log = _reported(as_logged(artifact), tombstones, folder)
+            log = _drop_and_report(as_logged(artifact), tombstones, folder)
             done = refit(artifact, log, artifact.config, fine_tune=False)
             artifact = replace(done.artifact, tombstones=tombstones)
         store.publish(folder, artifact.write)
@@ -48,19 +52,20 @@ def save(artifact: Artifact, folder: Path) -> Artifact:
 
 
 def as_logged(artifact: Artifact) -> Interactions:
-    """A model's rows as they were logged, by user and not by session, with all of its titles."""
+    """Return a model's log as it was logged, by user and not by session, with its titles."""
     log = artifact.log
     rows = joined_sessions(log.logged_rows, log.origin.session_gap)
     return Interactions(rows, log.origin, replace(log.features, titles=artifact.titled))
 
 
 def without_removed(log: Interactions, tombstones: Tombstones) -> Interactions:
-    """For a log as `as_logged` gives it: without the removed ids, and cut into sessions again."""
+    """Drop the removed ids from a log that `as_logged` returned, and cut it into sessions again."""
     kept = tombstones.applied_to(log)
     return kept.with_rows(cut_into_sessions(kept.rows, log.origin.session_gap))
 
 
-def _reported(log: Interactions, removed: Tombstones, folder: Path) -> Interactions:
+def _drop_and_report(log: Interactions, removed: Tombstones, folder: Path) -> Interactions:
+    """Apply `without_removed`, and log how many rows it dropped. Raise if none is left."""
     if not len((kept := without_removed(log, removed)).rows):
         raise GraphrecError(f"every event is of a user or item removed from {folder}")
     count = len(log.rows) - len(kept.rows)
@@ -69,7 +74,7 @@ def _reported(log: Interactions, removed: Tombstones, folder: Path) -> Interacti
 
 
 def _removed_from(folder: Path) -> Tombstones:
-    """Damage to any other file does not matter."""
+    """Read the ids that were removed from a folder's model, even if its other files are damaged."""
     if not (folder / store.POINTER).exists():
         return Tombstones()
     try:

@@ -1,4 +1,4 @@
-"""A trained model brought up to date with later events, for a fraction of training it anew."""
+"""Updating a saved model with later events, at a fraction of the cost of training it again."""
 
 import re
 from collections.abc import Iterable
@@ -27,13 +27,19 @@ from graphrec.persistence.artifact import Artifact
 from graphrec.training.unused import refuse_unused, unused_in_updating
 
 Ids = Iterable[Any]
-_PASSING = (*FILE_GROUPS, "update", "device")  # they hold for one update only
-_ADJUSTABLE = (*_PASSING, "index.", "graph.half_life")
+_UNSAVED = (*FILE_GROUPS, "update", "device")  # these apply to one update, and are not saved
+_ADJUSTABLE = (*_UNSAVED, "index.", "graph.half_life")
 
 
 @dataclass(frozen=True)
 class Changes:
-    """Events are rows, so they include a log's own negatives."""
+    """What an update did. Counts of events are of rows, so they include a log's own negatives.
+
+    Attributes:
+        already_held: events that were skipped because the model already had them.
+        of_removed_ids: events that were skipped because their user or item had been removed.
+        graph_rows: rows of the interest graph that were recounted.
+    """
 
     added_events: int = 0
     already_held: int = 0
@@ -74,11 +80,30 @@ def update(
     fine_tune: bool = True,
     config: ConfigSource = None,
 ) -> Changes:
-    """Add a log's events to the model saved in a folder, and take users and items out of it.
+    """Add a log's events to the model saved in a folder, and remove users and items from it.
 
-    `log` is read with the settings of the model's own, unless `config` gives others. `items` and
-    `users` are files or tables of features, for new ids or in place of those held. Later events of
-    a removed id are left out too, until it is restored. Updates of one folder take turns.
+    The model is replaced atomically, and concurrent updates of one folder run one after another.
+
+    Args:
+        folder: the model's folder.
+        log: the later events, as `Interactions` or anything that `read` takes. They are read with
+            the settings of the model's own log, unless `config` gives others.
+        items: a file or table of item features, for new ids or to replace those that are held.
+        users: the same for user features.
+        remove_users: ids of users to erase. Their later events are skipped until they are restored.
+        remove_items: the same for items.
+        restore_users: ids of removed users whose events are to be accepted again.
+        restore_items: the same for items.
+        fine_tune: whether to train on the new events. Histories and counts change either way.
+        config: a YAML file or a mapping of settings. It may set how the files are read, `update.*`,
+            `index.*`, `graph.half_life` and `device`.
+
+    Returns:
+        Counts of what was added, skipped and removed, which print as a summary.
+
+    Example:
+        >>> changes = graphrec.update("model", "today.csv", remove_users=["ann"])
+        >>> print(changes)
     """
     folder, fine_tune = Path(folder).expanduser(), check_flag(fine_tune, "fine_tune")
     asked = {"users": (remove_users, restore_users), "items": (remove_items, restore_items)}
@@ -89,15 +114,15 @@ def update(
         settings = _settings(before, config, sources, fine_tune)
         held, tombstones = as_logged(before), before.tombstones
         for kind, (removed, restored) in asked.items():
-            gone = _as_held(removed, kind, held, before.log)
+            gone = _ids_to_remove(removed, kind, held, before.log)
             back = as_texts(check_ids(restored, f"restore_{kind}"))
             if both := {*gone.to_pylist()} & {*back.to_pylist()}:
                 raise GraphrecError(f"{min(both)!r} is both removed and restored")
-            if len(strangers := back.filter(~tombstones.bars(kind, back))):
-                report_unknown(f"removed {kind} to restore", strangers.to_pylist(), len(back))
+            if len(unknown := back.filter(~tombstones.bars(kind, back))):
+                report_unknown(f"removed {kind} to restore", unknown.to_pylist(), len(back))
             tombstones = tombstones.barring(kind, gone, back)
         ingested = ingest(held, log, settings, before.tombstones, tombstones)
-        kept = settings.model_copy(update={name: getattr(before.config, name) for name in _PASSING})
+        kept = settings.model_copy(update={name: getattr(before.config, name) for name in _UNSAVED})
         store.remove_old_versions(folder)  # which a killed update may have left, with removed ids
         is_same = (ingested.tombstones, kept) == (before.tombstones, before.config)
         if is_same and items is users is None and not ingested.added:
@@ -118,8 +143,8 @@ def update(
     )
 
 
-def _as_held(ids: Ids, kind: str, held: Interactions, sessions: Interactions) -> pa.Array:
-    """Ids to remove, spelled as the model spells them."""
+def _ids_to_remove(ids: Ids, kind: str, held: Interactions, sessions: Interactions) -> pa.Array:
+    """Return the ids as the model spells them. Unknown ids are kept, and session ids refused."""
     texts, known = as_texts(check_ids(ids, f"remove_{kind}")), getattr(held, kind)
     found = known.find(texts, f"{kind} to remove")
     if kind == "users" and (sessions.users.encode(texts.filter(found == UNKNOWN)) != UNKNOWN).any():
@@ -130,9 +155,9 @@ def _as_held(ids: Ids, kind: str, held: Interactions, sessions: Interactions) ->
 def _settings(
     before: Artifact, given: ConfigSource, sources: dict[str, Any], fine_tune: bool
 ) -> Config:
-    """The model's own config, with what this update may change."""
+    """Return the saved config with this update's settings, or raise if one cannot be changed."""
     saved, asked = before.config, flat(given)
-    # A position meant the column of that name, wherever the next file has it.
+    # A column that was given by position is looked up by name, since the next file may move it.
     named = {
         f"read.columns.{role}": name
         for role, name in before.log.origin.columns.items()
@@ -149,5 +174,5 @@ def _settings(
         if not key.startswith(_ADJUSTABLE) or key.removeprefix("read.") in MEANINGS:
             raise GraphrecError(f"an update cannot change {key}; that takes training anew")
     refuse_unused(changed, [unused_in_updating(settings, before.log, fine_tune, sources)])
-    lasting = {key: value for key, value in changed.items() if not key.startswith(_PASSING)}
-    return settings.model_copy(update={"given": saved.given | lasting})
+    persistent = {key: value for key, value in changed.items() if not key.startswith(_UNSAVED)}
+    return settings.model_copy(update={"given": saved.given | persistent})

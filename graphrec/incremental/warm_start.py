@@ -1,6 +1,6 @@
-"""Starting a network for today's items from the weights of the one before it.
+"""Initialising the network for an updated catalogue from the previous network's weights.
 
-In `per_item`, a module names its tensors with a row for each item, and what a new item gets:
+A module's `per_item` maps each of its tensors that has a row per item to what a new item gets:
 
     "mean"      the mean of its neighbours' rows
     "zero"      zeros
@@ -25,24 +25,27 @@ from graphrec.recall.arrays import Arrays, under
 def warm_start(
     module: nn.Module, former: Arrays, remaps: tuple[IdRemap, IdRemap], keep_vectors: bool
 ) -> None:
-    """Fill the tensors of a module and of its children from the `former` weights.
+    """Fill the tensors of a module and of its children, in place, from the `former` weights.
 
-    `remaps` are of the items that have rows of their own, and of all items. A module with any other
-    layout returns its tensors from `inherited(former, remap)`, where None leaves one as it is.
+    `remaps` holds the remap of the items that have their own rows, and then that of all items. With
+    `keep_vectors`, residuals are shifted so that old items' vectors do not change.
+
+    A module whose tensors have another layout defines `inherited(former, remap)`, which returns
+    their values by name. A value of None leaves that tensor as it is.
     """
     remap, kinds = remaps[1], dict[str, str]()
     for base in reversed(type(module).__mro__):
         kinds |= vars(base).get("per_item", {})
-    special: dict[str, Any] = getattr(module, "inherited", lambda *_: {})(former, remap)
+    custom: dict[str, Any] = getattr(module, "inherited", lambda *_: {})(former, remap)
     for name, tensor in module.state_dict(keep_vars=True).items():
-        if "." in name or kinds.get(name) == "rebuilt" or special.get(name, tensor) is None:
+        if "." in name or kinds.get(name) == "rebuilt" or custom.get(name, tensor) is None:
             continue
-        values = special[name] if name in special else former[name]
-        if name not in special and (
+        values = custom[name] if name in custom else former[name]
+        if name not in custom and (
             name in kinds or _is_undeclared_table(module, values, tensor, remaps)
         ):
             size = getattr(module, "num_embeddings", len(tensor)) if name in kinds else len(tensor)
-            values = _following_items(values, tensor, size, remap, kinds.get(name, "mean"))
+            values = _remapped_table(values, tensor, size, remap, kinds.get(name, "mean"))
         if values.shape != tensor.shape:
             raise GraphrecError(
                 f"{type(module).__name__}.{name} cannot follow new items; train anew"
@@ -55,10 +58,13 @@ def warm_start(
         _shift(module, residual, former, remap.within(len(former[name]), len(residual)))
 
 
-def _following_items(
+def _remapped_table(
     former: np.ndarray, tensor: Tensor, size: int, remap: IdRemap, kind: str
 ) -> np.ndarray:
-    """Rows beyond the first `size`, such as those of domains, stay behind the items'."""
+    """Return the values for `tensor`: the `former` table's rows, moved to the new item indices.
+
+    Only the first `size` rows are items. Any others, such as those of domains, stay at the end.
+    """
     former_size = len(former) - (len(tensor) - size)
     remap, fresh = remap.within(former_size, size), tensor.numpy(force=True)[:size]
     rows = remap.filled(former, fresh) if kind == "mean" else remap.moved(former)
@@ -68,7 +74,12 @@ def _following_items(
 def _is_undeclared_table(
     module: nn.Module, former: np.ndarray, tensor: Tensor, remaps: tuple[IdRemap, IdRemap]
 ) -> bool:
-    """A plugin need not declare its tables, but a layer can match the catalogue by chance."""
+    """Guess whether a tensor that `per_item` does not list has a row for each item.
+
+    A plugin need not declare its tables, but a layer's size can equal the catalogue's by chance. So
+    if the size did not change, the tensor counts only in an `nn.Embedding`, or in a plugin's module
+    that has no `per_item`.
+    """
     sizes = (former.shape[:1], tensor.shape[:1])
     if not any(sizes == ((each.former_size,), (len(each.sources),)) for each in remaps):
         return False
@@ -83,7 +94,7 @@ def _shift(embedding: nn.Module, residual: Tensor, former: Arrays, remap: IdRema
     state = {name: torch.from_numpy(each).to(residual.device) for name, each in former.items()}
     was_training, _ = embedding.training, embedding.eval()
     for items in torch.from_numpy(np.flatnonzero(remap.sources != UNKNOWN)).split(ROWS_PER_CHUNK):
-        earlier = torch.from_numpy(remap.sources[items.numpy()]).to(residual.device)
+        old_indices = torch.from_numpy(remap.sources[items.numpy()]).to(residual.device)
         items = items.to(residual.device)
-        residual[items] += functional_call(embedding, state, earlier) - embedding(items)
+        residual[items] += functional_call(embedding, state, old_indices) - embedding(items)
     embedding.train(was_training)

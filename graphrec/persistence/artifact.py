@@ -23,7 +23,15 @@ from graphrec.version import __version__
 
 @dataclass(frozen=True)
 class Summary:
-    """How training went. `validation` is the `metric` on the `split`, if events were held out."""
+    """Facts about how a model was trained.
+
+    Attributes:
+        validation: the value of `metric` on the `split`, or None if no events were held out.
+        repeat_rate: the training log's, which decides whether seen items are recommended.
+        gives_probabilities: whether it is a ranker trained on real negatives without weights.
+        updates: the number of updates since it was trained.
+        drift: events added or removed since the embedding's graph was last built.
+    """
 
     epochs: float
     split: str | None
@@ -33,12 +41,18 @@ class Summary:
     gives_probabilities: bool
     latest_time: float | None
     updates: int = 0
-    drift: int = 0  # events added or removed since the embedding's graph was made anew
+    drift: int = 0
 
 
 @dataclass(frozen=True, eq=False)
 class Artifact:
-    """`arrays` also keeps an embedding's own parameters, so that training can go on."""
+    """A trained model, with everything that is needed to serve it and to update it.
+
+    Attributes:
+        arrays: what the model's recipe opens. They include the embedding's own parameters, so that
+            an update can continue training.
+        titles: [items] each item's title or null, or None if there are no titles.
+    """
 
     config: Config
     summary: Summary
@@ -50,7 +64,7 @@ class Artifact:
 
     @property
     def titled(self) -> pa.Table | None:
-        """The ids that have a title, with it."""
+        """A table of `id` and `title` for every id that has a title, or None if there are none."""
         if self.titles is None:
             return None
         own, others = (
@@ -61,6 +75,7 @@ class Artifact:
 
     @property
     def popularity(self) -> np.ndarray:
+        """The [items] scores for a request with an empty history."""
         return self.arrays[POPULARITY]
 
     def titles_at(self, items: np.ndarray) -> list[str | None]:
@@ -84,6 +99,7 @@ class Artifact:
 
     @classmethod
     def read(cls, folder: Path, mapped: bool = False) -> "Artifact":
+        """Read one version's folder. With `mapped`, large arrays are memory-mapped."""
         about = json.loads((folder / "model.json").read_bytes())
         log = read_log(
             folder,

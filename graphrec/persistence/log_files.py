@@ -1,4 +1,4 @@
-"""A whole log as files: its rows, its features, and how those were fitted."""
+"""Saving and loading a log: its rows, its features, and how the features were fitted."""
 
 import json
 from pathlib import Path
@@ -14,13 +14,13 @@ from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import Vocabulary
 from graphrec.files import path_digest, read_arrays, write_arrays
 
-_LOGGED = "logged-"  # before the files of the rows as they were logged
+_LOGGED = "logged-"  # the prefix of the files that hold `Interactions.logged`
 
 
 def write_log(log: Interactions, folder: Path) -> None:
-    features, about, context = log.features, log.fitted, log.context_features
-    tables = _written_rows(log.rows, folder, "")
-    tables |= {} if log.logged is None else _written_rows(log.logged, folder, _LOGGED)
+    features, fitted, context = log.features, log.fitted, log.context_features
+    tables = _write_row_arrays(log.rows, folder, "")
+    tables |= {} if log.logged is None else _write_row_arrays(log.logged, folder, _LOGGED)
     tables |= {
         "item-features": features.items,
         "user-features": features.users,
@@ -32,30 +32,30 @@ def write_log(log: Interactions, folder: Path) -> None:
     for name, table in tables.items():
         parquet.write_table(table, folder / f"{name}.parquet")
     sources = [*log.origin.files, *features.files]
-    facts = {
+    meta = {
         "tables": list(tables),
         "files": sorted(set(filter(None, map(path_digest, sources)))),
         "columns": log.origin.columns,
         "type_weights": log.origin.type_weights,
         "kinds": features.kinds,
         "of_items": features.of_items,
-        "described": about and _facts_of(about),
+        "described": fitted and _fitted_metadata(fitted),
     }
-    (folder / "log.json").write_text(json.dumps(facts) + "\n")
+    (folder / "log.json").write_text(json.dumps(meta) + "\n")
 
 
 def read_log(folder: Path, settings: dict[str, Any], mapped: bool) -> Interactions:
-    """`settings` are those that the log was read with."""
-    facts = json.loads((folder / "log.json").read_bytes())
+    """Load what `write_log` saved. `settings` are the read settings of the original log."""
+    meta = json.loads((folder / "log.json").read_bytes())
     tables = {
-        name: parquet.ParquetFile(folder / f"{name}.parquet").read() for name in facts["tables"]
+        name: parquet.ParquetFile(folder / f"{name}.parquet").read() for name in meta["tables"]
     }
-    about = facts["described"] and _fitted_features(facts["described"], tables.get("profiles"))
+    fitted = meta["described"] and _fitted_features(meta["described"], tables.get("profiles"))
     lookups = (tables.get("item-features"), tables.get("user-features"), tables.get("more-titles"))
     origin = Origin(
-        facts.get("files", []),
-        columns=facts["columns"],
-        type_weights=facts["type_weights"],
+        meta.get("files", []),
+        columns=meta["columns"],
+        type_weights=meta["type_weights"],
         settings=settings,
     )
 
@@ -71,12 +71,12 @@ def read_log(folder: Path, settings: dict[str, Any], mapped: bool) -> Interactio
         )
 
     logged = rows_under(_LOGGED) if f"{_LOGGED}users" in tables else None
-    features = Features(*lookups, facts["kinds"], facts["of_items"])
-    return Interactions(rows_under(""), origin, features, logged, about)
+    features = Features(*lookups, meta["kinds"], meta["of_items"])
+    return Interactions(rows_under(""), origin, features, logged, fitted)
 
 
-def _written_rows(rows: Events, folder: Path, prefix: str) -> dict[str, pa.Table | None]:
-    """Write their numbers, and return the tables that are still to write."""
+def _write_row_arrays(rows: Events, folder: Path, prefix: str) -> dict[str, pa.Table | None]:
+    """Write the rows' numeric arrays, and return their tables by name for the caller to write."""
     arrays = {"values": rows.sequences.values, "offsets": rows.sequences.offsets, **rows.arrays}
     if rows.histories is not None:
         arrays |= {"joined": rows.histories.values, "joined_offsets": rows.histories.offsets}
@@ -88,26 +88,26 @@ def _written_rows(rows: Events, folder: Path, prefix: str) -> dict[str, pa.Table
     }
 
 
-def _facts_of(about: FittedFeatures) -> dict[str, Any]:
+def _fitted_metadata(fitted: FittedFeatures) -> dict[str, Any]:
     return {
-        "new_items": about.new_items,
-        "item_columns": about.item_columns,
-        "item_fields": about.item_fields.to_lists(),
-        "profile_fields": about.context and about.context.fields.to_lists(),
+        "new_items": fitted.new_items,
+        "item_columns": fitted.item_columns,
+        "item_fields": fitted.item_fields.to_lists(),
+        "profile_fields": fitted.context and fitted.context.fields.to_lists(),
     }
 
 
-def _fitted_features(facts: dict[str, Any], profiles: pa.Table | None) -> FittedFeatures:
-    """Without the items' tokens, which only training reads."""
+def _fitted_features(meta: dict[str, Any], context_table: pa.Table | None) -> FittedFeatures:
+    """Rebuild the fitted features, without the items' tokens, which only training reads."""
     from graphrec.data.features.context import ContextFeatures
     from graphrec.data.features.fields import (
         Fields,  # a model without features needs no scipy.sparse
     )
 
-    people = (
+    context = (
         None
-        if profiles is None
-        else ContextFeatures(Fields.from_lists(facts["profile_fields"]), profiles)
+        if context_table is None
+        else ContextFeatures(Fields.from_lists(meta["profile_fields"]), context_table)
     )
-    fields = Fields.from_lists(facts["item_fields"])
-    return FittedFeatures(facts["new_items"], facts["item_columns"], fields, None, people)
+    fields = Fields.from_lists(meta["item_fields"])
+    return FittedFeatures(meta["new_items"], meta["item_columns"], fields, None, context)

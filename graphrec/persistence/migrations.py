@@ -1,4 +1,4 @@
-"""What a model of an earlier format lacks, filled in as it is opened. Its files are not changed."""
+"""Upgrading a model of an earlier format in memory as it is opened. Its files are not changed."""
 
 from typing import Any
 
@@ -10,10 +10,10 @@ POPULARITY = "popularity"  # the name of the array of scores for an empty histor
 
 
 def upgrade_format_1(about: dict[str, Any], log: Interactions, arrays: Arrays) -> None:
-    """Bring the facts of `model.json` and the arrays up to format 2, in place."""
-    arrays[POPULARITY] = log.item_counts  # it took no weights
+    """Upgrade `about`, the content of `model.json`, and the arrays to format 2, in place."""
+    arrays[POPULARITY] = log.item_counts  # format 1 did not weight popularity
     about["summary"]["latest_time"] = log.latest_time
-    # It also saved the roles that it had ignored.
+    # Format 1 also saved column roles that its reader had ignored.
     read, roles = about["config"]["read"], log.origin.columns
     read["columns"] = {role: n for role, n in read["columns"].items() if role in roles or not n}
     about["given"] = user_settings(about["config"])

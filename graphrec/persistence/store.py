@@ -39,7 +39,7 @@ Loaded = TypeVar("Loaded")
 
 
 def check_destination(folder: Path) -> None:
-    """Refuse a place that holds anything but a model, or the remains of a first save."""
+    """Raise unless `folder` is absent, empty, a model, or what an unfinished first save left."""
     check_outside_model(folder := folder.expanduser())
     existing = next(path for path in (folder, *folder.absolute().parents) if path.exists())
     if not existing.is_dir():
@@ -100,14 +100,18 @@ def require_model(folder: Path) -> None:
 
 
 def lock(folder: Path) -> BaseFileLock:
-    """Hold this to read a model and save its retrain with no other save in between."""
-    return FileLock(
-        folder.resolve() / MODEL_LOCK, is_singleton=True
-    )  # so that a thread may nest it
+    """Return the folder's lock. Hold it from reading a model to saving its replacement.
+
+    A thread that holds it may acquire it again.
+    """
+    return FileLock(folder.resolve() / MODEL_LOCK, is_singleton=True)
 
 
 def open_current(folder: Path, read: Callable[[Path], Loaded], only: str | None = None) -> Loaded:
-    """Check the current version's files, or `only` one, and pass its folder to `read`."""
+    """Verify the current version's checksums, and return `read(version_folder)`.
+
+    `only` names the one file to verify. If a save replaces the version meanwhile, it tries again.
+    """
     folder = folder.expanduser()
     while True:
         pointer = _read_pointer(folder)
@@ -127,14 +131,17 @@ def open_current(folder: Path, read: Callable[[Path], Loaded], only: str | None 
 
 
 def state_of(folder: Path) -> list[tuple[Any, ...]]:
-    """Changes whenever the pointer does, or a file of the version that it names."""
+    """Return (path, size, mtime, inode) for the pointer and each file of the current version.
+
+    Comparing two results shows cheaply whether the saved model has changed.
+    """
     paths = [folder / POINTER]
     with suppress(GraphrecError, OSError):
         paths += sorted((folder / _read_pointer(folder)["version"]).iterdir())
     found = []
     for path in paths:
         with suppress(OSError):
-            found.append((path, (about := path.stat()).st_size, about.st_mtime_ns, about.st_ino))
+            found.append((path, (stat := path.stat()).st_size, stat.st_mtime_ns, stat.st_ino))
     return found
 
 

@@ -16,7 +16,15 @@ from graphrec.files import checksum
 
 @dataclass(frozen=True)
 class Tombstones:
-    """`batches` are digests of the untimed logs and files that it holds. Ids are kept as hashes."""
+    """The ids that were removed from a model, and the logs without times that it has ingested.
+
+    A removed id is "barred": its rows are dropped from later logs. `kind` is "users" or "items".
+
+    Attributes:
+        batches: digests of the ingested logs without times, and of their files.
+        users: hashes of the removed users' ids. The ids themselves are not kept.
+        items: hashes of the removed items' ids.
+    """
 
     FILE: ClassVar[str] = "ledger.json"
 
@@ -36,39 +44,44 @@ class Tombstones:
         return bool(self.users or self.items)
 
     def noting(self, log: Interactions) -> "Tombstones":
+        """Return a copy that records `log` as ingested. A log with times needs no record."""
         if log.rows.time is not None:
             return self
         files = filter(Path.is_file, map(Path, log.origin.files))
         return replace(self, batches=sorted({*self.batches, _digest(log), *map(checksum, files)}))
 
     def holds(self, batch: Interactions) -> bool:
+        """Return whether a log with the same content has been recorded as ingested."""
         return bool(self.batches) and _digest(batch) in self.batches
 
     def barring(self, kind: str, removed: pa.Array, restored: pa.Array) -> "Tombstones":
+        """Return a copy with the `removed` ids barred and the `restored` ones allowed again."""
         gone, back = (Vocabulary(ids).hashes().tolist() for ids in (removed, restored))
         return replace(self, **{kind: sorted({*getattr(self, kind)} - {*back} | {*gone})})
 
     def shared_with(self, other: "Tombstones") -> "Tombstones":
-        """The ids that both bar."""
+        """Return tombstones with only the ids that both bar, and no batches."""
         return Tombstones([], [*{*self.users} & {*other.users}], [*{*self.items} & {*other.items}])
 
     def joined_with(self, other: "Tombstones") -> "Tombstones":
-        """Also barring the ids that the other bars."""
+        """Return a copy that also bars the ids that `other` bars."""
         users, items = {*self.users, *other.users}, {*self.items, *other.items}
         return replace(self, users=sorted(users), items=sorted(items))
 
     def bars(self, kind: str, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
+        """Return a mask over `ids` of those that are barred."""
         barred = np.array(getattr(self, kind), np.uint64)
         return (
             np.isin(Vocabulary(ids).hashes(), barred) if len(barred) else np.zeros(len(ids), bool)
         )
 
     def bars_rows(self, rows: Events) -> np.ndarray:
+        """Return a mask over the rows whose user or item is barred."""
         of_users = np.repeat(self.bars("users", rows.users.ids), rows.sequences.lengths)
         return of_users | self.bars("items", rows.items.ids)[rows.sequences.values]
 
     def applied_to(self, log: Interactions) -> Interactions:
-        """The log's rows and features, without a trace of the barred users and items."""
+        """Return the log without the rows, ids, features and titles of barred users and items."""
         rows, features = log.rows, log.features
         if self.bars_any:
             kept = ~self.bars("items", rows.items.ids)

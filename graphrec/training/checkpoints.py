@@ -1,4 +1,4 @@
-"""Snapshots of the training loop on disk, from which an interrupted run goes on exactly."""
+"""Snapshots of the training loop on disk, from which an interrupted run resumes exactly."""
 
 import logging
 import secrets
@@ -30,18 +30,24 @@ _LOCK = "lock"  # in a run's folder, and held for as long as the run lives
 
 
 def key_of(log_digest: str, config: Config) -> str:
+    """Hash a log's digest with every setting but the device, to name a run's checkpoints."""
     settings = config.model_dump_json(exclude={"device"})
     return xxhash.xxh3_64_hexdigest(f"{log_digest} {settings}".encode())
 
 
 class Checkpoint:
-    """A hook of the loop."""
+    """A hook of the training loop that saves the trainer's snapshot to `path` from time to time.
+
+    Saves are at least `least_seconds` apart, and further apart if they are slow. With 0 it saves at
+    every check. A save that fails is logged, and training continues.
+    """
 
     def __init__(self, path: Path, least_seconds: float | None = None) -> None:
         self.path, self.period = path, LEAST_SECONDS if least_seconds is None else least_seconds
         self.due = time.monotonic() + self.period
 
     def read(self) -> dict[str, Any] | None:
+        """Return the saved snapshot, or None if there is none."""
         if not self.path.exists():
             return None
         import torch
@@ -70,43 +76,45 @@ class Checkpoint:
 
 @contextmanager
 def run_folder(folder: Path, key: str, resume: bool) -> Iterator[Path]:
-    """Where one run keeps its checkpoints. They outlive the block only if it does not finish.
+    """Yield the folder for one run's checkpoints, and delete it when the block finishes.
 
-    `folder` lies in the model's folder. Each run has a locked subfolder of it, and takes over only
-    those of interrupted runs with the same `key`, which stands for the events and the settings.
+    `folder` lies in the model's folder, and each run locks its own subfolder of it. `key`
+    identifies the events and the settings. With `resume`, the run takes over the subfolder of the
+    latest interrupted run with the same key. Other interrupted runs with that key are deleted. If
+    the block raises, its checkpoints are kept.
     """
     is_new = not folder.parent.exists()
     with ExitStack() as locks:
-        earlier = sorted(_lock_interrupted(folder, f"{key}*", locks), key=_last_saved)
-        if resume and earlier:
-            own = earlier.pop()
+        interrupted = sorted(_lock_interrupted(folder, f"{key}*", locks), key=_last_saved)
+        if resume and interrupted:
+            run_path = interrupted.pop()
         else:
             if resume:
                 _check_restart(folder)
-            own = folder / f"{key}-{secrets.token_hex(4)}"
-            own.mkdir(parents=True)  # so that --resume knows of a run that died early
-            locks.enter_context(FileLock(own / _LOCK))
-        if resume and not _last_saved(own):
+            run_path = folder / f"{key}-{secrets.token_hex(4)}"
+            run_path.mkdir(parents=True)  # so that --resume knows of a run that died early
+            locks.enter_context(FileLock(run_path / _LOCK))
+        if resume and not _last_saved(run_path):
             logger.warning(
                 "there is no checkpoint to resume from, so training starts at the beginning"
             )
-        for run in earlier:
+        for run in interrupted:
             shutil.rmtree(run, ignore_errors=True)
         try:
-            yield own
+            yield run_path
         except GraphrecError:
-            if not _last_saved(own):
-                shutil.rmtree(own, ignore_errors=True)
+            if not _last_saved(run_path):
+                shutil.rmtree(run_path, ignore_errors=True)
                 _remove_if_empty(folder, *[folder.parent] * is_new)
             raise
-        for run in (own, *_lock_interrupted(folder, "*", locks)):
+        for run in (run_path, *_lock_interrupted(folder, "*", locks)):
             if run.name.startswith(key) or not _last_saved(run):
                 shutil.rmtree(run, ignore_errors=True)
         _remove_if_empty(folder)
 
 
 def _lock_interrupted(folder: Path, pattern: str, locks: ExitStack) -> list[Path]:
-    """The folders of runs that are no longer alive. They stay locked until `locks` is closed."""
+    """Lock and return the folders of runs that are no longer alive, until `locks` is closed."""
     found = []
     for run in sorted(folder.glob(pattern)):
         with suppress(Timeout, OSError):  # the run is alive, or another account's
@@ -125,7 +133,7 @@ def _check_restart(folder: Path) -> None:
     pointer = folder.parent / store.POINTER
     saved = pointer.stat().st_mtime_ns if pointer.exists() else 0
     with ExitStack() as locks:
-        # A run that was interrupted before the model was saved is not the one that is meant.
+        # Checkpoints that are older than the saved model are stale, so they do not count.
         if any(_last_saved(run) > saved for run in _lock_interrupted(folder, "*", locks)):
             raise GraphrecError(
                 "the interrupted run had other events or settings; "

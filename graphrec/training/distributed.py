@@ -22,27 +22,31 @@ class ProcessGroup:
         self.rank, self.size = distributed.get_rank(), distributed.get_world_size()
 
     def part_of(self, batch: Any) -> Any:
-        """One that cannot be shared out is taken whole by all."""
+        """Return this process's slice of a batch, or all of a batch too small to divide."""
         return batch if len(batch) < self.size else batch[self.rank :: self.size]
 
     def agreed(self, value: Any) -> Any:
-        """The first process's, where machines could differ in a last digit."""
+        """Return rank 0's `value` in every process, since machines can differ in rounding."""
         distributed.broadcast_object_list(box := [value], 0)
         return box[0]
 
     def pool_lookups(self, embedding: ItemEmbedding) -> None:
-        """Share out the whole batch's distinct items, so that each is penalised once."""
+        """Divide the distinct items that any process looked up among all the processes.
+
+        The embedding's penalty then counts each item once, even if several processes saw it.
+        """
         parts = embedding.looked_up.parts
-        every: list[Any] = [None] * self.size
-        distributed.all_gather_object(every, [each.cpu() for each in parts])
+        gathered: list[Any] = [None] * self.size
+        distributed.all_gather_object(gathered, [each.cpu() for each in parts])
         if parts:
-            items = torch.cat([each for own in every for each in own]).unique()
+            items = torch.cat([each for own in gathered for each in own]).unique()
             parts[:] = [self.part_of(items).to(parts[0].device)]
 
     def averaged(self, loss: Tensor, parameters: Sequence[Tensor]) -> float:
-        """Give each process the mean gradients, and return the mean loss.
+        """Replace each parameter's gradient with its mean over processes; return the mean loss.
 
-        Of a table only the batch's rows travel, so a step's traffic does not grow with it.
+        Of a sparse gradient only the batch's rows are sent, so a step's traffic does not grow with
+        the embedding table.
         """
         gradients = [each.grad for each in parameters]
         parts = [
@@ -52,10 +56,10 @@ class ProcessGroup:
             len(part[0]) if part else _NO_GRADIENT if gradient is None else _DENSE
             for part, gradient in zip(parts, gradients, strict=True)
         ]
-        most = torch.tensor(counts, device=loss.device)
-        distributed.all_reduce(most, distributed.ReduceOp.MAX)
+        sizes = torch.tensor(counts, device=loss.device)
+        distributed.all_reduce(sizes, distributed.ReduceOp.MAX)
         dense = [
-            each for each, count in zip(parameters, most.tolist(), strict=True) if count == _DENSE
+            each for each, count in zip(parameters, sizes.tolist(), strict=True) if count == _DENSE
         ]
         flat = [
             each.new_zeros(each.numel()) if each.grad is None else each.grad.flatten()
@@ -67,23 +71,28 @@ class ProcessGroup:
             dense, summed[1:].split([each.numel() for each in dense]), strict=True
         ):
             each.grad = gradient.view_as(each)
-        for table, part, count in zip(parameters, parts, most.tolist(), strict=True):
+        for table, part, count in zip(parameters, parts, sizes.tolist(), strict=True):
             if count > 0:
-                table.grad = self._gathered(table, part, count)
+                table.grad = self._sparse_mean(table, part, count)
         return summed[0].item()
 
-    def _gathered(self, table: Tensor, part: tuple[Tensor, Tensor] | None, count: int) -> Tensor:
-        """One message, with each row's index as the bits of its first column."""
-        own = table.new_zeros(count, 1 + table.shape[1])
-        own.view(torch.int32)[:, 0] = -1
+    def _sparse_mean(self, table: Tensor, part: tuple[Tensor, Tensor] | None, count: int) -> Tensor:
+        """Gather a table's gradient rows from every process, and return their sparse mean.
+
+        `part` is this process's ([n] row indices, [n, dim] values), and `count` is the largest n in
+        the group. To need only one message, each process sends [count, 1 + dim] floats, whose first
+        column holds the row index as int32 bits, or -1 for padding.
+        """
+        message = table.new_zeros(count, 1 + table.shape[1])
+        message.view(torch.int32)[:, 0] = -1
         if part:
-            own.view(torch.int32)[: len(part[0]), 0], own[: len(part[0]), 1:] = (
+            message.view(torch.int32)[: len(part[0]), 0], message[: len(part[0]), 1:] = (
                 part[0],
                 part[1] / self.size,
             )
-        every = own.new_empty(self.size * count, own.shape[1])
-        distributed.all_gather(list(every.split(count)), own)
-        every = every[every.view(torch.int32)[:, 0] >= 0]
+        gathered = message.new_empty(self.size * count, message.shape[1])
+        distributed.all_gather(list(gathered.split(count)), message)
+        gathered = gathered[gathered.view(torch.int32)[:, 0] >= 0]
         return sparse_rows(
-            every.view(torch.int32)[:, 0].long(), every[:, 1:].contiguous(), len(table)
+            gathered.view(torch.int32)[:, 0].long(), gathered[:, 1:].contiguous(), len(table)
         )

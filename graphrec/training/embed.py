@@ -1,4 +1,4 @@
-"""Vectors on their own, with no model on top."""
+"""Learning item or node vectors on their own, without training a model on top of them."""
 
 import logging
 from typing import Any
@@ -25,10 +25,25 @@ DEFAULT_METHOD = "node2vec"
 def embed(
     source: Any, method: str | None = None, *, seed: int | None = None, config: ConfigSource = None
 ) -> Vectors:
-    """A vector for each item of a log, or for each node of a graph.
+    """Learn a vector for each item of a log, or for each node of a graph.
 
-    `source` is anything that `read` takes or gives, the result of `read_edges`, an
-    `InterestGraph`, or a networkx, scipy or PyG graph. The method's settings are `embedding.*`.
+    Args:
+        source: anything that `read` takes or returns, the result of `read_edges`, an
+            `InterestGraph`, or a networkx, scipy or PyG graph.
+        method: the name of a pretrained embedding, such as "item2vec". The default is "node2vec".
+        seed: the random seed.
+        config: a YAML file or a mapping of settings, which `method` and `seed` override. The
+            method's own settings are `embedding.*`.
+
+    Returns:
+        The ids with their [ids, dim] vectors. Ids for which the method has no vector are left out,
+            with a warning.
+
+    Example:
+        >>> vectors = graphrec.embed("events.csv", "item2vec", config={"embedding.dim": 32})
+        >>> vectors["B00A"].shape
+        (32,)
+        >>> vectors.save("items.parquet")
     """
     settings = configure({"embedding": DEFAULT_METHOD}, config, embedding=method, seed=seed)
     recipe = method_of(settings)
@@ -50,7 +65,7 @@ def embed(
 
 
 def method_of(config: Config) -> Pretrained:
-    """The configured recipe, on every core unless it is told otherwise."""
+    """Return the configured `Pretrained` recipe, using every core unless `threads` is set."""
     name = config.embedding.name
     recipe = registry.embeddings[name]
     if not issubclass(recipe, Pretrained):

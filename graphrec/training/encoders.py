@@ -32,40 +32,40 @@ from graphrec.training.loop import Trainer, weighted_mean
 
 _INDEX_QUERIES = 500
 
-Sample = tuple[Windows, np.ndarray, np.ndarray]  # with its negatives and their corrections
+Sample = tuple[Windows, np.ndarray, np.ndarray]  # windows, [N] negatives, [N] logit corrections
 
 
 @dataclass(frozen=True, eq=False)
 class SequenceBatch:
-    """E events of some windows, each followed by a target, and N negatives that all share."""
+    """E events from windows of users' histories, each one's next item, and N shared negatives."""
 
     items: Tensor  # [2E + N]: the events, their targets, and the negatives
     lookback: Lookback
     corrections: Tensor  # [N]: −log of each negative's chance to be drawn
-    hidden: Tensor  # [spans, 3]: the first and the end row for which a column is no negative
+    hidden: Tensor  # [spans, 3]: (first row, end row, column) of negatives to mask out
     context: Bags | None
     weights: Tensor | None  # [E]
 
 
 class EncoderTrainer(Trainer[Encoder]):
-    """A sampled softmax at every position of a window, in one pass."""
+    """Trains an encoder with a sampled softmax at every position of a window, in one pass."""
 
     checks_per_epoch = 1
 
     def __init__(self, data: TrainingData, run: RunState) -> None:
-        log, recipe, chosen = data.log, model_recipe(data.config), data.example_weights
+        log, recipe, example_weights = data.log, model_recipe(data.config), data.example_weights
         assert isinstance(recipe, EncoderRecipe)
         if (
             not (events := len(log) - int(np.count_nonzero(log.sequences.lengths)))
-            and chosen is None
+            and example_weights is None
         ):
             raise GraphrecError("no user has two events, so only the model 'popular' can be fitted")
         super().__init__(lambda: recipe.build(embedding_for(data)), data, run)
         self.weights = log.positives.weight
-        if chosen is not None:
+        if example_weights is not None:
             events, self.weights = (
                 self._windows().lengths.sum(),
-                chosen * log.positives.filled("weight"),
+                example_weights * log.positives.filled("weight"),
             )
         self.steps_per_epoch = ceil(events * self.settings.sample / self.settings.batch_size)
         self.negatives = SharedNegatives(log.item_counts, self.settings.negatives)
@@ -79,6 +79,7 @@ class EncoderTrainer(Trainer[Encoder]):
             yield windows, *self.negatives.draw(self.rng)
 
     def part_of(self, batch: Sample, group: ProcessGroup) -> Sample:
+        """Divide the windows among the processes, which all keep the same negatives."""
         return group.part_of(batch[0]), *batch[1:]
 
     def to_tensors(self, examples: Sample) -> SequenceBatch:
@@ -91,14 +92,17 @@ class EncoderTrainer(Trainer[Encoder]):
             corrections,
             hidden,
         )
-        items, offsets, spans = (torch.from_numpy(each).to(self.device) for each in arrays)
+        items, bias, spans = (torch.from_numpy(each).to(self.device) for each in arrays)
         context = None if self.context is None else Bags.of(self.context[events], self.device)
         weights = self.shares(None if self.weights is None else self.weights[events])
         lookback = Lookback.of(histories, self.device, last_only=False)
-        return SequenceBatch(items, lookback, offsets, spans, context, weights)
+        return SequenceBatch(items, lookback, bias, spans, context, weights)
 
     def vectors(self, batch: SequenceBatch) -> tuple[Tensor, Tensor, Tensor]:
-        """Unit vectors of the [E] users after each event, their [E] targets and [N] negatives."""
+        """Return unit vectors for the users after each event, their targets, and the negatives.
+
+        The shapes are [E, dim], [E, dim] and [N, dim].
+        """
         items, indices = distinct(batch.items)
         vectors, size = (
             take(F.normalize(self.network.embedding(items)), indices),
@@ -120,10 +124,11 @@ class EncoderTrainer(Trainer[Encoder]):
         return self.network.embedding.penalty()
 
     def validate(self, held_out: HeldOut) -> float:
-        return validation_ndcg(self._exact(), self.data.log, held_out)
+        return validation_ndcg(self._exact_retriever(), self.data.log, held_out)
 
     def arrays(self) -> Arrays:
-        model, log = self._exact(), self.data.log
+        """Return the item vectors, the weights, and a search index tuned on a sample of users."""
+        model, log = self._exact_retriever(), self.data.log
         active = np.flatnonzero(log.sequences.lengths)
         users = np.random.default_rng(self.seed).choice(
             active, min(len(active), _INDEX_QUERIES), replace=False
@@ -139,11 +144,13 @@ class EncoderTrainer(Trainer[Encoder]):
         }
 
     def _windows(self) -> Windows:
+        """Cut the histories into windows, and return those that one epoch trains on."""
         windows = Windows.cut(self.data.log.sequences, self.network.max_history, self.rng)
         if self.data.example_weights is not None:
             return windows.predicting(self.data.example_weights == 1)
         return windows[self.sampled(len(windows))] if self.settings.sample < 1 else windows
 
-    def _exact(self) -> NearestItems:
+    def _exact_retriever(self) -> NearestItems:
+        """Return the network as a retriever with exact search, and leave it in eval mode."""
         vectors = F.normalize(self.network.embedding.table()).numpy(force=True)
         return NearestItems(self.network.eval(), ExactIndex(vectors))

@@ -1,4 +1,4 @@
-"""All of training, once the log and the settings have been checked."""
+"""Fitting a model from a log and a config that have already been checked."""
 
 import logging
 
@@ -33,7 +33,7 @@ def fit_model(
     log: Interactions, config: Config, tombstones: Tombstones, run: RunState = ALONE
 ) -> Artifact:
     """Pick the number of epochs on held-out events, if need be, and then fit on every event."""
-    config = config.with_values({"read": log.origin.settings})  # an update reads later logs so
+    config = config.with_values({"read": log.origin.settings})  # updates reuse these settings
     recipe, kind, validation = model_recipe(config), None, None
     require_room(log, config)
     if config.split != "auto" or (recipe.needs_validation and not config.training.epochs):
@@ -59,7 +59,11 @@ def fit_model(
 def _select_epochs(
     log: Interactions, config: Config, run: RunState
 ) -> tuple[str | None, float, float | None]:
-    """The split that was used, the best number of epochs on it, and the validation metric there."""
+    """Train on a split of the log, to find how many epochs validate best.
+
+    Returns the kind of split, the number of epochs and the validation metric. If the log cannot be
+    validated on, it warns and returns (None, `epochs_without_validation`, None).
+    """
     parts = split(log, config.split)
     events = parts.validation.pairs if is_ranker(config) else parts.validation.events
     has_no_histories = (
@@ -76,5 +80,5 @@ def _select_epochs(
             f"{cold:.0%} of validation events are on items newer than the training events, "
             "which ids cannot rank; --split last validates on known items"
         )
-    peak = fitter_for(TrainingData(parts.train, config), run).fit(parts.validation)
-    return parts.kind, peak.epoch, peak.validation
+    best = fitter_for(TrainingData(parts.train, config), run).fit(parts.validation)
+    return parts.kind, best.epoch, best.validation

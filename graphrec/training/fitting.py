@@ -26,7 +26,13 @@ _BYTES_PER_EVENT = 24
 
 @dataclass(frozen=True)
 class EvaluationResult:
-    """Where training stood at one of its pauses."""
+    """The state of training at a check, which is a pause to validate and to call hooks.
+
+    Attributes:
+        epoch: the epochs trained so far, which may be a fraction.
+        loss: the mean training loss since the previous check.
+        validation: the model's metric on the validation events, or None if there are none.
+    """
 
     epoch: float
     loss: float
@@ -38,7 +44,7 @@ Hook = Callable[[Any, EvaluationResult], None]
 
 @dataclass(frozen=True)
 class RunState:
-    """How a fit is run, which changes nothing that is learned.
+    """How a fit is run. None of this changes what is learned.
 
     Attributes:
         checkpoints: a folder in which training keeps its progress.
@@ -53,24 +59,28 @@ ALONE = RunState()  # in this process, with no checkpoints
 
 
 class Fitter(Protocol):
+    """Fits one model. A recipe names its fitter, which is built as `fitter(data, run)`."""
+
     def fit(
         self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()
     ) -> EvaluationResult:
-        """Validation events may choose where training stops, and nothing else.
+        """Fit the model, and return the result of the check whose weights it keeps.
 
-        Hooks are called with the trainer at each of its checks.
+        Validation events may decide when training stops, and are never trained on. Each hook is
+        called as `hook(trainer, result)` at every check.
         """
 
     def arrays(self) -> Arrays:
-        """Once it is fitted: all that the model's recipe needs to open it."""
+        """Return the named arrays from which the recipe's `open` rebuilds the fitted model."""
 
 
 def epochs_without_validation(config: Config) -> float:
+    """Return how many epochs to train when there are no validation events to decide it."""
     return config.training.epochs or min(_EPOCHS_WITHOUT_VALIDATION, config.training.max_epochs)
 
 
 def require_room(log: Interactions, config: Config) -> None:
-    """Refuse now a model that memory cannot hold."""
+    """Raise before training starts if a low estimate of its memory exceeds the machine's."""
     needed = len(log.rows) * _BYTES_PER_EVENT + model_recipe(config).least_bytes(log)
     if model_recipe(config).learns:
         from graphrec.nn.devices import pick_device  # the other models need no torch
@@ -88,7 +98,7 @@ def require_room(log: Interactions, config: Config) -> None:
 
 
 def require_unseen(log: Interactions, train: Interactions, config: Config) -> None:
-    """Refuse to measure vectors on events that they were learned from."""
+    """Raise if pretrained vectors were learned from events of `log` that `train` holds out."""
     if model_recipe(config).learns and embedding_recipe(config).has_seen(log, train):
         raise GraphrecError(
             f"{config.embedding.name} was learned from events that are held out here, "
@@ -98,13 +108,13 @@ def require_unseen(log: Interactions, train: Interactions, config: Config) -> No
 
 
 def fitter_for(data: TrainingData, run: RunState = ALONE) -> Fitter:
-    """The fitter that the configured model's recipe names."""
+    """Build the fitter that the configured model's recipe names."""
     fitter = model_recipe(data.config).fitter
     return (resolve_name(fitter) if isinstance(fitter, str) else fitter)(data, run)
 
 
 class Counter:
-    """The fitter of a retriever that has nothing to train."""
+    """The fitter of a retriever that is computed from counts, with no gradient steps."""
 
     def __init__(self, data: TrainingData, run: RunState) -> None:
         self.log, self.recipe = data.log, model_recipe(data.config)

@@ -34,7 +34,18 @@ Network = TypeVar("Network", bound=nn.Module)
 
 @dataclass
 class Progress:
-    """What the loop knows at a check. `average` is what the network then holds, if it averages."""
+    """The state of the loop, which a checkpoint saves. The lists match `Trainer.parameters`.
+
+    Attributes:
+        step: the number of optimiser steps so far.
+        stale: the number of checks since the validation metric last improved.
+        best: the best check so far, or the latest one if there is no early stopping.
+        best_weights: the weights at that check. It is empty if there is no early stopping.
+        average: the weights' exponential moving average (EMA), if `training.averaging` is set. The
+            network holds these during a check.
+        latest: the weights without averaging, as of the last check.
+        dropout_state: torch's random state, if training resumes from a snapshot.
+    """
 
     step: int = 0
     stale: int = 0
@@ -46,10 +57,11 @@ class Progress:
 
 
 class Trainer(ABC, Generic[Network]):
-    """Builds a network and fits it. A subclass says on what, and by which loss.
+    """Builds a network and fits it. A subclass supplies the examples, the loss and the metric.
 
     `epoch` picks each step's examples, `to_tensors` moves them to the device as a batch, and `loss`
-    is pure torch on that batch.
+    is pure torch on that batch. About `checks_per_epoch` times an epoch, training pauses for a
+    check, at which it validates and calls the hooks.
     """
 
     checks_per_epoch: int
@@ -71,14 +83,14 @@ class Trainer(ABC, Generic[Network]):
         self.parameters: list[Tensor] = [
             each for each in self.network.parameters() if each.requires_grad
         ]
-        # Running statistics belong to the weights that they were taken with.
+        # Batch norm statistics are averaged and restored along with the weights that they match.
         norms = [each for each in self.network.modules() if isinstance(each, nn.BatchNorm1d)]
         self.parameters += [b for each in norms for b in each.buffers() if b.is_floating_point()]
         self.optimiser = RowAdam(self.network.parameters(), self.settings.learning_rate)
 
     @abstractmethod
     def epoch(self) -> Iterator[Any]:
-        """The examples of each step, in a new order each time."""
+        """Yield the examples of each step of one epoch, in a new order at each call."""
 
     @abstractmethod
     def to_tensors(self, examples: Any) -> Any: ...
@@ -88,10 +100,10 @@ class Trainer(ABC, Generic[Network]):
 
     @abstractmethod
     def validate(self, held_out: Any) -> float:
-        """The `metric`, of which more is better."""
+        """Return the value of `metric` on held-out events. Higher is better."""
 
     def sampled(self, count: int) -> np.ndarray:
-        """An epoch's share of so many examples, in a new order."""
+        """Return the shuffled indices of a `training.sample` share of `count` examples."""
         if self.settings.sample == 1:
             return self.rng.permutation(count)
         return self.rng.choice(count, ceil(count * self.settings.sample), replace=False)
@@ -100,18 +112,21 @@ class Trainer(ABC, Generic[Network]):
         return group.part_of(batch)
 
     def penalty(self) -> Tensor | float:
+        """Return the regularisation term that is added to the current step's loss."""
         return 0
 
     def shares(self, weights: np.ndarray | None) -> Tensor | None:
-        """A batch's weights with a mean of 1, so that a penalty keeps its strength."""
+        """Scale a batch's [B] weights to a mean of 1, so that the penalty keeps its strength."""
         return (
             None if weights is None else torch.from_numpy(weights / weights.mean()).to(self.device)
         )
 
     def fit(self, validation: Any = None, hooks: Sequence[Hook] = ()) -> EvaluationResult:
-        """Train for `epochs` if that is set; else until the validation metric peaks, and keep that.
+        """Train the network, and return the result of the check whose weights it ends with.
 
-        Hooks are called at each check. Returns the check at which the network now stands.
+        If `training.epochs` is set, it trains exactly that long. Otherwise it trains for up to
+        `max_epochs`, and with `validation` it stops early and keeps the best weights. Hooks are
+        called at each check. If the run has a checkpoint, training resumes from it.
         """
         if not (self.parameters and self.steps_per_epoch):
             self.network.eval()
@@ -120,7 +135,7 @@ class Trainer(ABC, Generic[Network]):
             name = key_of(f"{type(self).__name__} {len(self.data.log.rows)}", self.data.config)
             checkpoint = Checkpoint(folder / f"{name}.pt")
             hooks = hooks if self.group and self.group.rank else [*hooks, checkpoint]
-            if snapshot := self._first_alone(checkpoint.read):
+            if snapshot := self._on_rank_zero(checkpoint.read):
                 logger.info(f"Resuming {self.title} at epoch {self.restore(snapshot):.2f}.")
         settings, progress = self.settings, self.progress
         stop_early = settings.epochs is None and validation is not None
@@ -141,12 +156,12 @@ class Trainer(ABC, Generic[Network]):
         self.network.eval()
         with torch.no_grad():  # no step's loss has yet seen the last update
             loss = self.loss(self.to_tensors(next(self.epoch()))).item()
-        self._require_sound(loss if all(p.isfinite().all() for p in self.parameters) else inf)
+        self._check_loss(loss if all(p.isfinite().all() for p in self.parameters) else inf)
         assert best is not None
         return best
 
     def snapshot(self) -> dict[str, Any]:
-        """For a hook: tensors and plain values from which a new trainer goes on exactly."""
+        """Return the state from which a new trainer can resume exactly. Call it from a hook."""
         assert self.progress.best is not None
         random = torch.cuda.get_rng_state(self.device) if self._on_gpu else torch.get_rng_state()
         progress = vars(self.progress) | {
@@ -156,7 +171,7 @@ class Trainer(ABC, Generic[Network]):
         return {"progress": progress, "optimiser": self.optimiser.state_dict(), "gpu": self._on_gpu}
 
     def restore(self, snapshot: dict[str, Any]) -> float:
-        """Returns the epoch from which it goes on."""
+        """Load a `snapshot`, and return the epoch from which training resumes."""
         self.progress = progress = Progress(**snapshot["progress"])
         progress.best = EvaluationResult(*snapshot["progress"]["best"])
         for weights in (progress.best_weights, progress.average, progress.latest):
@@ -168,11 +183,12 @@ class Trainer(ABC, Generic[Network]):
         return progress.step / self.steps_per_epoch
 
     def batches(self) -> Iterator[Any]:
+        """Yield each step's examples, epoch after epoch, without end."""
         while True:
             yield from self.epoch()
 
     def step(self, batch: Any) -> float:
-        """One update. Returns the loss before it."""
+        """Take one optimiser step. Return the loss before it, without the penalty."""
         loss = self.loss(self.to_tensors(self.part_of(batch, self.group) if self.group else batch))
         if self.group:
             for each in self.network.modules():
@@ -191,53 +207,58 @@ class Trainer(ABC, Generic[Network]):
     def _checks(
         self, epochs: float, validation: Any, show: Callable[[float, str], None]
     ) -> Iterator[EvaluationResult]:
-        """At each check, the network holds a moving average of its weights at the checks so far."""
+        """Train until `epochs` or the patience runs out, and yield a result at each check.
+
+        While the caller handles a result, the network is in eval mode and holds the EMA of its
+        weights, if averaging is on. Training then continues from the weights without averaging.
+        """
         total = max(1, round(epochs * self.steps_per_epoch))
         interval = np.clip(self.steps_per_epoch / self.checks_per_epoch, *STEPS_PER_CHECK)
         losses, score, status, progress = [], None, "", self.progress
-        # Batches that were trained on before a snapshot are drawn again, and passed over.
+        # Batches from before a snapshot are drawn again and skipped, to replay the rng.
         batches = islice(self.batches(), progress.step, total)
         self.network.train()
         while (
             progress.stale < self.settings.patience and (batch := next(batches, None)) is not None
         ):
             losses.append(self.step(batch))
-            self._require_sound(losses[-1])
+            self._check_loss(losses[-1])
             progress.step += 1
             epoch = progress.step / self.steps_per_epoch
             show(epoch, f"epoch {epoch:.1f}{status}")
             if progress.step % interval < 1 or progress.step == total:
-                progress.average = self._averaged(progress.average)
+                progress.average = self._updated_ema(progress.average)
                 progress.latest = self._swap(progress.average)
                 self.network.eval()
                 if validation is not None:
-                    score = self._first_alone(lambda: self.validate(validation))
+                    score = self._on_rank_zero(lambda: self.validate(validation))
                     status = f", validation {self.metric.upper()} {score:.4f}"
                 yield EvaluationResult(epoch, float(np.mean(losses)), score)
                 self._swap(progress.latest)
                 self.network.train()
                 losses = []
 
-    def _first_alone(self, work: Callable[[], Any]) -> Any:
-        """In a group, the first process does it for all."""
+    def _on_rank_zero(self, work: Callable[[], Any]) -> Any:
+        """Return `work()`. In a process group only rank 0 calls it, and all get its result."""
         return self.group.agreed(None if self.group.rank else work()) if self.group else work()
 
-    def _averaged(self, average: list[Tensor]) -> list[Tensor]:
-        if not (kept := self.settings.averaging):
+    def _updated_ema(self, average: list[Tensor]) -> list[Tensor]:
+        """Return the EMA moved towards the current weights, or [] if averaging is off."""
+        if not (decay := self.settings.averaging):
             return []
         latest = [each.detach() for each in self.parameters]
-        return [new.lerp(old, kept) for new, old in zip(latest, average or latest, strict=True)]
+        return [new.lerp(old, decay) for new, old in zip(latest, average or latest, strict=True)]
 
     def _swap(self, weights: list[Tensor]) -> list[Tensor]:
-        """Put these weights in the network, if there are any, and return those that it had."""
-        former = [each.data for each in self.parameters]
+        """Put `weights` in the network, unless the list is empty, and return those that it had."""
+        previous = [each.data for each in self.parameters]
         for parameter, values in zip(self.parameters, weights, strict=False):
             parameter.data = values
-        return former
+        return previous
 
     @contextmanager
     def _seeded(self) -> Iterator[None]:
-        """Leaves the caller's random numbers as they were."""
+        """Seed torch for the block, or resume its saved state. The caller's state is put back."""
         with torch.random.fork_rng(devices=[self.device] * self._on_gpu):
             torch.default_generator.manual_seed(self.seed)
             generator = torch.default_generator
@@ -255,7 +276,7 @@ class Trainer(ABC, Generic[Network]):
     def _on_gpu(self) -> bool:
         return self.device.type == "cuda"
 
-    def _require_sound(self, loss: float) -> None:
+    def _check_loss(self, loss: float) -> None:
         if not loss < DIVERGED_LOSS:
             rate = self.settings.learning_rate
             raise GraphrecError(f"training diverged; lower training.learning_rate from {rate:g}")

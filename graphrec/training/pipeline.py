@@ -1,4 +1,4 @@
-"""Fitting both stages, so that the second learns from candidates that hold no hindsight."""
+"""Fitting a two-stage pipeline, whose re-ranker trains on events that the retrievers never saw."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -26,14 +26,15 @@ from graphrec.training.reranker import CandidateLists, RerankerTrainer
 logger = logging.getLogger("graphrec")
 
 HELD_OUT_EVENTS = 30_000
-JUDGING_USERS = 8  # one in so many is kept from the re-ranker too, to measure the whole
+VALIDATION_STRIDE = 8  # one held-out user in 8 validates the re-ranker and does not train it
 
 
 class PipelineFitter:
-    """The retrievers are fitted twice.
+    """Fits a pipeline's retrievers twice, and its re-ranker in between.
 
-    First without the users' latest events: those pick the number of epochs, and the re-ranker
-    learns to find them among the candidates. Then on everything, to answer.
+    The first fit leaves out the users' latest events. Those events pick each retriever's number of
+    epochs, and the re-ranker learns to find them among the candidates. The second fit uses every
+    event, and is the one that is saved.
     """
 
     def __init__(self, data: TrainingData, run: RunState) -> None:
@@ -46,60 +47,68 @@ class PipelineFitter:
         self, validation: HeldOut | None = None, hooks: Sequence[Hook] = ()
     ) -> EvaluationResult:
         earlier, latest = hold_out_latest(self.log, HELD_OUT_EVENTS)
-        given = self.config.training.epochs if latest else epochs_without_validation(self.config)
+        fixed = self.config.training.epochs if latest else epochs_without_validation(self.config)
         config, is_leaky = self.config, embedding_recipe(self.config).has_seen(self.log, earlier)
         if is_leaky:  # the re-ranker would learn to trust vectors that know its answers
             logger.warning(VECTORS_KNOW_THE_LOG)
             plain = resolve(model=config.model.name, embedding="plain").embedding
-            config, given = (
+            config, fixed = (
                 config.model_copy(update={"embedding": plain}),
                 epochs_without_validation(config),
             )
         first = replace(self.data, log=earlier, config=config)
-        first_fit, epochs = self._parts(
-            first, dict.fromkeys(self.recipe.parts, given), latest, hooks
+        first_fit, epochs = self._fit_parts(
+            first, dict.fromkeys(self.recipe.parts, fixed), latest, hooks
         )
-        reranker, peak = self._reranker(first_fit, latest)
+        reranker, result = self._fit_reranker(first_fit, latest)
         del first_fit
-        self.fitted = self._parts(self.data, epochs, None)[0] | prefixed("reranker", reranker)
-        score = None if is_leaky else peak.validation
+        self.fitted = self._fit_parts(self.data, epochs, None)[0] | prefixed("reranker", reranker)
+        score = None if is_leaky else result.validation
         if validation is not None:
             model = self.recipe.open(self.fitted, self.config.device)
             score = validation_ndcg(model, self.log, validation)
-        return EvaluationResult(max(each or 0 for each in epochs.values()), peak.loss, score)
+        return EvaluationResult(max(each or 0 for each in epochs.values()), result.loss, score)
 
     def arrays(self) -> Arrays:
         return self.fitted
 
-    def _parts(
+    def _fit_parts(
         self,
         data: TrainingData,
         epochs: Mapping[str, float | None],
         validation: HeldOut | None,
         hooks: Sequence[Hook] = (),
     ) -> tuple[Arrays, dict[str, float | None]]:
-        arrays, peaks = {"counts": data.popularity}, {}
+        """Fit each retriever, and return the arrays of all and the epochs that each trained for.
+
+        A trainable retriever whose entry in `epochs` is None stops early on `validation`.
+        """
+        arrays, trained_epochs = {"counts": data.popularity}, {}
         for name, config in self.recipe.part_configs(data.config).items():
             config = config.with_values({"training.epochs": epochs[name]})
             fitter = fitter_for(replace(data, config=config), self.run)
             stops_early = validation and not epochs[name] and model_recipe(config).learns
-            peak = fitter.fit(validation, hooks) if stops_early else fitter.fit()
-            peaks[name] = peak.epoch or None
+            result = fitter.fit(validation, hooks) if stops_early else fitter.fit()
+            trained_epochs[name] = result.epoch or None
             arrays |= prefixed(f"parts.{name}", fitter.arrays())
-        return arrays, peaks
+        return arrays, trained_epochs
 
-    def _reranker(self, parts: Arrays, latest: HeldOut) -> tuple[Arrays, EvaluationResult]:
+    def _fit_reranker(self, parts: Arrays, latest: HeldOut) -> tuple[Arrays, EvaluationResult]:
+        """Train the re-ranker on the candidates that the retrievers in `parts` give for `latest`.
+
+        Returns its weights and its final evaluation result.
+        """
         stage, events = self.recipe.candidate_generator(parts, self.config.device), latest.examples
-        judging = np.unique(latest.users, return_inverse=True)[1] % JUDGING_USERS == 1
+        is_val = np.unique(latest.users, return_inverse=True)[1] % VALIDATION_STRIDE == 1
         repeats = self.log.repeats_are_common
-        lists = CandidateLists.of(stage, events[~judging], repeats)
+        lists = CandidateLists.of(stage, events[~is_val], repeats)
         if len(lists.targets):
             found = len(lists.targets) / lists.events
             logger.info(f"The candidates held the next item after {found:.0%} of histories.")
         else:
             logger.warning("too few events to train the re-ranker on; it blends its inputs evenly")
         trainer = RerankerTrainer(lists, self.recipe, self.data, self.run)
-        peak = trainer.fit(
-            CandidateLists.of(stage, events[judging], repeats) if judging.any() else None
+        result = trainer.fit(
+            CandidateLists.of(stage, events[is_val], repeats) if is_val.any() else None
         )
-        return weights_of(trainer.network), peak
+        return weights_of(trainer.network), result

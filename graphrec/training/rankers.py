@@ -24,7 +24,8 @@ from graphrec.recall.arrays import Arrays, prefixed
 from graphrec.training.fitting import RunState
 from graphrec.training.loop import Trainer
 
-# Of rows with real labels. Else the click rate of an item that training lacks would be arbitrary.
+# With real negatives, this share of rows is trained as if its item were unknown. Otherwise the
+# predicted click rate of an item that training never saw would be arbitrary.
 _AS_UNKNOWN = 0.05
 
 
@@ -36,17 +37,17 @@ class LabelledBatch:
 
 
 class RankerTrainer(Trainer[Ranker]):
-    """Binary cross-entropy on each row's candidates."""
+    """Trains a ranker with binary cross-entropy on each row's candidates."""
 
     checks_per_epoch = 4  # embeddings overfit within a few epochs
 
     def __init__(self, data: TrainingData, run: RunState) -> None:
-        log, recipe, chosen = data.log, model_recipe(data.config), data.example_weights
+        log, recipe, example_weights = data.log, model_recipe(data.config), data.example_weights
         assert isinstance(recipe, RankerRecipe)
         self.examples = Examples.for_training(
-            log, None if chosen is None else np.flatnonzero(chosen)
+            log, None if example_weights is None else np.flatnonzero(example_weights)
         )
-        if not self.examples and chosen is None:
+        if not self.examples and example_weights is None:
             raise GraphrecError("every user has had every item, so there are no negatives to learn")
         super().__init__(lambda: recipe.build(embedding_for(data)), data, run)
         self.negatives = 0 if log.has_real_negatives else self.settings.negatives
@@ -84,6 +85,7 @@ class RankerTrainer(Trainer[Ranker]):
         return auc(pairs.labels().ravel(), self.network.predict(pairs).ravel())
 
     def arrays(self) -> Arrays:
+        """Return the item vectors, the weights, and the arrays of the shortlist's retriever."""
         return {
             "vectors": self.network.embedding.table().numpy(force=True),
             **prefixed("weights", weights_of(self.network)),

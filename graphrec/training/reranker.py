@@ -22,13 +22,20 @@ from graphrec.training.fitting import EvaluationResult, Hook, RunState
 from graphrec.training.loop import Trainer, weighted_mean
 
 _SCHEDULE = TrainingSettings(batch_size=64, learning_rate=5e-3, epochs=10, averaging=0.6)
-_NORMALISING = 0.1
+_NORM_WEIGHT = 0.1
 _ROWS_PER_CALL = 8192
 
 
 @dataclass(frozen=True, eq=False)
 class CandidateLists:
-    """Of the `events` whose item was a candidate: all candidates' features, and its place."""
+    """The re-ranker's examples: L lists of candidates, each of which holds the true next item.
+
+    Attributes:
+        features: for each list, a [candidates, features] matrix.
+        targets: [L] the position of the true item in each list.
+        events: the number of events, including those whose item was not a candidate.
+        weights: [L] the events' weights, if they have any.
+    """
 
     features: Ragged
     targets: np.ndarray
@@ -39,19 +46,20 @@ class CandidateLists:
     def of(
         cls, stage: CandidateGenerator, events: Examples, include_seen: bool
     ) -> "CandidateLists":
-        none = Ragged.from_lists([])
+        """Generate candidates for each event, and keep the lists that hold the event's item."""
+        empty = Ragged.from_lists([])
         rows, lengths, targets = (
-            [stage.read(events[:0].query(0)).features(none)],
-            [none.lengths],
-            [none.values],
+            [stage.read(events[:0].query(0)).features(empty)],
+            [empty.lengths],
+            [empty.values],
         )
         were_found = [np.zeros(0, bool)]
-        for query, wanted in queries_of(events):
+        for query, next_items in queries_of(events):
             eligible = ItemFilter.after(query.histories, include_seen)
             evidence = stage.read(query)
             candidates = evidence.candidates(10, eligible)
             owners = candidates.owners()
-            is_target = candidates.values == wanted[owners]
+            is_target = candidates.values == next_items[owners]
             found = np.bincount(owners, is_target, len(candidates)) > 0
             rows.append(evidence.features(candidates.where(found[owners])))
             lengths.append(candidates.lengths[found])
@@ -63,9 +71,10 @@ class CandidateLists:
 
 
 class RerankerTrainer(Trainer[Reranker]):
-    """A softmax over each list.
+    """Trains the re-ranker with a softmax cross-entropy over each list of candidates.
 
-    A small second term makes a list's odds sum to 1, so that scores compare across users.
+    A small second term pushes each list's sum of exp(logit) towards 1, so that scores are
+    comparable across users.
     """
 
     checks_per_epoch = 1
@@ -86,7 +95,7 @@ class RerankerTrainer(Trainer[Reranker]):
     def fit(
         self, validation: CandidateLists | None = None, hooks: Sequence[Hook] = ()
     ) -> EvaluationResult:
-        """With no list to learn from, it stays an even blend."""
+        """Train the re-ranker. With no lists to learn from, it blends its inputs evenly."""
         return (
             super().fit(validation, hooks) if self.steps_per_epoch else EvaluationResult(0, 0, None)
         )
@@ -97,7 +106,11 @@ class RerankerTrainer(Trainer[Reranker]):
         )
 
     def to_tensors(self, examples: np.ndarray) -> tuple[Any, ...]:
-        """[candidates, features], each candidate's list, each list's target, and their weights."""
+        """Flatten the L lists at these indices, which have C candidates in all.
+
+        Returns [C, features] features, [C] each candidate's list, [L] each target's row among the
+        C, and [L] weights or None.
+        """
         lists, weights = self.lists.features.rows(examples), self.lists.weights
         arrays = (
             lists.values,
@@ -112,10 +125,11 @@ class RerankerTrainer(Trainer[Reranker]):
         features, owners, targets, weights = batch
         logits = self.network(features)
         totals = group_logsumexp(logits, owners, len(targets))
-        return weighted_mean(totals - logits[targets] + _NORMALISING * totals.square(), weights)
+        return weighted_mean(totals - logits[targets] + _NORM_WEIGHT * totals.square(), weights)
 
     @torch.no_grad()
     def validate(self, held_out: CandidateLists) -> float:
+        """Return NDCG@10 over all events. One whose item was not a candidate counts as 0."""
         lists = held_out.features
         chunks = torch.from_numpy(lists.values).split(_ROWS_PER_CALL)
         logits = torch.cat([self.network(chunk) for chunk in chunks]).numpy()

@@ -1,4 +1,7 @@
-"""Refusing settings that could have no effect, so that nobody believes that they had one."""
+"""Rejecting settings that would have no effect, so that a user is not misled by them.
+
+Each `unused_in_*` function maps the settings that one kind of job ignores to the reason why.
+"""
 
 from collections.abc import Iterable, Mapping
 
@@ -22,7 +25,7 @@ _PENALTY = ("embedding.l2", "embedding.l2_count", "embedding.frequent")
 
 
 def refuse_unused(given: ConfigSource, each_run: Iterable[Reasons]) -> None:
-    """Raise for a setting in `given` that none of the runs can use."""
+    """Raise if the user set something in `given` that every one of the runs would ignore."""
     runs = list(each_run)
     for key, value in user_settings(given).items():
         if value is None or value == () or (key, str(value)) in _HARMLESS:
@@ -34,6 +37,7 @@ def refuse_unused(given: ConfigSource, each_run: Iterable[Reasons]) -> None:
 
 
 def reason_for(key: str, reasons: Reasons) -> str | None:
+    """Return why a setting is unused, by its own key or by its group, or None if it is used."""
     matches = (
         why
         for name, why in reasons.items()
@@ -43,7 +47,7 @@ def reason_for(key: str, reasons: Reasons) -> str | None:
 
 
 def unused_in_training(config: Config, log: Interactions) -> dict[str, str]:
-    """For a config that is spelled out."""
+    """Return the settings that training on `log` ignores. `config` must be resolved."""
     reasons, features = {}, log.features
     if features.items is features.titles is None:
         reasons["items."] = "there is no file of items"
@@ -66,7 +70,11 @@ def unused_in_training(config: Config, log: Interactions) -> dict[str, str]:
 
 
 def unused_in_comparing(config: Config, log: Interactions) -> dict[str, str]:
-    """Only a saved model has updates, and an interest graph whether or not it reads one."""
+    """Return the settings that one model of a comparison ignores.
+
+    It ignores more than training does, because nothing is saved: there are no updates, and the
+    interest graph is built only for an embedding that reads it.
+    """
     reasons = {"update.": "no model is saved"} | unused_in_training(config, log)
     if not (model_recipe(config).learns and embedding_recipe(config).reads_graph()):
         why = f"{title_of(config)} does not read the interest graph"
@@ -77,6 +85,7 @@ def unused_in_comparing(config: Config, log: Interactions) -> dict[str, str]:
 
 
 def unused_in_embedding(config: Config, of_graph: bool, reads_graph: bool) -> dict[str, str]:
+    """Return the settings that `embed` ignores. `of_graph` says that its input is a graph."""
     of_models = ("model.", "training.", "update.", "index.", "items.", "users.", "split", "device")
     fine_tuning = (*_PENALTY, "embedding.freeze", "embedding.norm")
     reasons = dict.fromkeys((*of_models, *fine_tuning, *_FEATURES), "embed trains no model")
@@ -91,7 +100,10 @@ def unused_in_embedding(config: Config, of_graph: bool, reads_graph: bool) -> di
 def unused_in_updating(
     config: Config, log: Interactions, fine_tune: bool, sources: Mapping[str, object]
 ) -> dict[str, str]:
-    """`sources` are the update's log, items and users, under their groups' names."""
+    """Return the settings that an update ignores.
+
+    `sources` maps "read", "items" and "users" to the update's log and feature files, or to None.
+    """
     reasons = {
         key: why for key, why in unused_in_training(config, log).items() if key[:-1] not in sources
     }

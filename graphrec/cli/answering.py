@@ -1,4 +1,4 @@
-"""Commands that ask a saved model."""
+"""The commands that query a saved model: score, recommend and similar."""
 
 import os
 from collections.abc import Iterator
@@ -73,7 +73,7 @@ def recommend(
         list[Path] | None, Option(help="The same, with one on each line.")
     ] = None,
     explain: Annotated[bool, Option("--explain", help="Name the items behind each.")] = False,
-    occasion: Annotated[
+    context_text: Annotated[
         str | None, Option("--context", help="Features' values now, as in device=phone,hour=20.")
     ] = None,
     items: options.Titles = None,
@@ -90,7 +90,7 @@ def recommend(
         raise GraphrecError("give one of --user, --history and --all-users")
     if address is not None and not all_users:
         raise GraphrecError("--address takes --all-users")
-    if (explain or occasion is not None or recent is not None) and all_users:
+    if (explain or context_text is not None or recent is not None) and all_users:
         raise GraphrecError("--explain, --context and --recent take one --user or --history")
     device = options.config_from(context.params).device
     if address is not None and device not in ("auto", "cpu"):
@@ -115,16 +115,16 @@ def recommend(
             tables = model.recommend_all(k, seen, spread=spread, **filters)
             deliver(_with_progress(tables, len(model.users)), output, as_json, few=False)
         return
-    had = None if history is None else split_ids(history, _are_items(model), "--history")
-    now = options.pairs(options.comma_list(occasion), "--context")
+    history_ids = None if history is None else split_ids(history, _are_items(model), "--history")
+    context_values = options.pairs(options.comma_list(context_text), "--context")
     best = model.recommend(
         user,
-        history=had,
+        history=history_ids,
         recent=split_ids(recent or "", _are_items(model), "--recent"),
         k=k,
         include_seen=seen,
         explain=explain,
-        context=now,
+        context=context_values,
         **filters,
     )
     are_counts = any(each.popular for each in best)
@@ -157,7 +157,7 @@ def _load(
 
 
 def _open(context: Context, device: str, *id_files: Path) -> "Recommender":
-    """The same for the flags of recommend or similar, with the titles of --items."""
+    """Load the model for `recommend` or `similar`, with titles from the file of --items."""
     flags = context.params
     settings, items = options.config_from(flags), flags["items"]
     if items is None and settings.items.model_fields_set:
@@ -177,21 +177,25 @@ def _are_items(model: "Recommender") -> "AreIds":
 def _listed(
     model: "Recommender", flag: str, texts: list[str] | None, files: list[Path] | None
 ) -> list[str] | None:
-    """All that the flags name together. A mistake in them must not let items through."""
+    """Collect the ids of --allow or --block and of its -file form. None means neither is given.
+
+    A file that names no known item, or a file name in place of ids, is an error, so that a mistake
+    in a block list cannot let items through.
+    """
     from graphrec.data.io.id_lists import read_item_list, split_ids
 
     ids, are_items = [], _are_items(model)
     for source in [*(texts or ()), *(files or ())]:
         if isinstance(source, Path):
-            named = read_item_list(source, are_items)
+            found = read_item_list(source, are_items)
         else:
-            named = split_ids(source, are_items, flag)
-        if named and not are_items(named).any():
+            found = split_ids(source, are_items, flag)
+        if found and not are_items(found).any():
             if isinstance(source, Path):
-                raise GraphrecError(f"{source}: no line is an item of the model, as {named[0]!r}")
+                raise GraphrecError(f"{source}: no line is an item of the model, as {found[0]!r}")
             if os.path.isfile(source):  # noqa: PTH113 (Path raises on a long list)
                 raise GraphrecError(f"{flag} takes ids; a file goes in {flag}-file")
-        ids += named
+        ids += found
     return ids if texts or files else None
 
 

@@ -64,6 +64,8 @@ def _version(version: bool = typer.Option(False, "--version", help="Show the ver
 
 
 class _ToStderr(logging.Handler):
+    """A log handler that prints bare messages to whatever `sys.stderr` is at the time."""
+
     def emit(self, record: logging.LogRecord) -> None:
         print(record.getMessage(), file=sys.stderr)
 

@@ -1,4 +1,4 @@
-"""The commands' way to a Ray cluster."""
+"""Turning --address and related flags into ways to run work on a Ray cluster."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def spread_over(address: str | None, gpus: float | None, device: str) -> Iterator["TaskRunner"]:
+    """Yield a task runner: a serial one without an `address`, or else one that uses Ray."""
     if address is None:
         from graphrec.tasks import run_serially
 
@@ -29,6 +30,7 @@ def spread_over(address: str | None, gpus: float | None, device: str) -> Iterato
 
 @contextmanager
 def workers_at(address: str | None, count: int | None, device: str) -> Iterator["Workers | None"]:
+    """Yield `count` Ray workers for data-parallel training, or None if there is no count."""
     if count is None:
         if address is not None:
             raise GraphrecError("--address needs --workers, the number that share each step")
@@ -38,5 +40,5 @@ def workers_at(address: str | None, count: int | None, device: str) -> Iterator[
     from graphrec_ray.resources import Resources
 
     with connect(address):
-        usual = Resources.settle(device=device)
-        yield Workers(count, Resources(usual.cpus, 1 if usual.gpus else 0))
+        default = Resources.settle(device=device)
+        yield Workers(count, Resources(default.cpus, 1 if default.gpus else 0))

@@ -1,4 +1,4 @@
-"""A comparison, laid out for a terminal."""
+"""Printing the results of `graphrec.compare` as tables in a terminal."""
 
 from collections.abc import Iterable, Mapping
 from math import isnan
@@ -27,6 +27,7 @@ def print_comparison(comparison: "Comparison") -> None:
 
 
 def _print_pairs(comparison: "Comparison", cells: list["Cell"]) -> None:
+    """Print the rankers' AUC and calibration, then AUC for any cold users and items."""
     if comparison.real_negatives:
         print("\nTest figures, with the log's own negatives:\n")
     else:
@@ -50,9 +51,10 @@ def _print_pairs(comparison: "Comparison", cells: list["Cell"]) -> None:
 
 
 def _print_catalogue(comparison: "Comparison") -> None:
+    """Print the top-10 metrics over the whole catalogue, then NDCG for each slice."""
     seen = "left out" if comparison.seen_items_masked else "allowed"
     print(f"\nTest figures at 10, against the whole catalogue, with seen items {seen}:\n")
-    others, floor = ("hr@10", "recall@10", "mrr@10", "coverage@10"), comparison.popularity
+    others, baseline = ("hr@10", "recall@10", "mrr@10", "coverage@10"), comparison.popularity
     print_table(
         [*_NAMES, "NDCG", _GAIN, "HR", "recall", "MRR", "coverage", "seconds"],
         [
@@ -61,7 +63,7 @@ def _print_catalogue(comparison: "Comparison") -> None:
                 for cell in comparison.cells
                 if cell.model != "popular"
             ),
-            ["popularity", "", *_figures(floor, ["ndcg@10"]), "", *_figures(floor, others)],
+            ["popularity", "", *_figures(baseline, ["ndcg@10"]), "", *_figures(baseline, others)],
         ],
     )
     print("\nNDCG@10 by the item's popularity; each band has a third of the training events.")
@@ -78,6 +80,7 @@ def _print_slices(cells: list["Cell"], titles: Mapping[str, str]) -> None:
 
 
 def _row(cell: "Cell", lead: str, others: Iterable[str]) -> list[str]:
+    """Format one cell's metrics, `lead` first. Only its own metric has a deviation and a gain."""
     gain, spread = (cell.gain, cell.spread) if lead == cell.metric else (None, None)
     return [
         cell.model,

@@ -1,4 +1,4 @@
-"""Commands that look at logs, or get one."""
+"""The commands that inspect, download or simulate a log."""
 
 from dataclasses import asdict
 from datetime import UTC, datetime, timedelta
@@ -84,7 +84,7 @@ def simulate(
 def read_and_report(
     source: str, config: "Config", items: str | None = None, users: str | None = None
 ) -> "Interactions":
-    """Read a log, and remark on what was made of it."""
+    """Read a log with its features, and say on stderr how its columns were interpreted."""
     from graphrec.data.io.catalogue import with_features
 
     log = with_features(source, config, items, users)
@@ -95,6 +95,7 @@ def read_and_report(
 
 
 def _notes(log: "Interactions", features: dict[str, list[str]]) -> list[str]:
+    """Return sentences that explain how the log was read, with hints about useful flags."""
     origin, rows, notes = log.origin, log.rows, []
     sessions = [name for name in origin.unused_columns if "session" in name.lower()]
     if origin.rows_without_ids and sessions:
@@ -121,26 +122,27 @@ def _notes(log: "Interactions", features: dict[str, list[str]]) -> list[str]:
 
 
 def _weight(weight: float | None) -> str:
-    """As --types spells it."""
+    """Format an event type's weight in the syntax of --types, where a negative is "return"."""
     return "" if weight is None else "return" if weight < 0 else f"{weight:g}"
 
 
 def _features(log: "Interactions") -> dict[str, list[str]]:
-    """By what they describe, each with its kind."""
+    """List the features as "name (kind)", grouped into the item's and the context's."""
     if not (log.features.items or log.features.users or log.rows.columns):
         return {}
     from graphrec.data.fit_features import fit_features
 
-    about = fit_features(log).fitted
-    assert about is not None
+    fitted = fit_features(log).fitted
+    assert fitted is not None
     sides = {
-        "item": about.item_fields,
-        "user and occasion": about.context and about.context.fields,
+        "item": fitted.item_fields,
+        "user and occasion": fitted.context and fitted.context.fields,
     }
     return {who: [f"{f.name} ({f.kind})" for f in side.each] for who, side in sides.items() if side}
 
 
 def _facts(log: "Interactions") -> dict[str, Any]:
+    """Gather the statistics that `inspect` prints, in a form that JSON can hold."""
     import numpy as np
 
     lengths, times = log.sequences.lengths, log.positives.time
@@ -158,6 +160,7 @@ def _facts(log: "Interactions") -> dict[str, Any]:
 
 
 def _date(seconds: float) -> str:
+    """Format Unix seconds as an ISO date in UTC, or as a number if no date is that far off."""
     try:
         moment = datetime.fromtimestamp(0, UTC) + timedelta(seconds=seconds)
     except OverflowError:

@@ -1,4 +1,4 @@
-"""Options that several commands share, and the config that they add up to."""
+"""Options that several commands share, and the building of a `Config` from their values."""
 
 import os
 from collections.abc import Callable, Collection
@@ -86,7 +86,10 @@ LOG = EVENTS | {"session_gap": SessionGap, "k_core": KCore, "features": Features
 
 
 def reading(flags: dict[str, Any]) -> Callable[[Command], Command]:
-    """Give a command the reader's flags and --set. They reach it through `config_from`."""
+    """Return a decorator that adds the log reader's `flags`, and --set, to a command.
+
+    The command does not receive them as arguments. It passes `context.params` to `config_from`.
+    """
     flags = flags | {"overrides": Overrides}
 
     def decorate(command: Any) -> Any:
@@ -107,22 +110,33 @@ def reading(flags: dict[str, Any]) -> Callable[[Command], Command]:
 
 
 def config_from(flags: dict[str, Any], *defaults: dict[str, Any], **shortcuts: Any) -> "Config":
-    """The config that a command's parsed flags describe: its file, then --set, then the rest."""
+    """Build the config from a command's parsed flags.
+
+    Later sources override earlier ones: `defaults`, the --config file, --set, the dedicated flags,
+    and `shortcuts` such as `model="din"`.
+    """
     from graphrec.models.resolve import configure
 
-    # A saved config's defaults go when its model changes, which must not take --set with them.
+    # Naming another model drops a saved config's defaults. Names come first, so --set survives.
     names = {key: name for key, name in shortcuts.items() if name is not None}
-    return configure(*defaults, flags.get("config"), names, _flagged(flags), **shortcuts)
+    return configure(*defaults, flags.get("config"), names, _settings_in_flags(flags), **shortcuts)
 
 
 def settings_from(flags: dict[str, Any]) -> dict[str, Any]:
-    """The same by dotted keys, for a command whose defaults are a saved model's."""
+    """Return only the settings that --config and the flags give, by dotted key.
+
+    This is for a command whose defaults are those of a saved model.
+    """
     from graphrec.config import flat
 
-    return flat(flags.get("config")) | _flagged(flags)
+    return flat(flags.get("config")) | _settings_in_flags(flags)
 
 
-def _flagged(flags: dict[str, Any]) -> dict[str, Any]:
+def _settings_in_flags(flags: dict[str, Any]) -> dict[str, Any]:
+    """Return the settings from --set and from the dedicated flags, by dotted key.
+
+    A value of --set is parsed as YAML, except in the groups that say how files are read.
+    """
     import yaml
 
     from graphrec.config import flat
@@ -143,13 +157,13 @@ def _flagged(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _overrides(flags: dict[str, Any]) -> dict[str, str]:
-    """Settings are layered, so a later --set of a key overrides an earlier one."""
+    """Parse each --set KEY=VALUE. If a key is repeated, its last value wins."""
     return dict(_pair(text, "--set") for text in flags.get("overrides") or ())
 
 
 def check_settings(flags: dict[str, Any], usable: Collection[str]) -> None:
-    """Refuse every setting but the `usable` ones, for a command that asks a saved model."""
-    if stray := next((key for key in _flagged(flags) if key not in usable), None):
+    """Refuse every setting but the `usable` ones, for a command that queries a saved model."""
+    if stray := next((key for key in _settings_in_flags(flags) if key not in usable), None):
         raise GraphrecError(
             f"{stray} would do nothing: a saved model's settings are fixed, "
             f"and this command takes only {', '.join(usable)}"
@@ -157,19 +171,23 @@ def check_settings(flags: dict[str, Any], usable: Collection[str]) -> None:
 
 
 def config_for_several(flags: dict[str, Any]) -> "Config":
-    """For a command that tries several models or embeddings, each with its own defaults."""
+    """Build the config for a command that tries several models or embeddings.
+
+    Only what the user chose is taken from the --config file, so each model keeps its own defaults.
+    """
     from graphrec.models.resolve import user_settings
 
     return config_from(flags | {"config": user_settings(flags["config"])})
 
 
 def run_cache(folder: Path | None, fresh: bool) -> Path | None:
+    """Return the folder that caches finished runs, or None with --fresh."""
     from platformdirs import user_cache_path
 
     if fresh and folder:
         raise GraphrecError("--fresh neither reuses nor keeps runs, so it takes no --cache")
-    usual = os.environ.get("GRAPHREC_CACHE") or user_cache_path("graphrec") / "runs"
-    return None if fresh else folder or Path(usual)
+    default = os.environ.get("GRAPHREC_CACHE") or user_cache_path("graphrec") / "runs"
+    return None if fresh else folder or Path(default)
 
 
 def protect_inputs(output: Path | None, *sources: str | Path | None) -> None:
@@ -193,6 +211,7 @@ def comma_list(text: str | None) -> list[str]:
 
 
 def pairs(texts: list[str], flag: str) -> dict[str, str]:
+    """Parse "key=value" texts into a dict. Two different values for one key are an error."""
     found: dict[str, str] = {}
     for key, value in (_pair(text, flag) for text in texts):
         if found.setdefault(key, value) != value:

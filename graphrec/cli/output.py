@@ -15,6 +15,7 @@ remark = logging.getLogger("graphrec").info
 
 
 def meaning_of_scores(are_probabilities: bool) -> str:
+    """Return the sentence that tells the user whether scores are probabilities."""
     if are_probabilities:
         return "Scores are probabilities of a positive, for rows like those of the log."
     return "Scores rank items; they are not click probabilities."
@@ -25,7 +26,7 @@ def print_json(document: Any) -> None:
 
 
 def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """Aligned columns that are never cut or wrapped, however narrow the terminal."""
+    """Print aligned columns that are never cut or wrapped, however narrow the terminal."""
     from rich.box import SIMPLE_HEAD
     from rich.console import Console
     from rich.table import Table
@@ -37,7 +38,7 @@ def print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def printable(text: str) -> str:
-    """With control characters spelled out, so that an id cannot command the terminal."""
+    """Escape any control characters, so that an id cannot send commands to the terminal."""
     return text if text.isprintable() else repr(text)
 
 
@@ -64,6 +65,7 @@ def deliver(tables: Iterable["pa.Table"], output: Path | None, as_json: bool, fe
 
 
 def _without_nan(value: Any) -> Any:
+    """Replace NaN and infinity, which JSON lacks, with None at any depth."""
     if isinstance(value, dict):
         return {key: _without_nan(each) for key, each in value.items()}
     if isinstance(value, list):

@@ -32,6 +32,7 @@ def plugins(as_json: options.Json = False) -> None:
 
 
 def _describe(group: "Registry", entry: "Entry") -> dict[str, Any]:
+    """Return a registry entry's origin and default settings, or the error from loading it."""
     from pydantic_core import to_jsonable_python
 
     facts = {"kind": group.kind, "name": entry.name, "origin": entry.origin, "path": entry.path}
@@ -47,6 +48,7 @@ def _describe(group: "Registry", entry: "Entry") -> dict[str, Any]:
 
 
 def _wrapped(settings: dict[str, Any]) -> list[str]:
+    """Format settings as key=value, in lines of about 60 characters."""
     from textwrap import wrap
 
     pairs = (f"{key}={json.dumps(value, separators=(',', ':'))}" for key, value in settings.items())

@@ -1,4 +1,4 @@
-"""Commands that keep a saved model current, and put it to work elsewhere."""
+"""The commands that update, export and serve a saved model."""
 
 import os
 import re
@@ -98,14 +98,14 @@ def serve(
     device: options.Device = "cpu",
 ) -> None:
     """Answer recommend, similar and score over HTTP, and follow the model as it is replaced."""
-    os.environ.setdefault("OMP_NUM_THREADS", "1")  # a batch is too small to share out
+    os.environ.setdefault("OMP_NUM_THREADS", "1")  # a batch is too small for more threads
     if token is None:
-        token = os.environ.get("GRAPHREC_TOKEN")  # the parser takes an empty one for none
+        token = os.environ.get("GRAPHREC_TOKEN")  # typer would treat an empty value as unset
     graphrec.serve(folder, host, port, token=token, device="cpu" if device is None else device)
 
 
 def _id_lists(folder: Path, given: dict[str, list[str]], encoding: str) -> dict[str, list[str]]:
-    """The ids that each of the --remove and --restore options names."""
+    """Resolve each --remove-* and --restore-* option to the list of ids that it names."""
     from graphrec.persistence import store
     from graphrec.persistence.artifact import Artifact
 
@@ -118,17 +118,21 @@ def _id_lists(folder: Path, given: dict[str, list[str]], encoding: str) -> dict[
 
 
 def _are_ids(model: "Artifact", kind: str, texts: list[str]) -> "np.ndarray":
-    """Whether the model holds each text among its "users" or "items", or has removed it."""
+    """Mark each text that is, or was before its removal, an id of `kind` "users" or "items"."""
     from graphrec.data.sessions import Sessions
     from graphrec.data.vocabulary import UNKNOWN, as_texts
 
-    held = getattr(model.log, kind)
+    vocabulary = getattr(model.log, kind)
     if kind == "users" and model.config.read.session_gap:
-        held = Sessions(held.ids)
-    return (held.find(texts) != UNKNOWN) | model.tombstones.bars(kind, as_texts(texts))
+        vocabulary = Sessions(vocabulary.ids)
+    return (vocabulary.find(texts) != UNKNOWN) | model.tombstones.bars(kind, as_texts(texts))
 
 
 def _ids(source: str, are_ids: "AreIds", flag: str, encoding: str) -> list[str]:
+    """Return the ids in one option value, which is a file or a comma list.
+
+    A value that is both a file and an id is refused, as is a file name that does not exist.
+    """
     from graphrec.data.io.id_lists import read_item_list, split_ids
 
     is_id = are_ids([source])[0]

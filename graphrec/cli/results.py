@@ -1,4 +1,4 @@
-"""Recommendations, laid out as rows."""
+"""Printing or writing a list of recommendations as a table."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -13,7 +13,11 @@ if TYPE_CHECKING:
 def deliver_results(
     results: list["Recommendation"], output: "Path | None", as_json: bool, **leading: str | None
 ) -> None:
-    """item, rank and score; then title, popular and because, if any result has them."""
+    """Send the results to `output` or to stdout, one row each.
+
+    The columns are the constants in `leading`, then item, rank and score. The columns title,
+    popular and because are added only if some result has a value for them.
+    """
     import pyarrow as pa
 
     columns: dict[str, Any] = {
@@ -27,7 +31,7 @@ def deliver_results(
         "title": [each.title for each in results],
         "popular": [each.popular for each in results],
         "because": [
-            [r._asdict() for r in each.because] if nested else "; ".join(map(_told, each.because))
+            [r._asdict() for r in each.because] if nested else "; ".join(map(_label, each.because))
             for each in results
         ],
     }
@@ -35,7 +39,7 @@ def deliver_results(
     deliver([pa.table(columns)], output, as_json, few=True)
 
 
-def _told(reason: "Reason") -> str:
+def _label(reason: "Reason") -> str:
     name = reason.item if reason.title is None else f"{reason.item} {reason.title}"
     edge = "no edge" if reason.edge is None else f"edge {reason.edge:.3g}"
     return f"{name} [{reason.share:.0%}, {edge}]"

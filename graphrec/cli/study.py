@@ -42,7 +42,7 @@ def study(
     """
     settings = options.config_for_several(context.params)
     options.protect_inputs(report, log, items, users, config)
-    kept = options.run_cache(cache, fresh)
+    cache_folder = options.run_cache(cache, fresh)
     events = read_and_report(log, settings, items, users)
     with spread_over(address, gpus_per_trial, settings.device) as spread:
         found = graphrec.study(
@@ -52,7 +52,7 @@ def study(
             seeds=seeds,
             report=report,
             config=settings,
-            cache=kept,
+            cache=cache_folder,
             spread=spread,
         )
     if as_json:

@@ -1,4 +1,4 @@
-"""Commands that train."""
+"""The commands that train models: train, compare and demo."""
 
 from dataclasses import asdict
 from pathlib import Path
@@ -98,7 +98,7 @@ def compare(
     """
     settings = options.config_for_several(context.params)
     options.protect_inputs(report, log, items, users, config)
-    kept = options.run_cache(cache, fresh)
+    cache_folder = options.run_cache(cache, fresh)
     events = read_and_report(log, settings, items, users)
     with spread_over(address, gpus_per_trial, settings.device) as spread:
         comparison = graphrec.compare(
@@ -109,7 +109,7 @@ def compare(
             catalogue=catalogue,
             config=settings,
             report=report,
-            cache=kept,
+            cache=cache_folder,
             spread=spread,
         )
     print_json(asdict(comparison)) if as_json else print_comparison(comparison)

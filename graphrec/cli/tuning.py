@@ -1,4 +1,4 @@
-"""The command that searches."""
+"""The command that runs a hyperparameter search."""
 
 from dataclasses import asdict
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Putting one of our embeddings into any PyTorch model, and taking it out again."""
+"""Swapping a graphrec embedding into any PyTorch model, and freezing it to a plain table."""
 
 from collections.abc import Iterable
 from typing import Any, get_args
@@ -39,8 +39,10 @@ def attach(
     """Replace the `nn.Embedding` at `path`, wherever the model or an optimiser uses it.
 
     Args:
-        sequences: each user's item indices in time order, from training events only. With none,
-            the model waits for `load_state_dict`.
+        model: any PyTorch module. It is changed in place.
+        path: the table's dotted name, as in `model.named_modules()`.
+        sequences: each user's item indices in time order, from training events only. If there are
+            no events, the table cannot be used until `load_state_dict` has filled it.
         embedding: a name such as "res-gcn" or "item2vec", or a file of vectors.
         padding_idx: an index that is skipped in `sequences`, and whose vector is zero. The
             table's own is the default.
@@ -53,6 +55,15 @@ def attach(
             those values come from PyTorch's own generator.
         config: `embedding.*` and `graph.*` settings, as for `train`. Any that the embedding
             would not use is refused.
+
+    Returns:
+        The new module, which maps [...] indices to [..., dim] vectors as the old table did.
+
+    Example:
+        >>> model = nn.ModuleDict({"item_table": nn.Embedding(4, 16)})
+        >>> table = graphrec.attach(model, "item_table", [[0, 1, 2], [1, 2, 3]], "res")
+        >>> model["item_table"](torch.tensor([0, 3])).shape
+        torch.Size([2, 16])
     """
     table = _table_at(model, path)
     if reduction not in get_args(Reduction):
@@ -68,14 +79,14 @@ def attach(
     sequences, _ = item_sequences(sequences, len(rows), padding_idx)
     _require_unpadded(sequences)
     no_events = not len(sequences.values)
-    if no_events:  # any events will do to lay the tables out
+    if no_events:  # placeholder events, just to give the tables their shapes
         sequences = Ragged.from_lists([[0, len(rows) - 1]])
     settings = configure(config, embedding=embedding, seed=seed)
     if others := [key for key in flat(settings) if key.split(".")[0] not in _SETTINGS]:
         raise GraphrecError(f"attach takes embedding.*, graph.* and seed, but not {others[0]}")
     if ids is not None and not embedding_recipe(settings).files():
         raise GraphrecError(f"{settings.embedding.name} reads no file to match ids with; omit ids")
-    items = _built(Interactions.of_indices(sequences, vocabulary), settings, table, retrieves)
+    items = _build(Interactions.of_indices(sequences, vocabulary), settings, table, retrieves)
     items.padding_idx = padding_idx
     if not table.weight.requires_grad and any(each.requires_grad for each in items.parameters()):
         raise GraphrecError(f"{path} is frozen, and {settings.embedding.name} has to be trained")
@@ -89,8 +100,16 @@ def attach(
 def freeze(model: nn.Module) -> nn.Module:
     """Turn each attached table into an `nn.Embedding` with the same outputs, in place.
 
-    The model then has the `state_dict` that it had before `attach`, and needs no graphrec.
-    Given one of our embeddings alone, this returns its `nn.Embedding`.
+    The model then has the `state_dict` keys that it had before `attach`, and needs no graphrec.
+
+    Args:
+        model: a model that holds graphrec embeddings, or one such embedding alone.
+
+    Returns:
+        The same model, or for an embedding alone its `nn.Embedding`.
+
+    Example:
+        >>> torch.save(graphrec.freeze(model).state_dict(), "weights.pt")
     """
     if isinstance(model, AttachedEmbedding | ItemEmbedding):
         return model.freeze()
@@ -100,13 +119,14 @@ def freeze(model: nn.Module) -> nn.Module:
     if not frozen and not any(isinstance(each, ItemEmbedding) for each in model.modules()):
         raise GraphrecError("the model holds no graphrec embedding to freeze")
     _replace(model, frozen)
-    # Those that were built into the model by hand.
+    # Embeddings that the model was built with directly, without `attach`.
     own = [each for each in model.modules() if isinstance(each, ItemEmbedding)]
     _replace(model, {each: each.freeze().train(each.training) for each in own})
     return model
 
 
 def _table_at(model: nn.Module, path: str) -> nn.Embedding:
+    """Return the `nn.Embedding` at `path`, or raise an error if it cannot be replaced."""
     modules = dict(model.named_modules(remove_duplicate=False))
     table = modules.get(path) if path else None
     if isinstance(table, AttachedEmbedding):
@@ -125,6 +145,7 @@ def _table_at(model: nn.Module, path: str) -> nn.Embedding:
 
 
 def _is_plain(module: nn.Module) -> bool:
+    """Whether the module is an `nn.Embedding` with the standard `forward` and no `max_norm`."""
     return type(module).forward is nn.Embedding.forward and module.max_norm is None
 
 
@@ -137,6 +158,7 @@ def _item_rows(rows: range | slice | None, size: int) -> range:
 
 
 def _padding(asked: int | None, table: nn.Embedding, rows: range) -> int | None:
+    """Return the padding index, counted from `rows.start`: the one asked for, or the table's."""
     if asked is not None and not 0 <= asked < len(rows):
         raise GraphrecError(f"padding_idx {asked} is outside 0 to {len(rows) - 1}")
     if table.padding_idx is None or table.padding_idx not in rows:
@@ -147,7 +169,11 @@ def _padding(asked: int | None, table: nn.Embedding, rows: range) -> int | None:
 
 
 def _require_unpadded(sequences: Ragged) -> None:
-    """Padding that passed for an item would become nearly every item's neighbour."""
+    """Refuse sequences that look padded, since padding would neighbour nearly every item.
+
+    They look padded if all have one length, and over a third begin or end with the same index
+    twice.
+    """
     if len(sequences) < 20 or np.ptp(sequences.lengths) or sequences.lengths[0] < 3:
         return
     matrix = sequences.values.reshape(len(sequences), -1)
@@ -157,15 +183,16 @@ def _require_unpadded(sequences: Ragged) -> None:
             raise GraphrecError(f"the sequences look padded; pass padding_idx={doubled.argmax()}")
 
 
-def _built(
+def _build(
     log: Interactions, config: Config, table: nn.Embedding, retrieves: bool
 ) -> ItemEmbedding:
+    """Build the embedding from the log, with the width and the sparse gradients of `table`."""
     recipe = registry.embedding_recipe(config.embedding.name)
-    # Like the table that it replaces, it gives an item one vector, in training too.
-    suited = {"dim": table.embedding_dim, "dropout": 0}
-    own = {key: value for key, value in suited.items() if key in recipe.model_fields}
+    # No dropout: like the table that it replaces, it gives an item one vector, in training too.
+    required = {"dim": table.embedding_dim, "dropout": 0}
+    applicable = {key: value for key, value in required.items() if key in recipe.model_fields}
     defaults = recipe.graph_settings(not retrieves)
-    data = TrainingData(log, configure({"embedding": own, "graph": defaults}, config))
+    data = TrainingData(log, configure({"embedding": applicable, "graph": defaults}, config))
     with torch.random.fork_rng(devices=[], enabled=(seeded := "seed" in config.given)):
         if seeded:
             torch.default_generator.manual_seed(config.seed)
@@ -185,10 +212,11 @@ def _built(
 
 
 def _swap_in_model(model: nn.Module, table: nn.Embedding, attached: AttachedEmbedding) -> None:
-    weight, users = table.weight, list(model.modules())
-    twins = [each for each in users if _is_plain(each) and each.weight is weight]
-    _replace(model, dict.fromkeys(twins, attached))
-    for module in set(users) - set(twins):
+    """Replace each table that has `table`'s weight, and re-tie other modules that share it."""
+    weight, modules = table.weight, list(model.modules())
+    aliases = [each for each in modules if _is_plain(each) and each.weight is weight]
+    _replace(model, dict.fromkeys(aliases, attached))
+    for module in set(modules) - set(aliases):
         for name, parameter in list(module.named_parameters(recurse=False, remove_duplicate=False)):
             if parameter is weight:
                 tie(module, name, attached)

@@ -1,8 +1,8 @@
-"""Keeping PyTorch's optimisers right for attached tables.
+"""Making PyTorch's optimisers train attached tables, even if they were built before `attach`.
 
-PyTorch has no list of its optimisers, but it calls hooks around every step. Ours put a table's
-parameters where the replaced weight was, and keep weight decay off them. The hooks are registered
-only while an attached table lives.
+PyTorch keeps no list of its optimisers, but it calls global hooks around every step. The hooks here
+put a table's parameters where the replaced weight was, and keep weight decay off them. They are
+registered only while an attached table exists.
 """
 
 import weakref
@@ -66,7 +66,10 @@ def split_off_decay(
 
 @torch.compiler.disable
 def _before_step(optimiser: Optimizer, *_: Any) -> None:
-    """The split lasts for one step, because schedulers and checkpoints count the groups."""
+    """Prepare each table for a step, and move its parameters to groups without weight decay.
+
+    The split lasts for one step only, because schedulers and checkpoints count the groups.
+    """
     _rejoin_groups(optimiser)  # the last step may have been interrupted
     tables = [table for each in _tables.copy() if (table := each()) is not None]
     spared = [parameter for table in tables for parameter in table.before_step(optimiser)]
@@ -78,6 +81,7 @@ def _before_step(optimiser: Optimizer, *_: Any) -> None:
 
 @torch.compiler.disable
 def _rejoin_groups(optimiser: Optimizer, *_: Any) -> None:
+    """Undo the splits that `_before_step` made in the optimiser's parameter groups."""
     splits = _splits.get(optimiser, [])
     while splits:
         group, members = splits.pop()
@@ -86,6 +90,7 @@ def _rejoin_groups(optimiser: Optimizer, *_: Any) -> None:
 
 
 def _forget(table: weakref.ref[Table]) -> None:
+    """Drop a table that was garbage-collected, and remove the global hooks after the last one."""
     _tables.remove(table)
     while _hooks and not _tables:
         _hooks.pop().remove()
@@ -119,10 +124,10 @@ class ReplacedWeight:
             self._stop_sharing()
             return
         for group in optimiser.param_groups:
-            for place in [n for n, each in enumerate(group["params"]) if each is weight][:1]:
+            for index in [n for n, each in enumerate(group["params"]) if each is weight][:1]:
                 self.follow_zero_grad()
-                group["params"][place : place + 1] = self._parameters.values()
-                group.get("param_names", [])[place : place + 1] = self._parameters
+                group["params"][index : index + 1] = self._parameters.values()
+                group.get("param_names", [])[index : index + 1] = self._parameters
                 optimiser.state.pop(weight, None)
         ours = set(map(id, self._parameters.values()))
         if any(id(each) in ours for group in optimiser.param_groups for each in group["params"]):
@@ -143,6 +148,7 @@ class ReplacedWeight:
 
     @torch.no_grad()
     def _share_gradients(self) -> None:
+        """Make the parameters' gradients views of one buffer, which becomes the weight's `grad`."""
         grads = {each: each.grad for each in self._parameters.values() if each.grad is not None}
         if (weight := self.weight) is None or not grads:
             return
@@ -170,7 +176,7 @@ class ReplacedWeight:
 
 
 def _weakly(method: Any) -> Any:
-    """A tensor's hook that does not keep the method's object, and so the tensor itself, alive."""
+    """Wrap a method as a tensor hook that does not keep its object, and so the tensor, alive."""
     reference = weakref.WeakMethod(method)
 
     @torch.utils.hooks.unserializable_hook

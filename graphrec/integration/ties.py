@@ -16,6 +16,7 @@ def tie(module: Any, name: str, table: nn.Module) -> None:
 
 
 def untie(module: Any, frozen: Mapping[Any, nn.Embedding]) -> None:
+    """Undo `tie`, if the module is tied: each parameter becomes its frozen table's weight."""
     if ties := getattr(type(module), "_ties", None):
         module.__class__, names = ties
         for name in names:
@@ -25,7 +26,10 @@ def untie(module: Any, frozen: Mapping[Any, nn.Embedding]) -> None:
 
 @cache
 def _tied_class(base: type, names: tuple[str, ...]) -> type:
-    """Unlike torch's parametrizations, its instances can be pickled and untied one by one."""
+    """Make a subclass of `base` in which each of `names` is a property for a table's weight.
+
+    Unlike with torch's parametrizations, its instances can be pickled and untied one by one.
+    """
 
     def reader(name: str) -> property:
         return property(lambda module: getattr(module, f"{name}_table").weight)

@@ -1,1 +1,1 @@
-"""A trained model in use and on disk."""
+"""Using a trained model: recommending from Python, serving over HTTP, and exporting."""

@@ -1,4 +1,4 @@
-"""The history items and edges behind a result."""
+"""Explaining a recommendation by the history items that raise its score."""
 
 from collections.abc import Iterator
 
@@ -16,7 +16,11 @@ MAX_REASONS = 3
 def reasons_for(
     retriever: Retriever, edges: CsrMatrix, one: Query, results: np.ndarray, artifact: Artifact
 ) -> Iterator[tuple[Reason, ...]]:
-    """For each result, the items that raise its score most."""
+    """Yield, for each result, up to `MAX_REASONS` history items that raise its score most.
+
+    `one` is a query with a single request, and `results` holds [K] item indices. `edges` gives the
+    weight of the graph's edge from each history item to the result.
+    """
     sources, influences = retriever.influences(one, results)
     links = CsrMatrix.one_hot(sources).matmul(edges).at_each(results)
     for gains, weights in zip(influences.T, links.T, strict=True):

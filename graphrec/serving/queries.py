@@ -24,7 +24,14 @@ _PAIRS_PER_ROW = 64
 
 @dataclass(frozen=True, eq=False)
 class EncodedRequests:
-    """A row for each request. `unknown` has the skipped ids, by the field that they were in."""
+    """B requests with their raw ids encoded as indices.
+
+    Attributes:
+        query: the B users and histories, without context features.
+        allowed: B lists of the known items in each request's `allow`.
+        blocked: B lists of the known items in each request's `block`.
+        unknown: for each request, the ids that the model lacks, by the field that they were in.
+    """
 
     query: Query
     allowed: Ragged
@@ -41,12 +48,16 @@ class QueryBuilder:
 
     @property
     def context_columns(self) -> list[str]:
+        """The names of the user and request features that the model takes."""
         return [each.name for each in self.features.fields.each] if self.features else []
 
     def for_users(self, users: np.ndarray) -> Query:
-        """A request after all the events of each user index. `UNKNOWN` has an empty history."""
+        """Build a query from the whole history of each of [B] user indices.
+
+        The index `UNKNOWN` gets an empty history.
+        """
         known = users != UNKNOWN
-        query = self._everyone.rows(users, self.log.sequences.lengths[users] * known)
+        query = self._all_users.rows(users, self.log.sequences.lengths[users] * known)
         disliked = self._disliked
         if disliked is not None:
             disliked = disliked.spans(disliked.offsets[users], disliked.lengths[users] * known)
@@ -54,13 +65,17 @@ class QueryBuilder:
         return replace(query, users=users, now=now, disliked=disliked)
 
     def for_histories(self, histories: Ragged) -> Query:
-        """A request by nobody in particular after each list of item indices."""
+        """Build a query of anonymous requests, one for each list of item indices."""
         return self.for_users(np.full(len(histories), UNKNOWN)).followed_by(histories)
 
     def with_context(
         self, query: Query, users: Iterable[Any] | None = None, given: Context = None
     ) -> Query:
-        """Add the features of the query's users, or of these ids. `given` overrides them."""
+        """Return the query with its context features filled in.
+
+        They are those of the query's own users, or of the raw ids in `users`. `given` overrides
+        them by feature name, with one value for all rows or one for each.
+        """
         given = {} if given is None else given
         if not (len(given) or self.features):
             return query
@@ -79,31 +94,36 @@ class QueryBuilder:
         )
 
     def for_requests(self, requests: Sequence[Request]) -> EncodedRequests:
-        """Without their context, which `with_context` adds."""
-        strangers: list[UnknownIds] = [{} for _ in requests]
+        """Encode the requests' users and item lists. `with_context` adds their context later."""
+        unknown_ids: list[UnknownIds] = [{} for _ in requests]
         users = self.users.find(["" if each.user is None else each.user for each in requests])
         for row in np.flatnonzero(users == UNKNOWN).tolist():
             if requests[row].user is not None:
-                strangers[row]["user"] = [as_text(requests[row].user)]
+                unknown_ids[row]["user"] = [as_text(requests[row].user)]
         lists = [getattr(each, name) or () for name in LISTS for each in requests]
         ids = [id for each in lists for id in each]
         indices = self.items.find(ids) if ids else np.empty(0, np.int32)
-        every = Ragged.from_lengths(indices, np.fromiter(map(len, lists), np.int64))
+        item_lists = Ragged.from_lengths(indices, np.fromiter(map(len, lists), np.int64))
         missing = np.flatnonzero(indices == UNKNOWN)
-        for place, owner in zip(missing, every.owners()[missing], strict=True):
+        for position, owner in zip(missing, item_lists.owners()[missing], strict=True):
             field, row = divmod(owner, len(requests))
-            strangers[row].setdefault(LISTS[field], []).append(as_text(ids[place]))
-        every, query = every.where(indices != UNKNOWN), self.for_users(users)
+            unknown_ids[row].setdefault(LISTS[field], []).append(as_text(ids[position]))
+        item_lists, query = item_lists.where(indices != UNKNOWN), self.for_users(users)
         history, recent, allowed, blocked = map(
-            every.rows, np.arange(len(lists)).reshape(len(LISTS), -1)
+            item_lists.rows, np.arange(len(lists)).reshape(len(LISTS), -1)
         )
         query = query.followed_by(Ragged.joined(history, recent)) if ids else query
-        return EncodedRequests(query, allowed, blocked, strangers)
+        return EncodedRequests(query, allowed, blocked, unknown_ids)
 
     def for_pairs(
         self, users: Any, items: Any, histories: Any, context: Context
     ) -> tuple[Examples, Any]:
-        """Examples that hold each pair of user and item, and where each pair is among them."""
+        """Encode N (user, item) pairs of raw ids as examples to score.
+
+        Returns the examples, and a numpy index that picks the [N] scores out of their score matrix
+        in the pairs' order. Without `histories` or context, a user's pairs share rows, so that the
+        history is not processed again for each.
+        """
         rows = self.users.find(
             users, "users, scored with no history" if histories is None else None
         )
@@ -111,7 +131,7 @@ class QueryBuilder:
         if len(rows) != len(candidates):
             raise GraphrecError(f"got {len(rows)} users and {len(candidates)} items to pair up")
         if histories is not None:
-            query = replace(self.for_histories(self._encoded(histories, len(rows))), users=rows)
+            query = replace(self.for_histories(self._to_indices(histories, len(rows))), users=rows)
             query = self.with_context(query, users, context)
             return Examples.after(query, candidates[:, None]), np.s_[:, 0]
         distinct, groups = np.unique(rows, return_inverse=True)
@@ -119,12 +139,13 @@ class QueryBuilder:
         if (tokens := self.with_context(query, users, context).context) is not None:
             examples = Examples.after(query, candidates[:, None], groups)
             return replace(examples, context=tokens), np.s_[:, 0]
-        groups, cells = _side_by_side(groups)
+        groups, cells = _pack_in_grid(groups)
         grid = np.full((len(groups), cells[1].max(initial=0) + 1), UNKNOWN)
         grid[cells] = candidates
         return Examples.after(query, grid, groups), cells
 
-    def _encoded(self, histories: Any, count: int) -> Ragged:
+    def _to_indices(self, histories: Any, count: int) -> Ragged:
+        """Encode `count` histories of raw ids as item indices, dropping the unknown items."""
         is_arrow = isinstance(histories, pa.Array | pa.ChunkedArray)
         if not (is_arrow and pa.types.is_nested(histories.type)):
             cells = histories.to_pylist() if is_arrow else histories
@@ -135,12 +156,12 @@ class QueryBuilder:
         return lists.where(lists.values != UNKNOWN)
 
     @cached_property
-    def _everyone(self) -> Query:
+    def _all_users(self) -> Query:
         return Query.of_events(self.log.positives)
 
     @cached_property
     def _disliked(self) -> Ragged | None:
-        """For each user; or for each session, all that its user has disliked."""
+        """The items that each user has disliked. A session gets all of its user's."""
         if (are_disliked := self.log.are_disliked()) is None:
             return None
         rows = self.log.rows
@@ -149,8 +170,12 @@ class QueryBuilder:
         return of_users.where(are_disliked).rows(owners)
 
 
-def _side_by_side(groups: np.ndarray) -> tuple[np.ndarray, Any]:
-    """Lay pairs in a grid with one history to a row. Returns each row's group and the cells."""
+def _pack_in_grid(groups: np.ndarray) -> tuple[np.ndarray, Any]:
+    """Pack N pairs into a grid in which all the pairs of a row share a history.
+
+    `groups` is the [N] history index of each pair, and a long group takes several rows. Returns
+    each row's group, and the [N] rows and [N] columns of the pairs.
+    """
     counts = np.bincount(groups)
     width = min(len(groups) // max(len(counts), 1), _PAIRS_PER_ROW) or 1
     positions = np.empty(len(groups), np.int64)

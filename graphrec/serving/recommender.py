@@ -1,4 +1,4 @@
-"""A trained model that takes raw ids and gives raw ids."""
+"""`Recommender`, a trained model that takes and returns raw ids, and `load`, which opens one."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,7 +37,8 @@ from graphrec.tasks import TaskRunner, run_serially
 Ids = Iterable[Any]
 
 ROWS_PER_TABLE = 1 << 16
-_FATES = {
+# For each field of a request, how the log message describes its unknown ids.
+_UNKNOWN_LABELS = {
     "user": "users, given popular items",
     "history": "items, skipped",
     "recent": "items, skipped",
@@ -49,7 +50,11 @@ _FATES = {
 class Recommender:
     """A model that is ready to answer, as `graphrec.train` and `graphrec.load` return it.
 
-    Unknown ids never raise an error, but in `similar`. They are reported to the logger "graphrec".
+    Unknown ids are reported to the logger "graphrec". Only `similar` raises an error for one.
+
+    Args:
+        artifact: the trained model's config, log, graph and arrays.
+        device: "auto", "cpu", "cuda" or "cuda:N".
 
     Example:
         >>> model = graphrec.load("model")
@@ -86,25 +91,33 @@ class Recommender:
         explain: bool = False,
         context: Context = None,
     ) -> list[Recommendation]:
-        """The k best items for a user or for a bare history, best first.
+        """Return the k best items for a user or for a bare history, best first.
 
         An unknown user or an empty history gets the most popular items.
 
         Args:
-            history: items, oldest first, in place of a user.
+            user: a user's raw id. Give either this or `history`.
+            history: item ids, oldest first, in place of a user.
             recent: items that follow the user's own, for this answer alone.
+            k: how many items to return, if that many are eligible.
             include_seen: whether the history's items may be results. By default they may if the
                 log's users often repeat items.
             allow: the only items to give.
             block: items never to give.
             explain: fill in each result's `because` with the history items behind it.
-            context: features' values now, such as `{"device": "phone"}`.
+            context: features' values for this request, such as `{"device": "phone"}`.
+
+        Returns:
+            A list of `Recommendation`, each of which unpacks as (item, score).
+
+        Example:
+            >>> model.recommend(history=["B00A", "B00B"], k=5, block=["B00C"])
         """
-        asked: Any = (user, history, recent, k, include_seen, allow, block, explain, context)
-        ((results, strangers),) = self.answer([request := Request(*asked)])
-        for field, ids in strangers.items():
+        arguments: Any = (user, history, recent, k, include_seen, allow, block, explain, context)
+        ((results, unknown_ids),) = self.answer([request := Request(*arguments)])
+        for field, ids in unknown_ids.items():
             report_unknown(
-                _FATES[field], ids, 1 if field == "user" else len(getattr(request, field))
+                _UNKNOWN_LABELS[field], ids, 1 if field == "user" else len(getattr(request, field))
             )
         return results
 
@@ -117,14 +130,26 @@ class Recommender:
         block: Ids | None = None,
         spread: TaskRunner = run_serially,
     ) -> Iterator[pa.Table]:
-        """Every user's results, as Arrow tables of user, item, rank, score and perhaps title.
+        """Recommend k items to every user of the model's log.
 
-        The arguments are those of `recommend`. `spread` can share the users among Ray workers.
+        Args:
+            k: how many items each user gets.
+            include_seen: whether a user's own items may be results, as in `recommend`.
+            allow: the only items to give.
+            block: items never to give.
+            spread: runs the shards of users. `graphrec_ray.OverRay()` runs them on Ray workers.
+
+        Returns:
+            An iterator of Arrow tables of user, item, rank and score, and title if the model has
+                titles.
+
+        Example:
+            >>> table = pyarrow.concat_tables(model.recommend_all(k=20))
         """
         allowed = None if allow is block is None else np.full(len(self.items), allow is None)
         for ids, name in ((allow, "allow"), (block, "block")):
             if ids is not None and allowed is not None:
-                found = self.items.find(check_ids(ids, name), _FATES[name])
+                found = self.items.find(check_ids(ids, name), _UNKNOWN_LABELS[name])
                 allowed[found[found != UNKNOWN]] = name == "allow"
         include_seen = None if include_seen is None else check_flag(include_seen, "include_seen")
         k, users = min(check_count(k), len(self.items)), range(len(self.users))
@@ -136,49 +161,72 @@ class Recommender:
     def score(
         self, users: Ids, items: Ids, *, histories: Any = None, context: Context = None
     ) -> np.ndarray:
-        """An array with a score for each pair of `users[i]` and `items[i]`.
+        """Score each pair of `users[i]` and `items[i]`.
 
         An unknown user has an empty history, and an unknown item no vector, edges or events.
 
         Args:
+            users: [N] raw user ids.
+            items: [N] raw item ids.
             histories: a list of items for each pair, in place of its user's events.
             context: features' values, one for all pairs or one for each. By default they are the
                 user's latest.
+
+        Returns:
+            [N] scores. They are probabilities if `summary.gives_probabilities`.
+
+        Example:
+            >>> model.score(["ann", "bob"], ["B00A", "B00B"]).shape
+            (2,)
         """
         users, items = check_ids(users, "users", True), check_ids(items, "items", True)
         examples, cells = self.queries.for_pairs(users, items, histories, context)
         return self.predictor.score(examples)[cells]
 
     def similar(self, item: Any, k: int = 10) -> list[Recommendation]:
-        """The k items nearest to one: by cosine, or in a model without vectors by edge weight."""
+        """Find the items nearest to one: by cosine, or without vectors by edge weight.
+
+        Args:
+            item: a raw item id. An unknown one raises `GraphrecError`.
+            k: the most items to return.
+
+        Returns:
+            A list of `Recommendation`, nearest first, without `item` itself.
+
+        Example:
+            >>> neighbours = [item for item, score in model.similar("B00A", k=5)]
+        """
         index = self.items.find([check_id(item, "item")])
         if index[0] == UNKNOWN:
             raise GraphrecError(f"unknown item {str(item)!r}: it has no events in the model's log")
         return recommendations(self.similarity.nearest(index, check_count(k)), self.artifact)
 
     def answer(self, requests: Sequence[Request]) -> list[Answer]:
-        """`recommend` for many requests, in as few batches as they allow."""
-        asked, groups = self.queries.for_requests(requests), defaultdict(list)
-        lengths = (asked.query.histories.lengths + asked.blocked.lengths).tolist()
+        """Answer many `recommend` requests, batching those that have the same options.
+
+        Returns an `Answer` for each request, in order. Unknown ids are in it, and are not logged.
+        """
+        encoded, groups = self.queries.for_requests(requests), defaultdict(list)
+        lengths = (encoded.query.histories.lengths + encoded.blocked.lengths).tolist()
         for row, each in enumerate(requests):
-            shares = each.is_usual and not each.context and lengths[row] <= USUAL_LENGTH
-            groups[each.k, each.include_seen, None if shares else row].append(row)
+            can_batch = each.is_usual and not each.context and lengths[row] <= USUAL_LENGTH
+            groups[each.k, each.include_seen, None if can_batch else row].append(row)
         results: dict[int, list[Recommendation]] = {}
         for rows in groups.values():
-            found = self._results([requests[row] for row in rows], asked, np.array(rows))
+            found = self._results([requests[row] for row in rows], encoded, np.array(rows))
             results.update(zip(rows, found, strict=True))
-        return [Answer(results[row], unknown) for row, unknown in enumerate(asked.unknown)]
+        return [Answer(results[row], unknown) for row, unknown in enumerate(encoded.unknown)]
 
     def score_items(self, request: Request, items: Sequence[Any]) -> tuple[np.ndarray, UnknownIds]:
-        """Each item's score for one request, and the unknown ids."""
-        asked, candidates = self.queries.for_requests([request]), self.items.find(items)
+        """Return the [C] scores of `items` for one request, and the unknown ids by field."""
+        encoded, candidates = self.queries.for_requests([request]), self.items.find(items)
         if missing := np.flatnonzero(candidates == UNKNOWN).tolist():
-            asked.unknown[0]["items"] = [as_text(items[n]) for n in missing]
-        examples = Examples.after(self._with_context(asked.query, [request]), candidates[None])
-        return self.predictor.score(examples)[0], asked.unknown[0]
+            encoded.unknown[0]["items"] = [as_text(items[n]) for n in missing]
+        examples = Examples.after(self._with_context(encoded.query, [request]), candidates[None])
+        return self.predictor.score(examples)[0], encoded.unknown[0]
 
     def use_titles(self, items: Any, **options: Any) -> None:
-        """Take titles from a file or table. The options are those of `read`."""
+        """Read the results' titles from `items`, a file or table, with the options of `read`."""
         from graphrec.data.io.catalogue import read_titles
 
         titles = read_titles(items, LookupSettings.parse(options), self.items)
@@ -194,9 +242,18 @@ class Recommender:
         save(self.artifact, Path(folder).expanduser())
 
     def encode_context(self, users: Ids, context: Context = None) -> dict[str, np.ndarray]:
-        """The inputs `tokens` and `weights` of the exported network, if it has them."""
-        nobody = Query.of_histories(Ragged.from_lists([]))
-        if (tokens := self.queries.with_context(nobody, users, context).context) is None:
+        """Encode the context features of B users as inputs of the exported ONNX network.
+
+        Args:
+            users: [B] raw user ids.
+            context: features' values, as in `score`.
+
+        Returns:
+            `tokens` and `weights`, both [B, features] and padded with zeros. The dict is empty if
+                the model has no context features.
+        """
+        empty = Query.of_histories(Ragged.from_lists([]))
+        if (tokens := self.queries.with_context(empty, users, context).context) is None:
             return {}
         rows = Ragged(tokens.indices, tokens.indptr)
         shape, cells = (len(rows), rows.lengths.max(initial=1)), (rows.owners(), rows.positions())
@@ -206,7 +263,7 @@ class Recommender:
 
     @cached_property
     def edges(self) -> CsrMatrix:
-        """Those of the model's first graph retriever, or else of the interest graph."""
+        """The [items, items] edges of the first graph retriever, or else of the interest graph."""
         return self.retriever.edges or self.graph.edges
 
     @cached_property
@@ -214,15 +271,18 @@ class Recommender:
         return Similarity(self.retriever, self.edges, self.config.index)
 
     def _results(
-        self, requests: list[Request], asked: EncodedRequests, rows: np.ndarray
+        self, requests: list[Request], encoded: EncodedRequests, rows: np.ndarray
     ) -> list[list[Recommendation]]:
-        """For requests that are alike in all but their users, histories and blocked items."""
-        first, allowed, query, blocked = requests[0], None, asked.query, asked.blocked
+        """Recommend for one batch of `requests`, which are the given `rows` of `encoded`.
+
+        The requests must be alike in all but their users, histories and blocked items.
+        """
+        first, allowed, query, blocked = requests[0], None, encoded.query, encoded.blocked
         if len(rows) < len(query):
             query, blocked = query.rows(rows), blocked.rows(rows)
         if first.allow is not None:
             allowed = np.zeros(len(self.items), bool)
-            allowed[asked.allowed[rows[0]]] = True
+            allowed[encoded.allowed[rows[0]]] = True
         query = self._with_context(query, requests)
         found = self.predictor.recommend(query, first.k, first.include_seen, allowed, blocked)
         results, items = recommendations(found.results, self.artifact), found.results.items
@@ -242,6 +302,8 @@ class Recommender:
     def _table(
         self, shard: range, k: int, include_seen: bool | None, allowed: np.ndarray | None
     ) -> pa.Table:
+        """Recommend for a range of user indices, and return one table of `recommend_all`."""
+
         def best(rows: np.ndarray) -> CsrMatrix:
             query = self.queries.with_context(self.queries.for_users(shard.start + rows))
             return self.predictor.recommend(query, k, include_seen, allowed).results
@@ -262,8 +324,16 @@ def load(folder: str | PathLike[str], device: str = "auto", *, mapped: bool = Fa
     """Open a saved model. A damaged folder or a newer format raises `GraphrecError`.
 
     Args:
+        folder: a folder written by `graphrec.train` or `Recommender.save`.
         device: "auto", "cpu", "cuda" or "cuda:N".
-        mapped: read the arrays only where they are used. Nothing may then overwrite the files.
+        mapped: memory-map the arrays, so that only the parts in use are read. Nothing may then
+            overwrite the files.
+
+    Returns:
+        The model, ready to answer.
+
+    Example:
+        >>> graphrec.load("model", device="cpu").recommend("ann", k=3)
     """
     artifact = store.open_current(Path(folder), partial(Artifact.read, mapped=mapped))
     check_device(device, artifact)

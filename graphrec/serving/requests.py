@@ -1,4 +1,4 @@
-"""What one caller asks."""
+"""One request for recommendations, with its arguments validated."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -8,7 +8,7 @@ from graphrec.data.arguments import check_context, check_count, check_flag, chec
 from graphrec.errors import GraphrecError
 
 LISTS = ("history", "recent", "allow", "block")
-USUAL_LENGTH = 500
+USUAL_LENGTH = 500  # a request that involves more items than this is not batched with others
 
 UnknownIds = dict[str, list[str]]  # ids that the model lacks, by the field that they were in
 

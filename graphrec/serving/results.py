@@ -1,4 +1,4 @@
-"""What a recommender hands back."""
+"""The result types that a `Recommender` returns."""
 
 from typing import NamedTuple
 
@@ -26,7 +26,13 @@ class _Pair(NamedTuple):
 
 
 class Recommendation(_Pair):
-    """Unpacks as (item, score). `popular` marks one that owes nothing to the history."""
+    """One recommended item, which unpacks as (item, score).
+
+    Attributes:
+        title: the item's title, if the model has one.
+        popular: whether it comes from the popularity fallback, and not from the history.
+        because: the history items behind it, if an explanation was asked for.
+    """
 
     title: str | None = None
     popular: bool = False
@@ -34,12 +40,14 @@ class Recommendation(_Pair):
 
 
 class Answer(NamedTuple):
+    """One request's results, best first, and the ids in it that the model lacks."""
+
     results: list[Recommendation]
     unknown: UnknownIds
 
 
 def recommendations(found: CsrMatrix, artifact: Artifact) -> list[Recommendation]:
-    """All entries of the matrix, under the items' raw ids and with their titles."""
+    """Turn all entries of the matrix, row by row, into results with raw ids and titles."""
     items = found.items.values
     results = list(
         map(Recommendation, artifact.log.items.decode(items).to_pylist(), found.scores.tolist())

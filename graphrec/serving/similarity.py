@@ -23,8 +23,11 @@ class Similarity:
         self.model, self.edges, self.settings = model.core, edges, settings
 
     def nearest(self, items: np.ndarray, k: int, in_bulk: bool = False) -> CsrMatrix:
-        """A row for each item. Only `in_bulk` is worth building an index for."""
-        others = _but(items)
+        """Return a row of up to k nearest other items for each of [B] item indices.
+
+        `in_bulk` searches `bulk_index`, which is worth building only for many queries.
+        """
+        others = _excluding(items)
         if self.model.vectors is None:
             return others.best(self.edges.rows(items), k)
         index = self.bulk_index if in_bulk else self._index
@@ -32,13 +35,14 @@ class Similarity:
 
     @cached_property
     def bulk_index(self) -> "ExactIndex":
+        """The index for many queries: the model's own, or else one built from its settings."""
         from graphrec.recall.index import build_index
 
         if self._index is self.model.index:
             return self._index
         vectors = self._index.vectors
         sample = np.arange(0, len(vectors), 1 + len(vectors) // _SAMPLED_ITEMS)
-        return build_index(vectors, self.settings, vectors[sample], _but(sample))
+        return build_index(vectors, self.settings, vectors[sample], _excluding(sample))
 
     @cached_property
     def _index(self) -> "ExactIndex":
@@ -48,5 +52,6 @@ class Similarity:
         return self.model.index or ExactIndex(unit(self.model.vectors))
 
 
-def _but(items: np.ndarray) -> ItemFilter:
+def _excluding(items: np.ndarray) -> ItemFilter:
+    """Return a filter that excludes `items[i]` from row i, so that no item is its own neighbour."""
     return ItemFilter(Ragged.from_matrix(items.astype(np.int32)[:, None]))

@@ -71,6 +71,7 @@ class Item2Vec(SkipGram, Pretrained):
         return fitted.centred()
 
     def _converted(self, log: Interactions) -> np.ndarray | None:
+        """Return [users] converted items, with `NONE` for no conversion, or None if not enabled."""
         if self.conversion is None:
             return None
         ratings = np.empty(0) if log.positives.rating is None else log.positives.rating
@@ -83,6 +84,7 @@ class Item2Vec(SkipGram, Pretrained):
         return np.where(conversions.lengths, conversions.values[conversions.offsets[1:] - 1], NONE)
 
     def _groups(self, log: Interactions) -> np.ndarray | None:
+        """Read [items] group numbers, with `NONE` for no group, or None if there is no file."""
         if self.groups is None:
             return None
         table = read_table(self.groups, GROUPS).drop_null()
@@ -93,8 +95,8 @@ class Item2Vec(SkipGram, Pretrained):
             raise GraphrecError(f"{self.groups}: none of its items is in the log")
         groups = np.full(len(log.items), NONE)
         groups[items] = labels
-        if len(torn := items[groups[items] != labels]):
-            item = log.items.decode(torn)[0].as_py()
+        if len(conflicting := items[groups[items] != labels]):
+            item = log.items.decode(conflicting)[0].as_py()
             raise GraphrecError(f"{self.groups}: item {item!r} is in more than one group")
         return groups
 

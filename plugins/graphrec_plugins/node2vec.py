@@ -17,7 +17,16 @@ Bias = Annotated[float, Field(ge=1e-12, le=1e12)]
 
 
 class Node2Vec(SkipGram, Pretrained):
-    """A low p makes a walk step back, and a low q makes it move away. p = q = 1 is DeepWalk."""
+    """Item vectors from skip-gram on random walks over a graph. p = q = 1 is DeepWalk.
+
+    Attributes:
+        p: the return parameter. A low one makes a walk step back.
+        q: the in-out parameter. A low one makes a walk move away.
+        walks: how many walks start at each node.
+        length: how many nodes a walk has.
+        window: pair only nodes this close in a walk.
+        graph: walk on the interest graph, or on the bipartite graph of users and items.
+    """
 
     min_epochs: ClassVar[int] = 1  # the rounds of walks already repeat the graph
     p: Bias = 1.0
@@ -42,14 +51,14 @@ class Node2Vec(SkipGram, Pretrained):
         log, seed = data.log, data.config.seed
         if self.graph == "interest":
             return self._vectors(both_ways(data.graph.to_scipy()), seed)[: len(log.items)]
-        # Here an item may meet its users, and still no other item.
+        # An item that shares no user with another item would see only users, so it gets NaN.
         sets = log.item_sets
-        met = np.isin(np.arange(len(log.items)), sets.values[sets.lengths[sets.owners()] > 1])
-        if not met.any():
+        co_occurs = np.isin(np.arange(len(log.items)), sets.values[sets.lengths[sets.owners()] > 1])
+        if not co_occurs.any():
             raise GraphrecError(NOTHING_TO_LEARN)
         adjacency = both_ways(_users_to_items(log, data.config.graph.half_life))
         vectors = self._vectors(adjacency, seed)[: len(log.items)]
-        return np.where(met[:, None], vectors, np.float32("nan"))
+        return np.where(co_occurs[:, None], vectors, np.float32("nan"))
 
     def node_vectors(self, network: Network, seed: int) -> np.ndarray:
         self.refuse_unused(graph="on a graph that is given")
@@ -61,7 +70,10 @@ class Node2Vec(SkipGram, Pretrained):
 
 
 def _users_to_items(log: Interactions, half_life: float | None) -> scipy.sparse.csr_array:
-    """Nodes are the items and then the users. An edge weighs as much as its events together."""
+    """Build the user-to-item adjacency matrix, whose nodes are the items and then the users.
+
+    An edge's weight is the sum of its events' weights.
+    """
     ends = (log.sequences.owners() + len(log.items), log.sequences.values)
     size = len(log.items) + len(log.users)
     edge_weights = log.edge_weights(half_life)

@@ -22,13 +22,16 @@ NO_EDGE = -1
 
 
 class _Graph(NamedTuple):
-    """Compressed rows, each sorted. With equal weights, the arrays by weight are empty."""
+    """A graph in CSR form, with each row sorted by the edges' `ends`.
+
+    If all edges weigh the same, `weights`, `running` and `heaviest` are empty.
+    """
 
     offsets: np.ndarray
     ends: np.ndarray
     weights: np.ndarray
     running: np.ndarray  # each edge's weight plus those before it in its row
-    heaviest: np.ndarray  # by node
+    heaviest: np.ndarray  # each node's largest edge weight
 
 
 class Walks:
@@ -85,6 +88,7 @@ class Walks:
 
 @kernel
 def _summarise(offsets: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Compute `running` and `heaviest` of a `_Graph`."""
     running, heaviest = np.empty_like(weights), np.zeros(len(offsets) - 1 if len(weights) else 0)
     for node in range(len(heaviest)):
         so_far = 0.0
@@ -103,6 +107,10 @@ def _walk(
     far: float,
     rng: np.random.Generator,
 ) -> tuple[np.ndarray, np.ndarray]:
+    """Walk from each of `starts`, and return the values and offsets of a `Ragged` of nodes.
+
+    `back` is 1/p, and `far` is 1/q.
+    """
     nodes, offsets = np.empty(len(starts) * length, np.int32), np.zeros(len(starts) + 1, np.int64)
     for walk, start in enumerate(starts):
         first = size = offsets[walk]
@@ -121,6 +129,7 @@ def _walk(
 def _next_edge(
     graph: _Graph, t: int, v: int, back: float, far: float, rng: np.random.Generator
 ) -> int:
+    """Draw the edge by which a walk leaves v, having come from t."""
     way_back = _find(graph, v, t)
     onward = _row_weight(graph, v) - _weight(graph, way_back)
     returning, base, bonus = back * _weight(graph, way_back), min(far, 1) * onward, abs(1 - far)
@@ -155,7 +164,10 @@ def _next_edge(
 
 @inner_kernel
 def _favoured(graph: _Graph, t: int, v: int, row: int, edge: int, far: float) -> int:
-    """v's edge to where this edge of `row` leads, if that node has the bonus."""
+    """Return v's edge to the node that `edge` leads to if it has the bonus, or else `NO_EDGE`.
+
+    `edge` leaves the node `row`, which is t or v.
+    """
     x = graph.ends[edge]
     if x == t:
         return NO_EDGE
@@ -168,7 +180,7 @@ def _favoured(graph: _Graph, t: int, v: int, row: int, edge: int, far: float) ->
 def _pick_favoured(
     graph: _Graph, t: int, v: int, row: int, far: float, rng: np.random.Generator
 ) -> tuple[int, float]:
-    """One of the edges that have the bonus, drawn by weight, and the weight of them all."""
+    """Draw by weight one of the edges that have the bonus. Returns it and their total weight."""
     chosen, mass = NO_EDGE, 0.0
     for candidate in range(graph.offsets[row], graph.offsets[row + 1]):
         edge = _favoured(graph, t, v, row, candidate, far)
@@ -180,6 +192,7 @@ def _pick_favoured(
 
 @inner_kernel
 def _any_edge_but(graph: _Graph, node: int, barred: int, rng: np.random.Generator) -> int:
+    """Draw one of the node's edges by weight, other than `barred`, which may be `NO_EDGE`."""
     first, stop, gap = graph.offsets[node], graph.offsets[node + 1], _weight(graph, barred)
     point = rng.random() * (_row_weight(graph, node) - gap)
     if not len(graph.weights):
@@ -192,13 +205,17 @@ def _any_edge_but(graph: _Graph, node: int, barred: int, rng: np.random.Generato
 
 @inner_kernel
 def _find(graph: _Graph, node: int, end: int) -> int:
+    """Return the index of the edge from `node` to `end`, or `NO_EDGE`."""
     edge = _first_not_below(graph.ends, graph.offsets[node], graph.offsets[node + 1], end)
     return edge if graph.ends[edge] == end else NO_EDGE
 
 
 @inner_kernel
 def _first_not_below(values: np.ndarray, first: int, stop: int, wanted: float) -> int:
-    """Bisection without branches, which could not be predicted. Ends on the last place if none."""
+    """Return the first index in [first, stop) whose value is at least `wanted`, or else the last.
+
+    The binary search has no branches, because the CPU could not predict them.
+    """
     size = stop - first
     while size > 1:
         half = size >> 1

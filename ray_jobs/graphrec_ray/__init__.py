@@ -1,4 +1,4 @@
-"""Work that graphrec spreads over Ray."""
+"""Running graphrec on Ray: hyperparameter searches, parallel tasks and distributed training."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -19,7 +19,7 @@ __all__ = ["OverRay", "Workers", "connect", "trainable", "tune"]
 
 
 def __getattr__(name: str) -> Any:
-    """On first use, since every worker imports this package and few need Tune or Optuna."""
+    """Import on first use, since every worker imports this package and few need Tune or Optuna."""
     from importlib import import_module
 
     if name not in (modules := {"Workers": "workers", "trainable": "trial", "tune": "search"}):

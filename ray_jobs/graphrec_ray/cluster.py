@@ -56,6 +56,7 @@ def environment(values: Mapping[str, str]) -> Iterator[None]:
 
 
 def _start(cleanup: ExitStack, resources: Mapping[str, Any]) -> None:
+    """Start a private cluster on this machine, and register its shutdown with `cleanup`."""
     # A head node asks three clouds' metadata services where it runs, unless it finds this file
     # in its home folder. So it is given a home of its own, and only workers get the user's.
     home = Path(cleanup.enter_context(TemporaryDirectory(prefix="graphrec-ray-")))

@@ -29,17 +29,17 @@ class OverRay:
         self, work: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any], *, ordered: bool
     ) -> Iterator[tuple[Any, Any]]:
         job = Shared((work, shared, tasks))
-        kind = ray.remote(_Worker).options(
+        actor_class = ray.remote(_Worker).options(
             num_cpus=self.resources.cpus,
             num_gpus=self.resources.gpus,
             max_restarts=RETRIES,
             max_task_retries=RETRIES,
         )
         workers: list[Any] = [
-            kind.remote(Path.cwd()) for _ in range(min(len(tasks), self.resources.slots()))
+            actor_class.remote(Path.cwd()) for _ in range(min(len(tasks), self.resources.slots()))
         ]
         try:
-            for number, result in _as_workers_come(workers, job, len(tasks), ordered):
+            for number, result in _dispatch(workers, job, len(tasks), ordered):
                 yield tasks[number], pickle.loads(result)
         except ray.exceptions.RayTaskError as error:
             raise error.cause if isinstance(error.cause, GraphrecError) else error from None
@@ -50,7 +50,7 @@ class OverRay:
                 ray.kill(worker)
 
 
-def _as_workers_come(
+def _dispatch(
     workers: list[Any], job: Shared, count: int, ordered: bool
 ) -> Iterator[tuple[int, bytes]]:
     """Hand out `count` tasks, and yield each one's index with its pickled result.
@@ -60,10 +60,10 @@ def _as_workers_come(
     starting = {worker.start.remote(): worker for worker in workers}
     running: dict[Any, Any] = {}
     idle: list[Any] = []
-    held, sent, given = {}, 0, 0
-    while given < count:
-        # Results that wait for an earlier one are bounded.
-        while idle and sent < min(count, given + 2 * len(workers)):
+    buffered, sent, yielded = {}, 0, 0
+    while yielded < count:
+        # Limit how far ahead tasks are sent, so that out-of-order results cannot pile up.
+        while idle and sent < min(count, yielded + 2 * len(workers)):
             worker = idle.pop()
             running[worker.do.remote(job, sent)], sent = (sent, worker), sent + 1
         (done,), _ = ray.wait([*running, *starting])
@@ -73,10 +73,10 @@ def _as_workers_come(
             continue
         number, worker = running.pop(done)
         idle.append(worker)
-        held[number if ordered else given] = number, result
-        while given in held:
-            yield held.pop(given)
-            given += 1
+        buffered[number if ordered else yielded] = number, result
+        while yielded in buffered:
+            yield buffered.pop(yielded)
+            yielded += 1
 
 
 class _Worker:
@@ -87,6 +87,6 @@ class _Worker:
     def start(self) -> None: ...
 
     def do(self, job: Shared, number: int) -> bytes:
-        self.job = self.job or job  # the first one holds its value
+        self.job = self.job or job  # keep the first copy, which caches the unpickled value
         work, shared, tasks = self.job.value
         return pickle.dumps(work(shared, tasks[number]))

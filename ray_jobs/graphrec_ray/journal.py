@@ -10,7 +10,10 @@ from graphrec.files import replacing
 
 @dataclass
 class Trial:
-    """`score` is the validation figure at `peak_epoch`, or None if there is none to go by."""
+    """One trial's settings, progress and outcome.
+
+    `score` is the validation metric at `peak_epoch`, or None if the trial has no usable score.
+    """
 
     number: int
     settings: dict[str, Any]
@@ -30,7 +33,10 @@ class Trial:
 
 @dataclass
 class Journal:
-    """`identity` is what must be the same for a search to go on."""
+    """The trials of a search, kept as JSON at `path` so that the search can be resumed.
+
+    `identity` holds the log's digest, the config and the space, which must all match to resume.
+    """
 
     path: Path
     identity: dict[str, Any]

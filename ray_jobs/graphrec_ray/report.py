@@ -22,7 +22,7 @@ MIN_TRIALS_FOR_IMPORTANCE = 5
 
 
 def write_table(trials: list[Trial], path: Path) -> None:
-    """A setting's cell is empty where a trial left it at its default."""
+    """Write a row for each trial. A setting's cell is empty where it was left at its default."""
     keys = dict.fromkeys(key for trial in trials for key in trial.settings)
     columns = {name: [getattr(trial, name) for trial in trials] for name in _LEADING}
     for key in keys:
@@ -45,6 +45,7 @@ def importances(study: optuna.Study) -> dict[str, float]:
 
 
 def write_plot(trials: list[Trial], shares: dict[str, float], metric: str, path: Path) -> None:
+    """Plot the trials' scores in order, beside each setting's importance in `shares`."""
     figure = Figure(figsize=(11, 4), layout="constrained")
     progress, settings = figure.subplots(1, 2, width_ratios=(3, 2))
     scores = np.array([trial.score for trial in trials], float)

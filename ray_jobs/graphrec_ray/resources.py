@@ -33,7 +33,7 @@ class Resources:
         """
         if device.startswith("cuda:"):
             raise GraphrecError("Ray picks each trial's GPU; limit them with CUDA_VISIBLE_DEVICES")
-        nodes = _present() + (possible := autoscaler_nodes())
+        nodes = _live_nodes() + (possible := autoscaler_nodes())
         with_gpus = [node for node in nodes if node.get("GPU") and node.get("CPU", 0) >= cpus]
         if gpus is None and (device == "cpu" or not with_gpus):
             gpus = 1 if device.startswith("cuda") else 0
@@ -46,7 +46,7 @@ class Resources:
         if device.startswith("cuda") and not gpus:
             raise GraphrecError(f"the device {device} needs --gpus-per-trial above 0")
         if not any(map(wanted.fitting_on, nodes)):
-            has = _listing(_present())
+            has = _listing(_live_nodes())
             has += f"; its autoscaler can add {_listing(possible)}" if possible else ""
             raise GraphrecError(f"a trial needs {wanted} on one node, but the cluster has {has}")
         return wanted
@@ -55,6 +55,7 @@ class Resources:
         return f"{self.cpus:g} CPU and {self.gpus:g} GPU"
 
     def fitting_on(self, node: Node) -> int:
+        """Count the requests of this size that fit on one node."""
         gpus = node.get("GPU", 0)
         by_gpu = gpus * floor(1 / self.gpus) if 0 < self.gpus < 1 else gpus // (self.gpus or 1)
         return int(min(node.get("CPU", 0) // self.cpus, by_gpu if self.gpus else inf))
@@ -63,11 +64,11 @@ class Resources:
         """Count the requests that can run at once, without limit if the autoscaler can add some."""
         if any(map(self.fitting_on, autoscaler_nodes())):
             return sys.maxsize
-        return sum(map(self.fitting_on, _present()))
+        return sum(map(self.fitting_on, _live_nodes()))
 
     def slots(self) -> int:
         """Count the requests that fit on the running nodes and one node of each autoscaler type."""
-        return sum(map(self.fitting_on, _present() + autoscaler_nodes()))
+        return sum(map(self.fitting_on, _live_nodes() + autoscaler_nodes()))
 
 
 def prepare_worker(folder: Path) -> None:
@@ -81,7 +82,7 @@ def prepare_worker(folder: Path) -> None:
         os.chdir(folder)
 
 
-def _present() -> list[Node]:
+def _live_nodes() -> list[Node]:
     return [node["Resources"] for node in ray.nodes() if node["Alive"]]
 
 

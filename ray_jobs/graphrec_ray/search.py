@@ -1,4 +1,4 @@
-"""A search, from a log to a folder with the winning model."""
+"""A hyperparameter search, from a log to a folder with the winning model."""
 
 import json
 import logging
@@ -47,7 +47,7 @@ CONFIG, TABLE, PLOT = "config.yaml", "trials.csv", "search.png"
 
 @dataclass(frozen=True)
 class Search:
-    """`config` trains the winner, and `test` holds its metrics on the test events."""
+    """The result of `tune`. `config` retrains the winner, and `test` holds its test metrics."""
 
     metric: str
     trials: list[Trial]
@@ -122,6 +122,7 @@ def tune(
 
 
 def _check_folder(folder: Path, resume: bool) -> None:
+    """Refuse a folder whose files would be overwritten, or that holds a search not resumed."""
     store.check_destination(folder)
     if (folder / store.SEARCH / "journal.json").exists():
         if not resume:
@@ -134,6 +135,7 @@ def _check_folder(folder: Path, resume: bool) -> None:
 
 @contextmanager
 def _journal(folder: Path, log: Interactions, space: Space) -> Iterator[Journal]:
+    """Lock the search's folder, and yield its journal: a new one, or a saved one that matches."""
     (state := folder / store.SEARCH).mkdir(parents=True, exist_ok=True)
     # The hardware may change between runs, and the events are known by their digest.
     unimportant = ("device", "read", "items")
@@ -146,14 +148,14 @@ def _journal(folder: Path, log: Interactions, space: Space) -> Iterator[Journal]
         raise GraphrecError(f"a search is running in {folder}") from None
     with lock:
         if journal.path.exists():
-            kept = Journal.read(journal.path)
+            saved = Journal.read(journal.path)
             if other := next(
-                (k for k in identity if kept.identity[k] != journal.identity[k]), None
+                (k for k in identity if saved.identity[k] != journal.identity[k]), None
             ):
                 raise GraphrecError(
                     f"the search in {folder} had another {other}; use another folder"
                 )
-            journal = kept
+            journal = saved
         yield journal
 
 
@@ -164,6 +166,8 @@ def _run_trials(
     minutes: float | None,
     checkpoints: Path,
 ) -> None:
+    """Run Ray Tune until the searcher has no more trials or the time is up."""
+
     def graphrec_trial(proposal: dict[str, Any], trials: Trials) -> None:
         trials.run_alone(configure(json.loads(proposal["settings"])))
 
@@ -181,7 +185,7 @@ def _run_trials(
         "TUNE_DISABLE_SIGINT_HANDLER": "1",
         "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
         "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # a failed trial reports no score
-        # Each trial that waits was proposed without the latest results, so few do.
+        # A pending trial was proposed without the latest results, so keep them few.
         "TUNE_MAX_PENDING_TRIALS_PG": str(1 + resources.slots() // 4),
     }
     logging.getLogger("ray.tune").setLevel(logging.CRITICAL)  # the journal has each failure
@@ -207,7 +211,7 @@ def _winner(journal: Journal) -> Trial:
 
 def _for_training(config: Config, winner: Trial, log: Interactions) -> Config:
     """The winner's settings with its number of epochs, so that `train` need not select one."""
-    unused = unused_in_training(resolve(config), log)  # what other trials' models took
+    unused = unused_in_training(resolve(config), log)  # settings meant for other trials' models
     config = configure({k: v for k, v in flat(config).items() if not reason_for(k, unused)})
     if not model_recipe(config).needs_validation:
         return resolve(config, split="auto")

@@ -26,9 +26,10 @@ class Shared:
 
 
 class SharedCache:
-    """Called with a key and a way to build its value, it builds once for the whole cluster.
+    """A cluster-wide cache: `cache(key, build)` calls `build` once for each key.
 
-    Whoever asks first builds, with their own resources. If they die, their lease runs out.
+    The first worker to ask builds the value with its own resources, while the others wait. It
+    renews a lease as it works, so that another worker takes over if it dies.
     """
 
     def __init__(self) -> None:
@@ -54,12 +55,14 @@ class SharedCache:
 
 
 class _Keeper:
+    """The Ray actor that holds the values and leases of a `SharedCache`."""
+
     def __init__(self) -> None:
         self.built: dict[str, Any] = {}
         self.leases: dict[str, float] = {}
 
     def claim(self, key: str, seconds: float) -> bytes | bool:
-        """The value; or else whether it is the caller's to build."""
+        """Return the pickled value, or else True if the caller gets the lease to build it."""
         if key in self.built:
             return ray.get(self.built[key])
         if is_free := self.leases.get(key, 0) <= time.monotonic():

@@ -74,17 +74,22 @@ class Space:
         return [dict(zip(self.names, pair, strict=True)) for pair in product(*self.names.values())]
 
     def config(self, values: Values) -> Config:
+        """Build a trial's config from the fixed settings that apply to it, and its `values`."""
         return configure(_applying(self.base, values) | values)
 
     def draw(self, pick: Pick) -> Values:
+        """Draw one trial's settings, calling `pick(name, distribution)` for each choice."""
         names = {MODEL: _picked(pick, MODEL, self.names[MODEL])}
-        several = registry.model_recipe(names[MODEL]).takes_embedding
-        names[EMBEDDING] = _picked(pick, EMBEDDING, self.names[EMBEDDING][: None if several else 1])
-        specs, usual = self._specs(names), flat(resolve(self.config(names)))
-        return names | {key: _picked(pick, key, specs[key], usual.get(key)) for key in specs}
+        embeds = registry.model_recipe(names[MODEL]).takes_embedding
+        names[EMBEDDING] = _picked(pick, EMBEDDING, self.names[EMBEDDING][: None if embeds else 1])
+        specs, defaults = self._specs(names), flat(resolve(self.config(names)))
+        return names | {key: _picked(pick, key, specs[key], defaults.get(key)) for key in specs}
 
     def locate(self, values: Values) -> tuple[Values, dict[str, BaseDistribution]]:
-        """In Optuna's terms. A value outside the space, as a default may be, is left out."""
+        """Convert a trial's settings to Optuna's parameters and their distributions.
+
+        A value outside the space, as a default may be, is left out.
+        """
         params: Values = {}
         distributions: dict[str, BaseDistribution] = {}
         known = flat(resolve(self.config(values)).model_dump(mode="json")) | values
@@ -104,6 +109,7 @@ class Space:
         return params, distributions
 
     def _specs(self, names: Values) -> Values:
+        """Return each searched key's choices or range, for the model and embedding in `names`."""
         config = resolve(self.config(names))
         own = dict(embedding_recipe(config).space()) if model_recipe(config).learns else {}
         own |= model_recipe(config).space()
@@ -113,7 +119,7 @@ class Space:
         return _applying(own | self.given, names)
 
     def _check(self) -> None:
-        """Every choice and every range's ends, before any trial starts."""
+        """Validate every choice and both ends of every range, before any trial starts."""
         pairs = self.pairs
         if len({is_ranker(configure(names)) for names in pairs}) > 1:
             raise GraphrecError(
@@ -130,11 +136,15 @@ class Space:
 
 
 def key_of(name: str) -> str:
-    """Optuna's name for a setting holds its spec too, since that may differ between models."""
+    """Return the setting's key from the name of an Optuna parameter.
+
+    The name also holds the choices or range, since those may differ between models.
+    """
     return name.partition(" ")[0]
 
 
 def _specs(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:
+    """Flatten a nested space into dotted keys, each with a list of choices or a range."""
     for name, spec in values.items():
         key = f"{prefix}{name}"
         whole = f"{key}.name" if key in ("model", "embedding") else key
@@ -161,6 +171,7 @@ def _range(key: str, spec: Mapping[str, Any]) -> Values:
 
 
 def _applying(values: Values, names: Values) -> Values:
+    """Drop the model and embedding settings that the model and embedding in `names` lack."""
     fields = {
         "model": registry.model_recipe(names[MODEL]).model_fields,
         "embedding": registry.embedding_recipe(names[EMBEDDING]).model_fields,
@@ -177,15 +188,20 @@ def _is_single(spec: Any) -> bool:
     return isinstance(spec, list) and len(spec) == 1
 
 
-def _picked(pick: Pick, key: str, spec: Any, usual: Any = None) -> Any:
+def _picked(pick: Pick, key: str, spec: Any, default: Any = None) -> Any:
+    """Pick one value from a list of choices or a range.
+
+    A range gives integers if the setting's `default` is one, or if there is no default and both
+    ends are whole and at least 1. Floats are rounded to three significant digits.
+    """
     if _is_single(spec):
         return spec[0]
     name = f"{key} {json.dumps(spec)}"
     if isinstance(spec, list):
         return json.loads(pick(name, CategoricalDistribution(list(map(json.dumps, spec)))))
     low, high, log = spec["low"], spec["high"], spec.get("log", False)
-    if isinstance(usual, int) or (
-        usual is None and min(low, high) >= 1 and low % 1 == high % 1 == 0
+    if isinstance(default, int) or (
+        default is None and min(low, high) >= 1 and low % 1 == high % 1 == 0
     ):
         return pick(name, IntDistribution(int(low), int(high), log=log))
     value = pick(name, FloatDistribution(low, high, log=log))

@@ -22,7 +22,7 @@ from graphrec_ray.space import Pick, Space, Values
 logger = logging.getLogger("graphrec")
 
 RANDOM_TRIALS = 8
-_DRAWS = 100  # if as many give nothing new, the space is used up
+_DRAWS = 100  # if this many random draws give nothing new, the space is used up
 _REPORTED = {each.name for each in fields(Trial)}
 
 
@@ -84,25 +84,27 @@ class TrialSearcher(Searcher):
         self.journal.write()
         self._learn_from(trial)
         figure = "" if trial.score is None else f", validation {trial.score:.4f}"
-        story = trial.error or f"after {trial.epoch:.3g} epochs and {trial.seconds:.0f} s{figure}"
-        logger.info(f"trial {trial.number} {trial.state}: {story}")
+        summary = trial.error or f"after {trial.epoch:.3g} epochs and {trial.seconds:.0f} s{figure}"
+        logger.info(f"trial {trial.number} {trial.state}: {summary}")
 
     def save(self, checkpoint_path: str) -> None:
         """Save nothing, because the journal already holds the searcher's state."""
 
     def _new_settings(self) -> Values | None:
+        """Propose settings that no trial has had, or None if the space is used up."""
         if not self.journal.trials:
             return self.space.defaults
-        tried = [self._spelled(trial.settings) for trial in self.journal.trials]
+        tried = [self._resolved(trial.settings) for trial in self.journal.trials]
         at_random = optuna.create_study(sampler=optuna.samplers.RandomSampler(self.seed))
         for study in (self.study, *[at_random] * _DRAWS):
             settings = self.space.draw(_picker(asked := study.ask()))
             study.tell(asked, state=optuna.trial.TrialState.FAIL)  # its result comes by add_trial
-            if self._spelled(settings) not in tried:
+            if self._resolved(settings) not in tried:
                 return settings
         return None
 
-    def _spelled(self, settings: Values) -> object:
+    def _resolved(self, settings: Values) -> object:
+        """Fill in the defaults, so that two trials with the same config compare equal."""
         try:
             return resolve(self.space.config(settings))
         except GraphrecError:  # settings that do not go together fail in their trial
@@ -113,8 +115,8 @@ class TrialSearcher(Searcher):
         scores = [each.score for each in self.journal.trials if each.score is not None]
         if trial.state in ("finished", "stopped") and scores:
             value = min(scores) if trial.score is None else trial.score
-            params, among = self.space.locate(trial.settings)
-            outcome = optuna.trial.create_trial(params=params, distributions=among, value=value)
+            params, dists = self.space.locate(trial.settings)
+            outcome = optuna.trial.create_trial(params=params, distributions=dists, value=value)
             self.study.add_trial(outcome)
 
 
@@ -149,10 +151,10 @@ class Halving(ASHAScheduler):
 
 
 def _picker(trial: optuna.Trial) -> Pick:
-    def pick(name: str, among: Any) -> Any:
-        if isinstance(among, CategoricalDistribution):
-            return trial.suggest_categorical(name, among.choices)
-        suggest = trial.suggest_int if isinstance(among, IntDistribution) else trial.suggest_float
-        return suggest(name, among.low, among.high, log=among.log)
+    def pick(name: str, dist: Any) -> Any:
+        if isinstance(dist, CategoricalDistribution):
+            return trial.suggest_categorical(name, dist.choices)
+        suggest = trial.suggest_int if isinstance(dist, IntDistribution) else trial.suggest_float
+        return suggest(name, dist.low, dist.high, log=dist.log)
 
     return pick

@@ -1,4 +1,4 @@
-"""One trial: the training loop, reporting to Tune at each check."""
+"""Running one trial: the training loop, which reports to Tune at each evaluation."""
 
 import os
 import time
@@ -43,7 +43,7 @@ def trainable(
 
 
 class Trials:
-    """What all trials of a search share."""
+    """Runs trials on workers, with the events, cache and checkpoint folder that they all share."""
 
     def __init__(self, parts: Split, checkpoints: str | PathLike[str] | None) -> None:
         self.events, self.cache = Shared((parts.train, parts.validation)), SharedCache()
@@ -54,6 +54,7 @@ class Trials:
             self.checkpoints.mkdir(parents=True, exist_ok=True)
 
     def run(self, config: Config) -> None:
+        """Train one config, from its checkpoint if it has one, and report to Tune."""
         prepare_worker(self.folder)
         config, (log, validation) = resolve(config), self.events.value
         if not validation:
@@ -64,7 +65,10 @@ class Trials:
         reporter.finish(fitter.fit(validation, [reporter]))
 
     def run_alone(self, config: Config) -> None:
-        """A failure that would only happen again is reported, and spares the worker."""
+        """Like `run`, but report an error as the trial's result, unless it is Ray's own.
+
+        Such an error would only happen again on a retry, and catching it keeps the worker alive.
+        """
         try:
             self.run(config)
         except Exception as error:
@@ -74,6 +78,7 @@ class Trials:
             tune.report({"error": " ".join(f"{kind}{error}".split())[:300], "done": True})
 
     def _built_once(self, data: TrainingData, name: str, build: Callable[[], Any]) -> Any:
+        """Share what `build` returns among trials with the same log, seed and graph settings."""
         config = data.config
         return self.cache(f"{data.log.fingerprint()} {config.seed} {config.graph} {name}", build)
 
@@ -84,10 +89,10 @@ class Trials:
 
 
 class _Reporter:
-    """The loop's hook."""
+    """The training loop's hook, which saves checkpoints and reports each evaluation to Tune."""
 
     def __init__(self, config: Config, checkpoint: Path | None, period: float) -> None:
-        # A pipeline's checks are those of its learned retrievers, on events of their own.
+        # A pipeline's evaluations are those of its learned retrievers, on events of their own.
         self.is_interim = bool(model_recipe(config).part_configs(config))
         self.checkpoint = (
             Checkpoint(checkpoint, period) if checkpoint and not self.is_interim else None
@@ -115,11 +120,11 @@ class _Reporter:
 
     def _report(self, peak: EvaluationResult, **state: bool) -> None:
         now = time.time()
-        figures = {"score": peak.validation, "epoch": self.epoch, "peak_epoch": peak.epoch}
-        place = {
+        metrics = {"score": peak.validation, "epoch": self.epoch, "peak_epoch": peak.epoch}
+        location = {
             "worker": f"{ray.get_runtime_context().get_node_id()[:8]}/{os.getpid()}",
             "gpus": os.environ.get("CUDA_VISIBLE_DEVICES", ""),
         }
         times = {"started": self.started, "ended": now, "seconds": now - self.started - self.waited}
-        tune.report(figures | place | times | state | {"resumed_at": self.resumed_at})
+        tune.report(metrics | location | times | state | {"resumed_at": self.resumed_at})
         self.waited += time.time() - now

@@ -71,13 +71,14 @@ class Workers:
 
 
 def _work(job: dict[str, Any]) -> None:
+    """Run the job on one worker. Rank 0 sends back the result, or the `GraphrecError` raised."""
     prepare_worker(job["folder"])
     from torch import distributed
 
     rank = _join_group(job["gpu"])
     try:
         result = job["work"].value()
-    except GraphrecError as error:  # all meet it at the same step
+    except GraphrecError as error:  # every worker raises it at the same step
         result = error
     distributed.destroy_process_group()
     if rank == 0:

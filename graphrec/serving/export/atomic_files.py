@@ -1,7 +1,8 @@
-"""Replacing several files in one instant, such as a matrix and the list of its rows' ids.
+"""Replacing several files atomically, such as a matrix and the list of its rows' ids.
 
-For that instant their names are symbolic links, which all lead through one link that is switched
-from the old files to the new. A crash leaves the links, and so a whole set.
+During the swap each file name is a symbolic link, and all of them lead through one more link, which
+is switched from the old files to the new. A crash may leave the links in place, but they then show
+either all the old files or all the new ones.
 """
 
 import os
@@ -18,13 +19,17 @@ _SWITCH = "current"
 
 @contextmanager
 def replacing_together(path: Path) -> Iterator[Path]:
-    """Yields a temporary path. It and any files written beside it ingest together at `path`."""
+    """Yield a temporary path to write to.
+
+    When the block ends, that file replaces `path`, and any files written beside it replace those of
+    the same names beside `path`, all in one atomic step.
+    """
     path = path.expanduser().absolute()
     path.parent.mkdir(parents=True, exist_ok=True)
     work = path.with_name(f".graphrec-{path.name}")
     old, new = work / "old", work / "new"
-    with _holding(path.parent):
-        _settle(work)  # after a crash
+    with _locked(path.parent):
+        _resolve_links(work)  # after a crash
         try:
             old.mkdir(parents=True)
             new.mkdir()
@@ -45,16 +50,17 @@ def replacing_together(path: Path) -> Iterator[Path]:
             _link(work / _SWITCH, Path(new.name), work)
             flush(work)
         finally:
-            _settle(work)
+            _resolve_links(work)
 
 
 def _link(name: Path, target: Path, work: Path) -> None:
+    """Atomically make `name` a symbolic link to `target`."""
     (temporary := work / secrets.token_hex(4)).symlink_to(target)
     temporary.replace(name)
 
 
-def _settle(work: Path) -> None:
-    """Real files again, whichever set the switch points at."""
+def _resolve_links(work: Path) -> None:
+    """Turn the links back into the real files that they point at, and delete the work folder."""
     if not work.exists():
         return
     for each in work.parent.iterdir():
@@ -69,8 +75,8 @@ def _settle(work: Path) -> None:
 
 
 @contextmanager
-def _holding(folder: Path) -> Iterator[None]:
-    """A lock that leaves no file behind."""
+def _locked(folder: Path) -> Iterator[None]:
+    """Hold an exclusive lock on the folder itself, so that no lock file is left behind."""
     import fcntl
 
     descriptor = os.open(folder, os.O_RDONLY)

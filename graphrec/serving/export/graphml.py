@@ -22,6 +22,7 @@ _NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ufffe\uffff]")
 
 
 def write_graphml(model: Recommender, path: Path) -> None:
+    """Write each item with its event count and title, and then the weighted, directed edges."""
     graph, ids, titles = model.graph, model.items.ids.to_pylist(), model.artifact.titles
     if stray := next(filter(_NOT_IN_XML.search, ids), None):
         raise GraphrecError(f"XML cannot hold the id {stray!r}; name a .parquet file")

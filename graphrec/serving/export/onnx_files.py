@@ -1,7 +1,8 @@
-"""A ranker or a user tower as ONNX: the network that was trained, behind padded inputs.
+"""Exporting a trained ranker or user tower to ONNX, wrapped to take padded inputs.
 
-Our networks take histories that lie end to end. Here each history fills a row of fixed width, and
-its padding is handed to one spare row, whose results are dropped.
+graphrec's networks take a batch's histories concatenated into one flat tensor. In the export each
+history fills a row of fixed width, and the padding is assigned to one extra row of the batch, whose
+results are dropped.
 """
 
 import logging
@@ -28,6 +29,8 @@ MOST_BYTES_INSIDE = 1_500_000_000  # protobuf stops at 2 GB
 
 
 class _Input(NamedTuple):
+    """An ONNX input: the name of its second axis, that axis's size in tracing, and its dtype."""
+
     axis: str
     example: int
     type: torch.dtype = torch.int64
@@ -42,6 +45,8 @@ _INPUTS = {
 
 
 class PaddedRanker(nn.Module):
+    """Maps [B, events] histories and [B, C] candidates to the [B, C] sigmoids of the logits."""
+
     inputs, output = ("history", "candidates"), "scores"
 
     def __init__(self, ranker: Ranker) -> None:
@@ -49,12 +54,14 @@ class PaddedRanker(nn.Module):
         self.network = ranker
 
     def forward(self, history: Tensor, candidates: Tensor, *context: Tensor) -> Tensor:
-        items, owners = _end_to_end(history, self.network.max_history)
+        items, owners = _flatten_histories(history, self.network.max_history)
         batch = Batch(items, owners, F.pad(candidates, (0, 0, 0, 1)), _bags(history, *context))
         return self.network(batch)[:-1].sigmoid()
 
 
 class PaddedTower(nn.Module):
+    """Maps [B, events] histories to [B, dim] user vectors. An empty history gives zeros."""
+
     inputs, output = ("history",), "user"
 
     def __init__(self, encoder: Encoder) -> None:
@@ -63,7 +70,7 @@ class PaddedTower(nn.Module):
 
     def forward(self, history: Tensor, *context: Tensor) -> Tensor:
         encoder, width = self.network, self.network.max_history
-        items, owners = _end_to_end(history, width)
+        items, owners = _flatten_histories(history, width)
         present = (owners != history.shape[0]).view(-1, width)
         users = F.normalize(encoder.encode(encoder.embedding(items), _lookback(present, True)))
         users = encoder.add_context(users[:, None], _bags(history, *context))[:, 0]
@@ -71,14 +78,15 @@ class PaddedTower(nn.Module):
 
 
 def write_onnx(model: Retriever, path: Path) -> None:
+    """Trace the model's network with dynamic axes, and save it. Large weights go beside `path`."""
     padded = _padded(model).eval()
     names = padded.inputs + ("tokens", "weights") * (padded.network.embedding.context is not None)
-    # Sizes that differ are not taken to be one variable.
+    # The example sizes differ, so that tracing does not take two axes to be the same.
     examples = [torch.zeros(3, _INPUTS[name].example, dtype=_INPUTS[name].type) for name in names]
     own, shapes = len(padded.inputs), [(Dim.DYNAMIC, Dim.DYNAMIC)] * len(names)
     shapes = shapes[:own] + [tuple(shapes[own:])] * (len(names) > own)
-    for chatty in ("torch.onnx", "onnxscript", "onnx_ir"):
-        logging.getLogger(chatty).setLevel(logging.ERROR)
+    for logger_name in ("torch.onnx", "onnxscript", "onnx_ir"):
+        logging.getLogger(logger_name).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         # Strictly, so that len() of a tensor stays a variable.
         traced = torch.export.export(padded, tuple(examples), dynamic_shapes=shapes, strict=True)
@@ -106,8 +114,12 @@ def _padded(model: Retriever) -> PaddedRanker | PaddedTower:
     return PaddedTower(model.encoder)
 
 
-def _end_to_end(history: Tensor, width: int) -> tuple[Tensor, Tensor]:
-    """Each row's latest known items, padded on the left to `width`, and their owners."""
+def _flatten_histories(history: Tensor, width: int) -> tuple[Tensor, Tensor]:
+    """Flatten [B, events] padded histories into items and owners, both [(B + 1) * width].
+
+    Each row keeps its latest `width` known items, padded on the left. An item's owner is its row,
+    and the owner of all padding is the extra row B.
+    """
     rows, history = history.shape[0], F.pad(history, (1, 0, 0, 1), value=UNKNOWN)
     known = (history >= 0).long()
     ages = known.sum(1, keepdim=True) - known.cumsum(1)
@@ -118,6 +130,7 @@ def _end_to_end(history: Tensor, width: int) -> tuple[Tensor, Tensor]:
 
 
 def _bags(history: Tensor, tokens: Tensor | None = None, weights: Tensor | None = None) -> Bags:
+    """Flatten padded [B, features] context tokens and weights into `Bags`, empty if not given."""
     if tokens is None or weights is None:
         return Bags(history.new_zeros(0), history.new_zeros(0), torch.zeros(0))
     owners = torch.arange(history.shape[0])[:, None].expand_as(tokens)
@@ -125,7 +138,10 @@ def _bags(history: Tensor, tokens: Tensor | None = None, weights: Tensor | None 
 
 
 def _lookback(present: Tensor, last_only: bool) -> Lookback:
-    """Padding is read only by the spare row's last output."""
+    """Build the encoder's causal (output, event) pairs from a [rows, width] mask of real events.
+
+    Pairs that would read padding are redirected to the extra row's last output, which is dropped.
+    """
     rows, width = present.shape
     readers, read = torch.tril_indices(width, width)[:, -width if last_only else 0 :]
     starts = torch.arange(rows)[:, None] * width

@@ -1,4 +1,4 @@
-"""Which part of a model goes where."""
+"""The `export` function, which picks the writer for each part of a model."""
 
 import json
 import logging
@@ -34,11 +34,23 @@ def export(
     k: int | None = None,
     prefix: str | None = None,
 ) -> list[str]:
-    """Write one of `PARTS` of a model, or of the one in a folder. Returns what was written.
+    """Write one part of a model in a form that another system reads.
 
-    The name of `output` says the format, and for "redis" it is a URL. `k` is the length of each
-    item's list of neighbours, by default 50. `prefix` begins the keys in Redis, and is by default
-    "graphrec". A part that has no use for either refuses it.
+    Args:
+        model: a `Recommender`, or the folder of a saved one.
+        part: "items" or "users" for their vectors, "neighbours" for each item's most similar items,
+            "index" for a faiss index, "graph" for the interest graph, "onnx" for the network, or
+            "redis" for vectors and neighbours as Redis hashes.
+        output: a file whose suffix picks the format, or for "redis" a URL.
+        k: how many neighbours each item gets, by default 50. Only "neighbours" and "redis" take it.
+        prefix: what the keys in Redis begin with, by default "graphrec". Only "redis" takes it.
+
+    Returns:
+        The paths of the files written, or the Redis URL without its password.
+
+    Example:
+        >>> graphrec.export("model", "items", "items.npy")
+        ['items.npy', 'items.npy.ids.json']
     """
     if part not in PARTS:
         raise unknown("part to export", part, PARTS)
@@ -106,7 +118,7 @@ def _onnx(model: Recommender, path: Path) -> list[Path]:
 
 
 def _with_ids(path: Path, ids: Vocabulary, write: Callable[[Path], object]) -> list[Path]:
-    """A file that knows only indices, and beside it the list of their ids."""
+    """Atomically write a file that holds only indices, and their ids in NAME.ids.json beside it."""
     with replacing_together(path) as partial:
         write(partial)
         listing = json.dumps(ids.ids.to_pylist(), indent=0) + "\n"

@@ -21,12 +21,13 @@ from graphrec.serving.recommender import Recommender
 HASHES = ("about", "items", "users", "neighbours")
 _FIELDS_PER_COMMAND = 1024
 _STAGED_SECONDS = 3600  # what a killed export has written expires by itself
-_OURS = "graphrec"
+_MARKER_FIELD = "graphrec"
 
 Chunks = Iterator[dict[Any, Any]]
 
 
 def write_redis(model: Recommender, url: str, prefix: str, k: int) -> None:
+    """Replace the hashes under `prefix` with the model's vectors and k neighbours per item."""
     try:
         with redis.Redis.from_url(url, socket_connect_timeout=5, socket_timeout=60) as client:
             _publish(client, _contents(model, k), prefix)
@@ -38,16 +39,17 @@ def write_redis(model: Recommender, url: str, prefix: str, k: int) -> None:
 
 
 def without_password(url: str) -> str:
-    """Whatever may hold one, even where its @ or ? was not escaped."""
+    """Strip every part of the URL that may hold a password, even one with an unescaped @ or ?."""
     scheme, _, rest = url.partition("://")
-    place, _, query = rest.partition("?")
-    return f"{scheme}://{'…' if '@' in query else place.rpartition('@')[2]}"
+    location, _, query = rest.partition("?")
+    return f"{scheme}://{'…' if '@' in query else location.rpartition('@')[2]}"
 
 
 def _publish(client: redis.Redis, contents: dict[str, Chunks], prefix: str) -> None:
+    """Write the hashes under temporary keys, then rename them all in one transaction."""
     live = {name: f"{prefix}:{name}" for name in HASHES}
     staged = {name: f"{prefix}:staged:{secrets.token_hex(8)}" for name in contents}
-    is_ours = client.type(live["about"]) == b"hash" and client.hexists(live["about"], _OURS)
+    is_ours = client.type(live["about"]) == b"hash" and client.hexists(live["about"], _MARKER_FIELD)
     if client.exists(*live.values()) and not is_ours:
         raise GraphrecError(f"Redis has other data under '{prefix}:'; choose another --prefix")
     try:
@@ -76,8 +78,9 @@ def _publish(client: redis.Redis, contents: dict[str, Chunks], prefix: str) -> N
 
 
 def _contents(model: Recommender, k: int) -> dict[str, Chunks]:
-    about: dict[str, bytes | str] = {_OURS: "1", "model": model.title}
-    contents = {"about": iter([about]), "neighbours": _lists(model, k)}
+    """Return the fields of each hash by its name, in chunks that are each sent as one command."""
+    about: dict[str, bytes | str] = {_MARKER_FIELD: "1", "model": model.title}
+    contents = {"about": iter([about]), "neighbours": _neighbour_lists(model, k)}
     if (vectors := model.retriever.vectors) is not None:
         about["dim"] = str(vectors.shape[1])
         contents["items"] = _packed(tables.item_vectors(model))
@@ -86,13 +89,15 @@ def _contents(model: Recommender, k: int) -> dict[str, Chunks]:
 
 
 def _packed(vectors: Vectors) -> Chunks:
+    """Yield chunks that map each id to its vector, as little-endian float32 bytes."""
     for first in range(0, len(vectors), _FIELDS_PER_COMMAND):
         rows = slice(first, first + _FIELDS_PER_COMMAND)
         packed = (each.tobytes() for each in vectors.values[rows].astype("<f4"))
         yield dict(zip(vectors.ids.ids[rows].to_pylist(), packed, strict=True))
 
 
-def _lists(model: Recommender, k: int) -> Chunks:
+def _neighbour_lists(model: Recommender, k: int) -> Chunks:
+    """Yield chunks that map each item id to a JSON list of [neighbour, score] pairs."""
     for table in tables.neighbours(model, k):
         scores = table["score"].to_numpy().astype(float).round(6).tolist()
         rows = zip(table["item"].to_pylist(), table["neighbour"].to_pylist(), scores, strict=True)

@@ -1,4 +1,4 @@
-"""A model's vectors and lists, under raw ids."""
+"""A model's vectors, neighbour lists and graph edges, labelled with raw ids for export."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ def item_vectors(model: Recommender) -> Vectors:
 
 
 def user_vectors(model: Recommender) -> Vectors:
-    """After all of each user's events. A user with no positives has zeros."""
+    """Encode each user from all of their events. A user with no positives gets zeros."""
     values = np.empty((len(model.users), item_vectors(model).values.shape[1]), np.float32)
     for users in blocks(len(values), 4 * HISTORIES_PER_BATCH):
         query = model.queries.with_context(model.queries.for_users(users))
@@ -29,7 +29,7 @@ def user_vectors(model: Recommender) -> Vectors:
 
 
 def neighbours(model: Recommender, k: int) -> Iterator[pa.Table]:
-    """item, neighbour, rank and score, with all of an item's rows in one table."""
+    """Yield tables of item, neighbour, rank and score. No item's rows span two tables."""
     for items in blocks(len(model.items), min(1024, 1 + ROWS_PER_TABLE // k)):
         found = model.similarity.nearest(items, k, in_bulk=True)
         yield pa.table(
@@ -43,7 +43,7 @@ def neighbours(model: Recommender, k: int) -> Iterator[pa.Table]:
 
 
 def edges(model: Recommender) -> Iterator[pa.Table]:
-    """source, target and weight, as `read_edges` takes them."""
+    """Yield the interest graph as tables of source, target and weight, which `read_edges` reads."""
     graph = model.graph
     for items in blocks(graph.num_items, ROWS_PER_TABLE):
         span = slice(*graph.neighbours.offsets[[items[0], items[-1] + 1]])

@@ -1,1 +1,1 @@
-"""A saved model behind HTTP."""
+"""The HTTP server for a saved model."""

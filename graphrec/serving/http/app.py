@@ -1,4 +1,4 @@
-"""The routes."""
+"""The FastAPI app: its routes, middleware and error responses."""
 
 import asyncio
 import json
@@ -50,15 +50,16 @@ _NO_ITEM: dict[int | str, Any] = {404: {"model": messages.Problem, "description"
 
 
 def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> FastAPI:
+    """Build the app that serves the model in `folder`, and reloads it when it is replaced."""
     reloader = ModelReloader(folder, device)
     metrics = Metrics(reloader)
-    # A usual request is answered on the event loop, which is quickest. A costly one would hold
+    # A cheap request is answered on the event loop, which is quickest. A costly one would hold
     # the others up, so it goes to a thread.
-    aside = ThreadPoolExecutor(1)
+    executor = ThreadPoolExecutor(1)
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
-        with reloader.watching(), aside:
+        with reloader.watching(), executor:
             yield
 
     app = FastAPIOffline(
@@ -74,12 +75,14 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
     def guarded(
         problems: dict[int | str, Any] = _PROBLEMS, query: type[BaseModel] | None = None
     ) -> dict[str, Any]:
+        """Return the route arguments that document its errors, token and query in OpenAPI."""
         extra: dict[str, Any] = {"security": [{"token": []}] * bool(token)}
         if query:
             extra["parameters"] = messages.query_parameters(query)
         return {"responses": problems, "openapi_extra": extra}
 
     def split(name: str, texts: list[str]) -> list[str]:
+        """Split the comma lists given for the query parameter `name` into one list of ids."""
         items = reloader.served.model.items
         try:
             lists = [
@@ -105,7 +108,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
     async def recommended(request: Request) -> Response:
         if request.is_usual:
             return await batcher.ask(request)
-        return (await asyncio.wrap_future(aside.submit(answer, [request])))[0]
+        return (await asyncio.wrap_future(executor.submit(answer, [request])))[0]
 
     @app.post("/recommend", response_model=messages.Results, **guarded())
     async def recommend(body: messages.Recommend) -> Response:
@@ -131,7 +134,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
         query = validate_query(messages.SimilarQuery, query_fields(request))
         model, version = reloader.served
         try:
-            results = await asyncio.wrap_future(aside.submit(model.similar, query.item, query.k))
+            results = await asyncio.wrap_future(executor.submit(model.similar, query.item, query.k))
         except GraphrecError as error:
             raise HTTPException(404, str(error)) from None
         return reply(version, {}, items=_rows(results))
@@ -141,7 +144,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
         """A score for each item, after a user's events or a history."""
         model, version = reloader.served
         request = Request(body.user, body.history, body.recent, context=body.context)
-        scoring = aside.submit(model.score_items, request, body.items)
+        scoring = executor.submit(model.score_items, request, body.items)
         scores, unknown = await asyncio.wrap_future(scoring)
         return reply(version, unknown, scores=scores.tolist())
 
@@ -171,6 +174,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
 
 
 def _rows(results: list[Recommendation]) -> list[dict[str, Any]]:
+    """Convert results to JSON objects, leaving out the optional fields that are empty."""
     rows = [{"item": item, "score": score} for item, score in results]
     for row, result in zip(rows, results, strict=True):
         because = [reason._asdict() for reason in result.because]
@@ -184,15 +188,15 @@ async def _conflict(_: Any, error: Exception) -> Response:
 
 
 async def _invalid(_: Any, error: Any) -> Response:
-    """One line, and none of the input, which may be large or not even text."""
+    """Answer 422 with the first error. The input is not echoed: it may be large, or not text."""
     first = error.errors()[0]
     part, *fields = first["loc"]
-    place = fields[0] if fields and first["type"] != "json_invalid" else f"the {part}"
-    return _problem(422, f"{place}: {first['msg'].removeprefix('Value error, ')}")
+    location = fields[0] if fields and first["type"] != "json_invalid" else f"the {part}"
+    return _problem(422, f"{location}: {first['msg'].removeprefix('Value error, ')}")
 
 
 async def _wrong_method(request: Any, _: Exception) -> Response:
-    """Starlette would name the methods of only the first route with this path."""
+    """Answer 405 with all the path's methods. Starlette would list only its first route's."""
     routes = [each for each in request.app.routes if each.path == request.url.path]
     allowed = ", ".join(sorted(method for each in routes for method in each.methods))
     return _problem(405, f"use {allowed or 'GET'}", {"Allow": allowed or "GET"})

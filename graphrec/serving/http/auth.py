@@ -1,4 +1,4 @@
-"""What every request passes first: the token, the host's name and the size of its body."""
+"""Middleware that checks each request's token, Host header and body size."""
 
 import hmac
 import ipaddress
@@ -22,6 +22,12 @@ def is_loopback(host: str) -> bool:
 
 
 class AuthMiddleware:
+    """Refuses a request that is unauthorised or too large, before the app handles it.
+
+    With a token, every path but the health check and the docs needs it. Without one, the Host
+    header must name a loopback address.
+    """
+
     def __init__(self, app: ASGIApp, token: str | None, assets: str) -> None:
         self.app, self.token, self.assets = app, token and token.encode(), f"{assets}/"
 

@@ -1,4 +1,4 @@
-"""Requests that ingest together are answered together, which costs little more than one."""
+"""Answering concurrent requests in one batch, which costs little more than answering one."""
 
 import asyncio
 from collections.abc import Callable, Sequence
@@ -11,7 +11,11 @@ MAX_BATCH = 64
 
 
 class Batcher(Generic[Question, Answer]):
-    """No request waits for company: a batch is what has come in while the last was answered."""
+    """Groups the requests that arrive on the event loop, and calls `answer` on each group.
+
+    There is no batching delay: a batch is whatever came in while the last one was being answered,
+    up to `MAX_BATCH` requests.
+    """
 
     def __init__(self, answer: Callable[[Sequence[Question]], Sequence[Answer]]) -> None:
         self.answer = answer
@@ -29,16 +33,17 @@ class Batcher(Generic[Question, Answer]):
         if self.waiting:
             asyncio.get_running_loop().call_soon(self._flush)
         if batch := [each for each in batch if not each[1].cancelled()]:
-            self._settle(batch)
+            self._answer_batch(batch)
 
-    def _settle(self, batch: "list[tuple[Question, asyncio.Future[Answer]]]") -> None:
+    def _answer_batch(self, batch: "list[tuple[Question, asyncio.Future[Answer]]]") -> None:
+        """Answer a batch and resolve its futures. If that fails, retry each request alone."""
         try:
             answers = self.answer([question for question, _ in batch])
         except Exception as error:
             if len(batch) == 1:
                 return batch[0][1].set_exception(error)
             for each in batch:  # so that only the request at fault fails
-                self._settle([each])
+                self._answer_batch([each])
             return None
         for (_, future), answer in zip(batch, answers, strict=True):
             future.set_result(answer)

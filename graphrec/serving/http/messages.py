@@ -24,7 +24,7 @@ MAX_EXPLAINED = 50
 
 
 def _whole(number: Any) -> Any:
-    """To JSON, 10.0 is an integer."""
+    """Convert a float such as 10.0 to an int, because JSON Schema counts it as an integer."""
     return int(number) if isinstance(number, float) and number.is_integer() else number
 
 
@@ -38,7 +38,10 @@ Value = Id | Annotated[float, Field(strict=True, allow_inf_nan=False)] | StrictB
 
 
 def _documented(example: dict[str, Any], **rules: Any) -> ConfigDict:
-    """With what the validators check, in the terms of JSON Schema."""
+    """Return a model config that adds an example and the validators' rules to the JSON Schema.
+
+    The rule that exactly one of `user` and `history` is given is always included.
+    """
     either = [
         {"required": [name], "properties": {name: {"not": {"type": "null"}}}}
         for name in ("user", "history")
@@ -111,7 +114,7 @@ class SimilarQuery(BaseModel):
 
 
 def query_parameters(message: type[BaseModel]) -> list[dict[str, Any]]:
-    """A query in the terms of OpenAPI, where each value is text, a number or a boolean."""
+    """Describe a message's fields as OpenAPI query parameters, which cannot be null or nested."""
     schema, kinds = message.model_json_schema(), {}
     for name, field in schema["properties"].items():
         kind = field.get("anyOf", [field])[0]

@@ -1,4 +1,4 @@
-"""What Prometheus scrapes. No label takes a value from a request, so their number is bounded."""
+"""Prometheus metrics. No label takes free text from a request, so the series are bounded."""
 
 import time
 from collections.abc import Iterator
@@ -15,6 +15,8 @@ _ROUTES = ("/recommend", "/similar", "/score", "/health", "/metrics")
 
 
 class Metrics(Collector):
+    """The server's registry: latency, unknown ids, the served model and its reloads."""
+
     def __init__(self, reloader: ModelReloader) -> None:
         self.reloader, self.registry = reloader, prometheus.CollectorRegistry()
         self.registry.register(self)
@@ -39,6 +41,8 @@ class Metrics(Collector):
 
 
 class Timing:
+    """Middleware that records each request's duration, by route and status."""
+
     def __init__(self, app: ASGIApp, metrics: Metrics) -> None:
         self.app, self.seconds = app, metrics.seconds
 

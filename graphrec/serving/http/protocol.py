@@ -31,10 +31,11 @@ class TimedProtocol(HttpToolsProtocol):
         super().on_response_complete()
 
     def _restart_clock(self) -> None:
-        """Moves the deadline and not the timer, which would cost more for each request."""
+        """Push the deadline back. The timer is left alone, as resetting it would cost more."""
         self._due = self.loop.time() + TIMEOUT_SECONDS
 
     def _check(self) -> None:
+        """Abort the connection if its deadline has passed, or else set the timer again."""
         is_answering = self.cycle and not (self.cycle.more_body or self.cycle.response_complete)
         if is_answering and not self.flow.write_paused:  # the client is waiting for us
             self._restart_clock()

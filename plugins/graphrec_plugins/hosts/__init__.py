@@ -4,6 +4,9 @@ from importlib.util import find_spec
 
 
 def require(module: str, install: str) -> None:
-    """Without importing it, since DeepCTR-Torch goes online when it is imported."""
+    """Raise an error that names the `install` command if `module` is not installed.
+
+    The module is not imported, because DeepCTR-Torch goes online when it is.
+    """
     if find_spec(module) is None:
         raise ModuleNotFoundError(f"{module} is not installed; run: {install}", name=module)

@@ -9,14 +9,17 @@ from graphrec.integration.attached import attached_in
 
 
 def with_penalty(model: nn.Module, regulariser: Callable[..., Any], *arguments: Any) -> Tensor:
-    """The host's term on its own parameters, plus the attached tables' penalties."""
+    """Return the host's regularisation term plus the attached tables' own penalties.
+
+    The tables' parameters are marked as frozen while `regulariser` runs, so that it skips them.
+    """
     tables = attached_in(model)
-    ours = [each for table in tables for each in table.items.parameters() if each.requires_grad]
-    for parameter in ours:
+    attached = [each for table in tables for each in table.items.parameters() if each.requires_grad]
+    for parameter in attached:
         parameter.requires_grad_(False)
     try:
-        theirs = regulariser(*arguments)
+        host_term = regulariser(*arguments)
     finally:
-        for parameter in ours:
+        for parameter in attached:
             parameter.requires_grad_(True)
-    return theirs + sum(table.penalty() for table in tables)
+    return host_term + sum(table.penalty() for table in tables)

@@ -21,9 +21,10 @@ from cornac.models import NextItemRecommender, Recommender  # noqa: E402
 
 
 class Graphrec(Recommender):
-    """The arguments are those of `graphrec.train`, and `fitted` is what that returns.
+    """A Cornac recommender that trains a graphrec model, and keeps it as `fitted`.
 
-    Every rating counts as an event. Events are in time order if they have times, and else as given.
+    The arguments are those of `graphrec.train`, and `name` is the model's name in Cornac. Every
+    rating counts as an event. Events are in time order if they have times, and else as given.
     """
 
     def __init__(
@@ -49,20 +50,23 @@ class Graphrec(Recommender):
         return self
 
     def score(self, user_idx: int, item_idx: int | None = None) -> Any:
-        """For one item or for all. An unknown user gets the items' popularity."""
+        """Score one item, or all items. An unknown user gets the items' popularity."""
         history = self._histories[user_idx] if self.knows_user(user_idx) else ()
         if item_idx is None:
             return self._scores(history, np.arange(self.total_items))
         return self._scores(history, [item_idx])[0]
 
     def _scores(self, history: Sequence[int] | np.ndarray, items: Any) -> np.ndarray:
-        known = self._ours(history)
+        known = self._to_model_indices(history)
         query = Query.of_histories(Ragged.from_matrix(known[None, known != UNKNOWN]))
-        examples = Examples.after(query, self._ours(items)[None])
+        examples = Examples.after(query, self._to_model_indices(items)[None])
         return self.fitted.predictor.score(examples, fall_back=True)[0]
 
-    def _ours(self, items: Any) -> np.ndarray:
-        """Cornac numbers the items that only its test set has after those that we were given."""
+    def _to_model_indices(self, items: Any) -> np.ndarray:
+        """Map Cornac's item indices to the fitted model's, with `UNKNOWN` for unseen items.
+
+        Cornac numbers the items that only its test set has after those of the training set.
+        """
         items = np.asarray(items, np.int64)
         given = (items >= 0) & (items < len(self._items))
         return np.where(given, self._items[items * given], UNKNOWN)
@@ -75,6 +79,7 @@ class Graphrec(Recommender):
         return Interactions.of_indices(sequences, Vocabulary(as_texts(train_set.iid_map)))
 
     def _owners(self, train_set: Any) -> np.ndarray:
+        """Return the index of the sequence that each event belongs to."""
         return train_set.uir_tuple[0]
 
     def _settings(self) -> Any:
@@ -82,7 +87,7 @@ class Graphrec(Recommender):
 
 
 class GraphrecNextItem(Graphrec, NextItemRecommender):
-    """For `NextItemEvaluation`. Each session is a sequence."""
+    """The variant for Cornac's `NextItemEvaluation`, in which each session is a sequence."""
 
     def score(self, user_idx: int, history_items: Sequence[int], **_: Any) -> Any:  # type: ignore[override]
         return self._scores(history_items, np.arange(self.total_items))

@@ -41,6 +41,6 @@ def attach(
 
 def skip_version_check() -> None:
     """Call this before importing `deepctr_torch`, which otherwise asks PyPI for its version."""
-    stand_in = ModuleType("deepctr_torch.utils")
-    vars(stand_in)["check_version"] = lambda version: None
-    sys.modules.setdefault(stand_in.__name__, stand_in)
+    stub = ModuleType("deepctr_torch.utils")
+    vars(stub)["check_version"] = lambda version: None
+    sys.modules.setdefault(stub.__name__, stub)

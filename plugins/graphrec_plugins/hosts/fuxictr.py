@@ -41,6 +41,6 @@ def attach(
 
 
 def freeze(model: Any) -> Any:
-    """`graphrec.freeze`, and the model's own `regularization_loss` back."""
+    """Call `graphrec.freeze`, and restore the model's own `regularization_loss`."""
     vars(model).pop("regularization_loss", None)
     return graphrec.freeze(model)

@@ -37,7 +37,7 @@ _TABLES = ("item_embedding", "item_matrix", _FUSED)
 
 
 def register(*models: str | type) -> None:
-    """Make "Res" + each model's name a model of RecBole's; by default DIN, SASRec and GRU4Rec."""
+    """Register each model with RecBole as "Res" + its name; by default DIN, SASRec, GRU4Rec."""
     for model in models or ("DIN", "SASRec", "GRU4Rec"):
         wrap(model)
 
@@ -50,16 +50,16 @@ def wrap(model: str | type, path: str | None = None, name: str | None = None) ->
     base: Any = get_model(model) if isinstance(model, str) else model
     if not issubclass(base, SequentialRecommender):
         raise GraphrecError(f"{base.__name__} is not a sequential model")
-    _teach_recbole()
+    _install_hooks()
     name = name or f"Res{base.__name__}"
     module = module_from_spec(
         ModuleSpec(f"recbole.model.sequential_recommender.{name.lower()}", None)
     )
-    facts = {"__module__": module.__name__, "wrapped": base.__name__, "table_path": path}
+    attributes = {"__module__": module.__name__, "wrapped": base.__name__, "table_path": path}
     known = getattr(sys.modules.get(module.__name__), name, None)
     if known and known.__bases__ == (_WithGraph, base) and known.table_path == path:
         return known  # a second class of one name would keep the first from being pickled
-    wrapped = type(name, (_WithGraph, base), facts)
+    wrapped = type(name, (_WithGraph, base), attributes)
     setattr(module, name, wrapped)
     sys.modules[module.__name__] = module
 
@@ -72,7 +72,11 @@ def wrap(model: str | type, path: str | None = None, name: str | None = None) ->
 
 
 def training_sequences(config: Any, dataset: Any) -> Ragged:
-    """RecBole has a row for each prefix, so a user is their first history and then each target."""
+    """Rebuild each user's item sequence from RecBole's training split.
+
+    RecBole has a row for each prefix of a sequence, so the sequence is the user's shortest history
+    followed by each row's target. A data set that holds validation or test events is refused.
+    """
     rows = dataset.inter_feat
     if not isinstance(rows, Interaction) or vars(dataset).get("has_held_out_events"):
         raise GraphrecError(
@@ -91,6 +95,8 @@ def training_sequences(config: Any, dataset: Any) -> Ragged:
 
 
 class _WithGraph(SequentialRecommender):
+    """A mixin that attaches a graphrec embedding once the RecBole model has been built."""
+
     table_path: str | None
     other_parameter_name: Any
 
@@ -121,13 +127,15 @@ class _WithGraph(SequentialRecommender):
         )
 
     def calculate_loss(self, interaction: Any) -> Any:
-        """A part of its own, so that RecBole logs it, and scales it under AMP."""
+        """Add each penalty as a separate loss term, so RecBole logs it and scales it under AMP."""
         losses = super().calculate_loss(interaction)
         penalties = [table.penalty() for table in attached_in(self)]
         return *(losses if isinstance(losses, tuple) else [losses]), *penalties
 
 
 class _SparingTrainer:
+    """A trainer mixin that keeps the optimiser's weight decay off the attached tables."""
+
     model: Any
 
     def _build_optimizer(self, **settings: Any) -> Any:
@@ -138,8 +146,11 @@ class _SparingTrainer:
 
 
 @cache
-def _teach_recbole() -> None:
-    """It picks defaults by a model's name, and its splits do not say which they are."""
+def _install_hooks() -> None:
+    """Patch RecBole to give a wrapped model its base's defaults, and to mark held-out splits.
+
+    RecBole picks defaults by a model's name, and its splits do not say which one is for training.
+    """
     load_defaults, build = Config._load_internal_config_dict, Dataset.build
 
     @wraps(load_defaults)

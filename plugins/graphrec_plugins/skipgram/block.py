@@ -13,11 +13,13 @@ from graphrec.simd import LANES, load, prefetch, splat, store, total
 
 MAX_INPUTS = LANES
 STRIDE = 2 * LANES
-_SURE = np.float32(10)  # logits beyond this count as this
+_CLIP = np.float32(10)  # logits are clipped to plus or minus this
 _ZERO, _ONE = np.float32(0), np.float32(1)
 
 
 class Scratch(NamedTuple):
+    """Buffers that `learn` reuses, since an inner kernel cannot allocate."""
+
     errors: np.ndarray  # [outputs, MAX_INPUTS]
     changes: np.ndarray  # [outputs, width]
 
@@ -33,9 +35,10 @@ def learn(
     rate: float,
     scratch: Scratch,
 ) -> float:
-    """Descend the logistic loss of every source against every target, and return that loss.
+    """Take an SGD step on the logistic loss of all (source, target) pairs, and return its sum.
 
-    The sources' updates are added to `sink`, which is usually `inputs` itself.
+    `sources` are up to `MAX_INPUTS` rows of `inputs`. `targets` are rows of `outputs`, each with a
+    label of 0 or 1. The sources' updates are added to `sink`, which is usually `inputs` itself.
     """
     errors, changes = scratch
     for target in range(0, len(targets), 2):
@@ -51,8 +54,8 @@ def learn(
         add_mixture(sink, sources[source], outputs, targets, errors[:, source])
     for target in range(len(targets)):
         for column in range(0, width, LANES):
-            place = targets[target] * width + column
-            store(outputs, place, load(outputs, place) + load(changes, target * width + column))
+            offset = targets[target] * width + column
+            store(outputs, offset, load(outputs, offset) + load(changes, target * width + column))
     return loss
 
 
@@ -63,14 +66,14 @@ def add_mixture(
     """into[row] += Σ weights[n] · table[rows[n]]."""
     width = table.shape[1]
     for column in range(0, width, STRIDE):
-        place = row * width + column
-        low, high = load(into, place), load(into, place + LANES)
+        offset = row * width + column
+        low, high = load(into, offset), load(into, offset + LANES)
         for n in range(len(rows)):
             weight, origin = splat(weights[n]), rows[n] * width + column
             low += weight * load(table, origin)
             high += weight * load(table, origin + LANES)
-        store(into, place, low)
-        store(into, place + LANES, high)
+        store(into, offset, low)
+        store(into, offset + LANES, high)
 
 
 @inner_kernel
@@ -81,6 +84,7 @@ def clear(table: np.ndarray, row: int) -> None:
 
 @inner_kernel
 def fetch_row(table: np.ndarray, row: int) -> None:
+    """Prefetch a row into the CPU's cache."""
     for column in range(0, table.shape[1], LANES):
         prefetch(table, row * table.shape[1] + column)
 
@@ -94,7 +98,10 @@ def _logits(
     target: int,
     logits: np.ndarray,
 ) -> None:
-    """Two targets at a time, which halves the loads of the sources."""
+    """Fill rows `target` and `target + 1` of `logits` with their dot products with each source.
+
+    Taking two targets at a time halves the loads of the sources.
+    """
     width, other = inputs.shape[1], min(target + 1, len(targets) - 1)
     first, second = targets[target] * width, targets[other] * width
     for source in range(len(sources)):
@@ -116,7 +123,7 @@ def _to_errors(logits: np.ndarray, sources: int, labels: np.ndarray, rate: np.fl
     for target in range(len(labels)):
         sign = np.float32(2) * labels[target] - _ONE
         for source in range(MAX_INPUTS):
-            surprise = _ONE + _exp(-min(max(sign * logits[target, source], -_SURE), _SURE))
+            surprise = _ONE + _exp(-min(max(sign * logits[target, source], -_CLIP), _CLIP))
             logits[target, source] = rate * sign * (_ONE - _ONE / surprise)
             odds *= float(surprise if source < sources else _ONE)
         if odds > 1e200:  # a logarithm for each pair would cost as much as the step
@@ -126,7 +133,7 @@ def _to_errors(logits: np.ndarray, sources: int, labels: np.ndarray, rate: np.fl
 
 @inner_kernel
 def _exp(x: np.float32) -> np.float32:
-    """Within 0.01% where it matters to σ, in arithmetic that vectorises."""
+    """Approximate exp(x) in arithmetic that vectorises, to within 0.01% where it matters to σ."""
     x *= np.float32(1 / 128)
     power = _ONE + x * (_ONE + x * np.float32(0.5))
     for _ in range(7):

@@ -21,6 +21,8 @@ class Chunk(NamedTuple):
 
 
 class Corpus(Protocol):
+    """The sequences that the skip-gram trainer learns from, split into numbered chunks."""
+
     def __len__(self) -> int:
         """The number of chunks in an epoch."""
 
@@ -28,14 +30,17 @@ class Corpus(Protocol):
         """How often each item occurs in an epoch."""
 
     def chunk(self, number: int, rng: np.random.Generator) -> Chunk:
-        """Called from several threads at once."""
+        """Return the chunk with this number. It is called from several threads at once."""
 
 
 @dataclass(frozen=True, eq=False)
 class Histories:
-    """Sequences held in memory, visited in a seeded order. `shuffled` mixes each one afresh.
+    """A corpus of sequences held in memory, which are visited in a seeded order.
 
-    `weights` has one for each of the sequences' values. Only their ratios matter.
+    Attributes:
+        shuffled: shuffle the items within each sequence, afresh at every visit.
+        converted: [sequences] converted items, with −1 for a sequence that has none.
+        weights: one for each entry of `sequences.values`. Only their ratios matter.
     """
 
     sequences: Ragged
@@ -53,16 +58,16 @@ class Histories:
 
     def chunk(self, number: int, rng: np.random.Generator) -> Chunk:
         rows = self._rows_by_chunk[number]
-        places = self._places(rows)
+        positions = self._positions(rows)
         if self.shuffled:
-            _shuffle_each(places.values, places.offsets, rng)
-        items = self.sequences.values[places.values].astype(np.int32, copy=False)
+            _shuffle_each(positions.values, positions.offsets, rng)
+        items = self.sequences.values[positions.values].astype(np.int32, copy=False)
         converted = _NO_CONVERSIONS if self.converted is None else self.converted[rows]
-        weights = _NO_WEIGHTS if self._scaled is None else self._scaled[places.values]
-        return Chunk(Ragged(items, places.offsets), converted, weights)
+        weights = _NO_WEIGHTS if self._scaled is None else self._scaled[positions.values]
+        return Chunk(Ragged(items, positions.offsets), converted, weights)
 
-    def _places(self, rows: np.ndarray) -> Ragged:
-        """Where each of these sequences' values is stored."""
+    def _positions(self, rows: np.ndarray) -> Ragged:
+        """Return, for each of these sequences, its positions in `sequences.values`."""
         lengths = self.sequences.lengths[rows]
         return Ragged.from_lengths(ranges(self.sequences.offsets[rows], lengths), lengths)
 
@@ -83,6 +88,6 @@ class Histories:
 @kernel
 def _shuffle_each(items: np.ndarray, offsets: np.ndarray, rng: np.random.Generator) -> None:
     for row in range(len(offsets) - 1):
-        for place in range(offsets[row] + 1, offsets[row + 1]):
-            other = offsets[row] + int(rng.random() * (place - offsets[row] + 1))
-            items[place], items[other] = items[other], items[place]
+        for position in range(offsets[row] + 1, offsets[row + 1]):
+            other = offsets[row] + int(rng.random() * (position - offsets[row] + 1))
+            items[position], items[other] = items[other], items[position]

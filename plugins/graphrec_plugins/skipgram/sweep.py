@@ -1,4 +1,4 @@
-"""One pass over a chunk of sequences, which turns each position into blocks to learn."""
+"""The skip-gram inner loop: one pass over a chunk of sequences, in compiled kernels."""
 
 from typing import NamedTuple
 
@@ -31,14 +31,26 @@ class Rules(NamedTuple):
 
 
 class SamplingTables(NamedTuple):
-    """Tables by item. Those of a feature that is off are empty."""
+    """Arrays that are precomputed from the item counts and groups.
+
+    Those of a feature that is off are empty.
+
+    Attributes:
+        keep: [items] probabilities of surviving subsampling.
+        chances: [items] acceptance probabilities of the alias table that draws negatives.
+        aliases: [items] fallback items of that table.
+        parents: [nodes] parents in the Huffman tree, for hierarchical softmax.
+        turns: [nodes] labels: 1 for a node that is its parent's second child, and else 0.
+        group_spans: [items, 2] start and stop of each item's group in `group_members`.
+        group_members: [items] item indices, sorted by group.
+    """
 
     keep: np.ndarray
     chances: np.ndarray
     aliases: np.ndarray
     parents: np.ndarray
     turns: np.ndarray
-    group_spans: np.ndarray  # [items, 2]: where each item's group lies in `group_members`
+    group_spans: np.ndarray
     group_members: np.ndarray
 
 
@@ -56,10 +68,11 @@ def sweep(
     rates: tuple[float, float],
     rng: np.random.Generator,
 ) -> tuple[float, int]:
-    """Train in place, at a rate that moves from one of `rates` to the other.
+    """Train `inputs` and `outputs` in place on the sequences that `offsets` cuts `items` into.
 
-    A pair counts for the geometric mean of its two `weights`, or for 1 if they are empty. Each
-    item that has another beside it is marked in `met`.
+    The learning rate moves linearly from `rates[0]` to `rates[1]`. A pair counts for the geometric
+    mean of its two `weights`, or for 1 if they are empty. Each item that has a different one beside
+    it is marked in the [items] mask `met`.
 
     Returns the summed loss, and the number of pairs in that sum.
     """
@@ -97,8 +110,8 @@ def sweep(
             for round_ in range(rounds):
                 threshold = round_ + offset
                 if len(weights):
-                    least = threshold**2 / own
-                    count = _heavy_contexts(kept, kept_weights, least, position, window, contexts)
+                    floor = threshold**2 / own
+                    count = _heavy_contexts(kept, kept_weights, floor, position, window, contexts)
                 else:
                     count = _contexts(kept, position, window, contexts)
 
@@ -109,30 +122,30 @@ def sweep(
                     negatives, used = noise[used : used + rules.negatives], used + rules.negatives
                     for upcoming in noise[used : used + rules.negatives]:
                         fetch_row(outputs, upcoming)
-                    aims = targets[: _aim_at(centre, negatives, lookups, targets, labels)]
+                    rows = targets[: _fill_targets(centre, negatives, lookups, targets, labels)]
                     if rules.cbow:
                         clear(mean, 0)
                         clear(mean_change, 0)
                         shares[:count] = 1 / count
                         add_mixture(mean, 0, inputs, contexts[:count], shares)
                         loss += learn(
-                            mean, mean_change, first_row, outputs, aims, labels, rate, scratch
+                            mean, mean_change, first_row, outputs, rows, labels, rate, scratch
                         )
-                        pairs += len(aims)
+                        pairs += len(rows)
                         for context in contexts[:count]:
                             add_mixture(inputs, context, mean_change, first_row, whole)
                     else:
                         sources = contexts[count * block // blocks : count * (block + 1) // blocks]
-                        loss += learn(inputs, inputs, sources, outputs, aims, labels, rate, scratch)
-                        pairs += len(sources) * len(aims)
+                        loss += learn(inputs, inputs, sources, outputs, rows, labels, rate, scratch)
+                        pairs += len(sources) * len(rows)
 
                 if threshold >= own:
                     continue
                 goal = converted[sequence] if len(converted) else NONE
-                extras = _aim_beyond_window(centre, goal, rules, lookups, targets, labels, rng)
+                extras = _fill_extra_targets(centre, goal, rules, lookups, targets, labels, rng)
                 if extras:
-                    sources, aims = kept[position : position + 1], targets[:extras]
-                    loss += learn(inputs, inputs, sources, outputs, aims, labels, rate, scratch)
+                    sources, rows = kept[position : position + 1], targets[:extras]
+                    loss += learn(inputs, inputs, sources, outputs, rows, labels, rate, scratch)
                     pairs += extras
     return loss, pairs
 
@@ -146,19 +159,21 @@ def _subsample(
     kept_weights: np.ndarray,
     rng: np.random.Generator,
 ) -> int:
+    """Copy the items that survive subsampling, and their weights, to `kept`. Returns how many."""
     length = 0
-    for place, item in enumerate(items):
+    for index, item in enumerate(items):
         kept[length] = item
         if len(weights):
-            kept_weights[length] = weights[place]
+            kept_weights[length] = weights[index]
         length += rng.random() < lookups.keep[item]
     return length
 
 
 @inner_kernel
 def _mark_met(items: np.ndarray, met: np.ndarray) -> None:
-    for place in range(1, len(items)):
-        left, right = items[place - 1], items[place]
+    """Set `met` for each item that is next to a different item."""
+    for index in range(1, len(items)):
+        left, right = items[index - 1], items[index]
         # Reading first spares the threads from fighting over the cache line.
         if left != right and not (met[left] and met[right]):
             met[left] = met[right] = True
@@ -176,6 +191,7 @@ def _window_around(
 def _contexts(
     items: np.ndarray, position: int, window: tuple[int, int], contexts: np.ndarray
 ) -> int:
+    """Fill `contexts` with the window's items, except the one at `position`. Returns how many."""
     first, stop = window
     for other in range(first, stop - 1):
         contexts[other - first] = items[other + (other >= position)]
@@ -186,39 +202,45 @@ def _contexts(
 def _heavy_contexts(
     items: np.ndarray,
     weights: np.ndarray,
-    least: float,
+    floor: float,
     position: int,
     window: tuple[int, int],
     contexts: np.ndarray,
 ) -> int:
-    """Only those that weigh more than `least`."""
+    """Like `_contexts`, but take only the items that weigh more than `floor`."""
     count = 0
     for other in range(window[0], window[1]):
         contexts[count] = items[other]
-        count += weights[other] > least and other != position
+        count += weights[other] > floor and other != position
     return count
 
 
 @inner_kernel
 def _draw_noise(noise: np.ndarray, lookups: SamplingTables, rng: np.random.Generator) -> int:
-    """Many at once, so that their cache misses overlap. Returns how many are used: none."""
-    for place in range(len(noise)):
+    """Refill `noise` with negatives, and return 0, the new count of those used.
+
+    Many are drawn at once, so that their cache misses overlap.
+    """
+    for index in range(len(noise)):
         point = rng.random() * len(lookups.chances)
         slot = int(point)
         alias = lookups.aliases[slot]
-        noise[place] = slot if point - slot < lookups.chances[slot] else alias
+        noise[index] = slot if point - slot < lookups.chances[slot] else alias
     return 0
 
 
 @inner_kernel
-def _aim_at(
+def _fill_targets(
     centre: int,
     negatives: np.ndarray,
     lookups: SamplingTables,
     targets: np.ndarray,
     labels: np.ndarray,
 ) -> int:
-    """What a context should predict: the centre among noise, its path in the tree, or both."""
+    """Fill `targets` and `labels` with what a context should predict, and return how many.
+
+    These are the centre and the negatives, the centre's path in the Huffman tree, or both.
+    """
     count = 0
     if len(negatives):
         targets[0], labels[0], count = centre, 1, 1
@@ -233,7 +255,7 @@ def _aim_at(
 
 
 @inner_kernel
-def _aim_beyond_window(
+def _fill_extra_targets(
     centre: int,
     converted: int,
     rules: Rules,
@@ -242,13 +264,16 @@ def _aim_beyond_window(
     labels: np.ndarray,
     rng: np.random.Generator,
 ) -> int:
-    """Airbnb's terms: the centre predicts its session's converted item, and not its rivals."""
+    """Fill `targets` and `labels` with Airbnb's extra terms, and return how many.
+
+    The sequence's converted item is a positive, and items from the centre's group are negatives.
+    """
     targets[0], labels[0] = converted, 1
     count = int(converted != NONE and converted != centre)
     for _ in range(rules.group_negatives):
         first, stop = lookups.group_spans[centre, 0], lookups.group_spans[centre, 1]
         if first < stop:
-            rival = lookups.group_members[first + int(rng.random() * (stop - first))]
-            targets[count], labels[count] = rival, 0
-            count += rival != centre and rival != converted
+            negative = lookups.group_members[first + int(rng.random() * (stop - first))]
+            targets[count], labels[count] = negative, 0
+            count += negative != centre and negative != converted
     return count

@@ -1,4 +1,4 @@
-"""What is worked out from item counts before training."""
+"""The subsampling rates, noise distribution and Huffman tree, computed from item counts."""
 
 import numpy as np
 
@@ -8,20 +8,26 @@ NO_PARENT = -1
 
 
 def keep_rates(counts: np.ndarray, threshold: float) -> np.ndarray:
-    """An item of frequency f is kept with probability sqrt(threshold / f); 0 keeps everything."""
+    """Return [items] chances of being kept, sqrt(threshold / frequency), which may exceed 1.
+
+    A threshold of 0 keeps everything.
+    """
     if not threshold:
         return np.ones(len(counts), np.float32)
     return np.sqrt(threshold * counts.sum() / np.maximum(counts, 1)).astype(np.float32)
 
 
 def noise_weights(counts: np.ndarray, exponent: float) -> np.ndarray:
-    """In proportion to count ** exponent, and 0 for an item that never occurs."""
+    """Return [items] weights in proportion to count ** exponent, and 0 for a count of 0."""
     return np.power(counts / counts.max(), exponent, out=np.zeros(len(counts)), where=counts > 0)
 
 
 @kernel
 def alias_table(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Walker's method: pick a slot, keep it with `chances[slot]`, or else take `aliases[slot]`."""
+    """Build the [items] `chances` and `aliases` of Walker's method, to sample by `weights`.
+
+    To draw, pick a slot uniformly, and keep it with `chances[slot]` or else take `aliases[slot]`.
+    """
     chances = weights * (len(weights) / weights.sum())
     aliases = np.arange(len(weights), dtype=np.int32)
     short, full = list(np.flatnonzero(chances < 1)), list(np.flatnonzero(chances >= 1))
@@ -35,7 +41,10 @@ def alias_table(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def huffman_tree(counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each node's parent, and whether it is the second child. Items come first, the root last."""
+    """Return each node's parent, and whether it is the second child, both [2 * items - 1].
+
+    The items are the first nodes, and the root is the last.
+    """
     return _merge_lightest(np.maximum(counts, 1), np.argsort(counts, kind="stable"))
 
 

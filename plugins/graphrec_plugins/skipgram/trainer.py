@@ -35,23 +35,38 @@ Window = Annotated[int, Field(ge=1, le=100_000)]
 
 @dataclass(frozen=True, eq=False)
 class Fitted:
+    """The result of skip-gram training.
+
+    Attributes:
+        vectors: [items, dim] input vectors.
+        outputs: [items, dim] output vectors, which stand for an item when it is predicted.
+        trained: [items, 1] mask. The other items were never in a pair, and are still random.
+        losses: each epoch's mean loss over its pairs.
+    """
+
     vectors: np.ndarray
-    outputs: np.ndarray  # each item as what is predicted
-    trained: np.ndarray  # [items, 1]; the others met no other item, and are still random
-    losses: list[float]  # each epoch's mean over its pairs
+    outputs: np.ndarray
+    trained: np.ndarray
+    losses: list[float]
 
     def learned(self) -> np.ndarray:
         """The vectors, with NaN for an item that was not trained."""
         return np.where(self.trained, self.vectors, np.float32("nan"))
 
     def centred(self, with_outputs: bool = False) -> np.ndarray:
-        """`learned`, less the direction that the vectors share, which blurs their cosines."""
+        """Return `learned()` minus its mean, a shared direction that would blur the cosines.
+
+        `with_outputs` adds each item's output vector first.
+        """
         vectors = self.learned() + self.outputs if with_outputs else self.learned()
         return vectors - vectors.mean(0, np.float64, where=self.trained).astype(np.float32)
 
 
 class SkipGram(Settings):
-    """With one thread, a seed gives identical vectors. With more, their updates interleave."""
+    """The settings and the training loop that item2vec, node2vec and siamese share.
+
+    With one thread, a seed gives identical vectors. With more, their updates interleave.
+    """
 
     min_epochs: ClassVar[int] = 10
     dim: PositiveInt = DEFAULT_DIM
@@ -71,11 +86,14 @@ class SkipGram(Settings):
         return self
 
     def unused_settings(self) -> dict[str, str]:
-        """The settings that the others leave with no effect, each with the circumstance."""
+        """Map each setting that the others leave with no effect to a phrase that says when."""
         return {} if self.negatives else {"noise_exponent": "with embedding.negatives=0"}
 
     def refuse_unused(self, **others: str) -> None:
-        """Not a validator, because a saved model with such settings must still open."""
+        """Raise an error if an unused setting, or one named in `others`, is not at its default.
+
+        This is not a validator, because a saved model with such settings must still open.
+        """
         for key, circumstance in (self.unused_settings() | others).items():
             if getattr(self, key) != type(self).model_fields[key].default:
                 raise GraphrecError(f"embedding.{key} has no effect {circumstance}; leave it out")
@@ -91,7 +109,7 @@ class SkipGram(Settings):
         groups: np.ndarray | None = None,
         group_negatives: int = 0,
     ) -> Fitted:
-        """Learn a vector for each item from the items within `window` places of it.
+        """Learn a vector for each item from the items within `window` positions of it.
 
         Args:
             shrink: draw each position's window from 1 to `window`, as word2vec does.
@@ -105,8 +123,8 @@ class SkipGram(Settings):
         if tied and self.hierarchical:
             raise GraphrecError("a tree's nodes are not items, so they cannot share one table")
         lookups = self._lookups(counts, groups)
-        rivals = 0 if groups is None else group_negatives
-        rules = Rules(window, shrink, self.negatives, rivals, self.cbow)
+        extra_negatives = 0 if groups is None else group_negatives
+        rules = Rules(window, shrink, self.negatives, extra_negatives, self.cbow)
         inputs, outputs = self._tables(len(counts), max(len(counts), len(lookups.parents)), seed)
         outputs = inputs if tied else outputs
         start, met = inputs[:, :1].copy(), np.zeros(len(counts), bool)
@@ -140,13 +158,16 @@ class SkipGram(Settings):
         return fitted
 
     def epochs_for(self, counts: np.ndarray) -> int:
-        """As set, or else enough to visit the average item `VISITS` times."""
+        """Return `epochs` if set, or else about enough to visit the average item `VISITS` times."""
         kept = counts * np.minimum(tables.keep_rates(counts, self.subsample_for(counts)), 1)
         enough = VISITS / kept[counts > 0].mean()
         return self.epochs or round(np.clip(enough, self.min_epochs, MAX_EPOCHS))
 
     def subsample_for(self, counts: np.ndarray) -> float:
-        """As set, or else word2vec's 0.001, raised where it would thin out ordinary items too."""
+        """Return `subsample` if set, or else word2vec's threshold of 0.001.
+
+        That default is raised for a small catalogue, where it would thin out ordinary items too.
+        """
         if self.subsample is None:
             return max(1e-3, 3 / np.count_nonzero(counts))
         return self.subsample
@@ -160,6 +181,7 @@ class SkipGram(Settings):
             raise GraphrecError(NOTHING_TO_LEARN)
 
     def _tables(self, items: int, nodes: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+        """Return random [items, width] inputs and zero [nodes, width] outputs, padded for SIMD."""
         width = -(-self.dim // STRIDE) * STRIDE
         inputs = zero_table(items, width)
         np.random.default_rng([seed, 0]).random(out=inputs, dtype=np.float32)
@@ -178,6 +200,7 @@ class SkipGram(Settings):
 
 
 def _group_tables(groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return `group_spans` and `group_members` of `SamplingTables`, from [items] groups."""
     bounds = running_total(np.bincount(groups - NONE))
     spans = bounds[(groups - NONE)[:, None] + np.arange(2)] * (groups != NONE)[:, None]
     return spans, np.argsort(groups, kind="stable").astype(np.int32)

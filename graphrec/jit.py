@@ -1,4 +1,4 @@
-"""What the numba kernels share."""
+"""Helpers for numba kernels: compilation, threads, aligned memory and hashing."""
 
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
@@ -27,7 +27,10 @@ def kernel(function: Function) -> Function:
 
 
 def inner_kernel(function: Function) -> Function:
-    """A kernel for other kernels' hot loops. It counts no references, so it cannot allocate."""
+    """Compile a function to be inlined in other kernels' hot loops.
+
+    Reference counting is off, so it cannot allocate arrays.
+    """
     return _compiled(function, forceinline=True, _nrt=False)
 
 
@@ -41,9 +44,10 @@ def _compiled(function: Function, **options: Any) -> Function:
 def in_threads(
     work: Callable[[Any], Result], tasks: Iterable[Any], threads: int | None = None
 ) -> list[Result]:
-    """Run kernels side by side, by default on every core. Ctrl-C drops the tasks not yet begun.
+    """Map `work` over `tasks` in threads, by default one for each core, keeping their order.
 
-    Unlike numba's own pools, this is safe under fork and threads.
+    Ctrl-C drops the tasks not yet begun. Unlike numba's own pools, this is safe under fork and
+    threads.
     """
     pool = ThreadPoolExecutor(threads or CORES)
     try:
@@ -53,14 +57,14 @@ def in_threads(
 
 
 def zero_table(*shape: int) -> np.ndarray:
-    """Float32 zeros laid out for random access: on cache-line bounds and, if large, huge pages.
+    """Allocate float32 zeros for random access: cache-line aligned and, if large, on huge pages.
 
     numpy asks the system for huge pages but does not align; torch aligns but does not ask.
     """
     size = prod(shape)
-    spacious = np.zeros(size + LANES, np.float32)
-    start = -(spacious.ctypes.data // spacious.itemsize) % LANES
-    return spacious[start : start + size].reshape(shape)
+    padded = np.zeros(size + LANES, np.float32)
+    start = -(padded.ctypes.data // padded.itemsize) % LANES
+    return padded[start : start + size].reshape(shape)
 
 
 @kernel

@@ -8,15 +8,17 @@ from graphrec.simd import LANES, LOOKAHEAD, load, prefetch, splat, store, total
 
 @kernel
 def require_inside(rows: np.ndarray, size: int) -> None:
+    """Raise IndexError unless every index is in [0, size). Kernels check no bounds otherwise."""
     greatest = np.uint64(0)
-    for place in range(len(rows)):
-        greatest = max(greatest, np.uint64(rows[place]))  # a negative row wraps round
+    for position in range(len(rows)):
+        greatest = max(greatest, np.uint64(rows[position]))  # a negative row wraps round
     if len(rows) and greatest >= np.uint64(size):
         raise IndexError("row index out of range")
 
 
 @inner_kernel
 def add_row(out: np.ndarray, target: int, weight: float, x: np.ndarray, source: int) -> None:
+    """out[target] += weight · x[source]."""
     width = x.shape[1]
     for block in range(width // LANES):
         into, origin = target * width + block * LANES, source * width + block * LANES
@@ -27,6 +29,7 @@ def add_row(out: np.ndarray, target: int, weight: float, x: np.ndarray, source: 
 
 @inner_kernel
 def row_dot(a: np.ndarray, left: int, b: np.ndarray, right: int) -> float:
+    """Return a[left] · b[right]."""
     width, sums = a.shape[1], splat(0)
     for block in range(width // LANES):
         sums += load(a, left * width + block * LANES) * load(b, right * width + block * LANES)
@@ -37,23 +40,25 @@ def row_dot(a: np.ndarray, left: int, b: np.ndarray, right: int) -> float:
 
 
 @inner_kernel
-def prefetch_ahead(x: np.ndarray, rows: np.ndarray, place: int) -> None:
-    start = rows[np.minimum(np.int64(place) + LOOKAHEAD, len(rows) - 1)] * x.shape[1]
+def prefetch_ahead(x: np.ndarray, rows: np.ndarray, position: int) -> None:
+    """Prefetch the row of `x` that a loop over `rows` will need `LOOKAHEAD` steps later."""
+    start = rows[np.minimum(np.int64(position) + LOOKAHEAD, len(rows) - 1)] * x.shape[1]
     for element in range(start, start + x.shape[1], LANES):
         prefetch(x, element)
 
 
 @kernel
 def take(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Return x[rows] for a float32 matrix."""
     require_inside(rows, len(x))
     width = x.shape[1]
     out = np.empty((len(rows), width), np.float32)
-    for place, row in enumerate(rows):
-        prefetch_ahead(x, rows, place)
+    for position, row in enumerate(rows):
+        prefetch_ahead(x, rows, position)
         for block in range(width // LANES):
-            store(out, place * width + block * LANES, load(x, row * width + block * LANES))
+            store(out, position * width + block * LANES, load(x, row * width + block * LANES))
         for column in range(width - width % LANES, width):
-            out[place, column] = x[row, column]
+            out[position, column] = x[row, column]
     return out
 
 
@@ -61,6 +66,7 @@ def take(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
 def add_weighted(
     out: np.ndarray, targets: np.ndarray, x: np.ndarray, sources: np.ndarray, weights: np.ndarray
 ) -> None:
+    """out[targets[e]] += weights[e] · x[sources[e]], for each pair e."""
     if not len(targets) == len(sources) == len(weights):
         raise ValueError("each pair needs a source, a target and a weight")
     require_inside(targets, len(out))
@@ -71,6 +77,7 @@ def add_weighted(
 
 @kernel
 def pair_dots(a: np.ndarray, a_rows: np.ndarray, b: np.ndarray, b_rows: np.ndarray) -> np.ndarray:
+    """Return the [pairs] dot products a[a_rows[e]] · b[b_rows[e]]."""
     if len(a_rows) != len(b_rows) or a.shape[1] != b.shape[1]:
         raise ValueError("both sides need as many rows, of the same width")
     require_inside(a_rows, len(a))
@@ -83,27 +90,31 @@ def pair_dots(a: np.ndarray, a_rows: np.ndarray, b: np.ndarray, b_rows: np.ndarr
 
 @kernel
 def distinct(indices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Open addressing in a table sized by the batch, never by the catalogue."""
+    """Return (values, inverse) like `np.unique`, but with values in order of first appearance.
+
+    `values[inverse]` equals `indices`. It uses an open-addressing hash table sized by the input, so
+    its cost does not depend on the catalogue's size.
+    """
     bits, greatest = 2, np.uint64(0)
     while 1 << bits < 3 * len(indices):
         bits += 1
     for value in indices:
         greatest = max(greatest, np.uint64(value))
-    values, places, found = np.empty(len(indices) + 1, indices.dtype), np.empty_like(indices), 0
+    values, inverse, count = np.empty(len(indices) + 1, indices.dtype), np.empty_like(indices), 0
     if greatest < np.uint64(1 << bits):  # each value has a slot of its own, and nothing branches
         table = np.full(np.int64(greatest) + 1, len(indices), np.int32)
         for position, value in enumerate(indices):
-            place = min(table[np.uint64(value)], found)
-            table[np.uint64(value)], places[position], values[found] = place, place, value
-            found += place == found
-        return values[:found], places
+            index = min(table[np.uint64(value)], count)
+            table[np.uint64(value)], inverse[position], values[count] = index, index, value
+            count += index == count
+        return values[:count], inverse
     table = np.full(1 << bits, -1, np.int32)
     for position, value in enumerate(indices):
         slot = np.int64(np.uint64(value) * np.uint64(0x9E3779B97F4A7C15) >> np.uint64(64 - bits))
         while table[slot] >= 0 and values[table[slot]] != value:
             slot = (slot + 1) & (len(table) - 1)
         if table[slot] < 0:
-            table[slot], values[found] = found, value
-            found += 1
-        places[position] = table[slot]
-    return values[:found], places
+            table[slot], values[count] = count, value
+            count += 1
+        inverse[position] = table[slot]
+    return values[:count], inverse

@@ -1,6 +1,6 @@
-"""Sixteen floats as one value, for kernels whose rows are too short for the loop vectoriser.
+"""Explicit SIMD on 16 floats, for numba kernels whose rows are too short to auto-vectorise.
 
-LLVM maps a value onto whatever the processor has: one AVX-512 register, two AVX2, four NEON.
+LLVM maps a vector onto whatever the processor has: one AVX-512 register, two AVX2, four NEON.
 Arrays must be contiguous float32, and `start` counts elements from the array's beginning.
 """
 
@@ -32,12 +32,14 @@ class _LanesModel(models.PrimitiveModel):
 
 
 def _address(context: Any, builder: Any, signature: Any, arguments: Any, pointee: Any) -> Any:
+    """Emit a pointer to `array[index]`, where those are an intrinsic's first two arguments."""
     data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
     offset = context.cast(builder, arguments[1], signature.args[1], numba.intp)
     return builder.bitcast(builder.gep(data, [offset]), pointee.as_pointer())
 
 
 def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any) -> Any:
+    """Emit a call to the LLVM intrinsic `name`, which returns the type `result`."""
     shape = ir.FunctionType(result, [argument.type for argument in arguments])
     function = cgutils.get_or_insert_function(builder.module, shape, name)
     return builder.call(function, arguments, **options)
@@ -45,6 +47,8 @@ def _call(builder: Any, name: str, result: Any, *arguments: Any, **options: Any)
 
 @intrinsic
 def load(_typing: Any, array: Any, start: Any) -> Any:
+    """Read `LANES` floats from `array` as a vector, beginning at element `start`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         return builder.load(_address(context, builder, signature, arguments, _VECTOR), align=4)
 
@@ -53,6 +57,8 @@ def load(_typing: Any, array: Any, start: Any) -> Any:
 
 @intrinsic
 def store(_typing: Any, array: Any, start: Any, vector: Any) -> Any:
+    """Write a vector to `LANES` floats of `array`, beginning at element `start`."""
+
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         address = _address(context, builder, signature, arguments, _VECTOR)
         builder.store(arguments[2], address, align=4)
@@ -74,7 +80,7 @@ def prefetch(_typing: Any, array: Any, index: Any) -> Any:
 
 @intrinsic
 def splat(_typing: Any, number: Any) -> Any:
-    """One number in every lane."""
+    """Return a vector with `number` in every lane."""
 
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         first = builder.insert_element(_VECTOR(None), arguments[0], cgutils.int32_t(0))
@@ -85,6 +91,8 @@ def splat(_typing: Any, number: Any) -> Any:
 
 @intrinsic
 def total(_typing: Any, vector: Any) -> Any:
+    """Return the sum of a vector's lanes."""
+
     def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         name, zero = f"llvm.vector.reduce.fadd.v{LANES}f32", ir.FloatType()(0)
         return _call(builder, name, ir.FloatType(), zero, arguments[0], fastmath=_FLAGS)
@@ -92,7 +100,9 @@ def total(_typing: Any, vector: Any) -> Any:
     return numba.float32(_lanes), generate
 
 
-def _lane_by_lane(python_operator: Any, instruction: str) -> None:
+def _overload_elementwise(python_operator: Any, instruction: str) -> None:
+    """Make a Python operator on two vectors compile to an LLVM instruction."""
+
     @intrinsic
     def apply(_typing: Any, left: Any, right: Any) -> Any:
         def generate(_context: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
@@ -105,6 +115,6 @@ def _lane_by_lane(python_operator: Any, instruction: str) -> None:
         return (lambda left, right: apply(left, right)) if left == right == _lanes else None
 
 
-_lane_by_lane(operator.add, "fadd")
-_lane_by_lane(operator.iadd, "fadd")
-_lane_by_lane(operator.mul, "fmul")
+_overload_elementwise(operator.add, "fadd")
+_overload_elementwise(operator.iadd, "fadd")
+_overload_elementwise(operator.mul, "fmul")

@@ -1,4 +1,4 @@
-"""Sparse rows of scored items, at a cost that the catalogue's size does not enter."""
+"""A sparse matrix in CSR form, whose operations cost the same whatever the catalogue's size."""
 
 from dataclasses import dataclass
 
@@ -12,19 +12,32 @@ from graphrec.row_kernels import distinct
 
 @dataclass(frozen=True, eq=False)
 class CsrMatrix:
-    """Lists of items with a score for each: results, weighted histories, or a graph's edges."""
+    """Rows of items with a score for each: results, weighted histories, or a graph's edges.
+
+    Unlike scipy's, it has no fixed number of columns, and a row keeps its order and its duplicates.
+
+    Attributes:
+        items: each row's item indices, which are the columns.
+        scores: [entries] values, aligned with `items.values`.
+
+    Example:
+        >>> items = Ragged.from_lists([[1, 2], [0], []])
+        >>> edges = CsrMatrix(items, np.array([0.2, 0.8, 1.0], np.float32))
+        >>> edges.best(1).items[0].tolist()
+        [2]
+    """
 
     items: Ragged
     scores: np.ndarray
 
     @classmethod
     def one_hot(cls, items: np.ndarray, scores: np.ndarray | float = 1) -> "CsrMatrix":
-        """A row for each item."""
+        """Return a matrix whose row i holds only `items[i]`, with its score."""
         return cls(Ragged.from_matrix(items[:, None]), np.full(len(items), scores, np.float32))
 
     @classmethod
     def joined(cls, *parts: "CsrMatrix") -> "CsrMatrix":
-        """Each row of the first part, followed by the same row of the others."""
+        """Concatenate side by side: row i holds row i of every part, in order."""
         order = interleaving([part.items for part in parts])
         items = np.concatenate([part.items.values for part in parts])[order.values]
         scores = np.concatenate([part.scores for part in parts])[order.values]
@@ -32,7 +45,7 @@ class CsrMatrix:
 
     @classmethod
     def stacked(cls, *parts: "CsrMatrix") -> "CsrMatrix":
-        """The rows of the first part, and then those of the others."""
+        """Concatenate vertically: the rows of the first part, then those of the others."""
         items = Ragged.stacked(*(part.items for part in parts))
         return cls(items, np.concatenate([part.scores for part in parts]))
 
@@ -48,27 +61,29 @@ class CsrMatrix:
 
     def rows(self, rows: np.ndarray) -> "CsrMatrix":
         lengths = self.items.lengths[rows]
-        places = ranges(self.items.offsets[rows], lengths)
+        positions = ranges(self.items.offsets[rows], lengths)
         return CsrMatrix(
-            Ragged.from_lengths(self.items.values[places], lengths), self.scores[places]
+            Ragged.from_lengths(self.items.values[positions], lengths), self.scores[positions]
         )
 
     def placed(self, rows: np.ndarray, size: int) -> "CsrMatrix":
-        """As these ascending rows of `size`, with the others empty."""
+        """Return a matrix of `size` rows, with these at the ascending `rows` and the rest empty."""
         lengths = np.zeros(size, np.int64)
         lengths[rows] = self.items.lengths
         return CsrMatrix(Ragged.from_lengths(self.items.values, lengths), self.scores)
 
     def where(self, keep: np.ndarray) -> "CsrMatrix":
+        """Keep the entries that the [entries] mask marks. The number of rows stays the same."""
         return CsrMatrix(self.items.where(keep), self.scores[keep])
 
     def best(self, k: int) -> "CsrMatrix":
-        places = top_k(Ragged(self.scores, self.items.offsets), k)
-        items = Ragged(self.items.values[places.values], places.offsets)
-        return CsrMatrix(items, self.scores[places.values])
+        """Keep each row's k highest scores, best first. Entries that score −inf are dropped."""
+        positions = top_k(Ragged(self.scores, self.items.offsets), k)
+        items = Ragged(self.items.values[positions.values], positions.offsets)
+        return CsrMatrix(items, self.scores[positions.values])
 
     def normalised(self) -> "CsrMatrix":
-        """With scores that sum to 1 in each row."""
+        """Return a copy whose scores sum to 1 in each row."""
         scores = self.scores.astype(np.float32)
         _scale_rows(scores, self.items.offsets, None)
         return CsrMatrix(self.items, scores)
@@ -79,55 +94,59 @@ class CsrMatrix:
         return self
 
     def sum_duplicates(self) -> "CsrMatrix":
-        """Each item once in a row, with the sum of its scores."""
-        items, offsets, scores = _summed(*self._parts)
+        """Merge the repeats of an item within a row into one entry, with their summed score."""
+        items, offsets, scores = _sum_duplicates(*self._parts)
         return CsrMatrix(Ragged(items, offsets), scores)
 
     def matmul(self, graph: "CsrMatrix") -> "CsrMatrix":
         """The matrix product: each item passes its score on to its neighbours."""
-        items, offsets, scores = _summed(*_passed_on(*self._parts, *graph._parts))
+        items, offsets, scores = _sum_duplicates(*_product_terms(*self._parts, *graph._parts))
         return CsrMatrix(Ragged(items, offsets), scores)
 
     def at(self, candidates: Ragged) -> np.ndarray:
-        """Each candidate's score in its row, or 0. A row's own items must be distinct."""
-        return _looked_up(*self._parts, np.asarray(candidates.values, np.int32), candidates.offsets)
+        """Return the score in row i of each item of `candidates[i]`, or 0 if the row lacks it.
+
+        The result is aligned with `candidates.values`. No row of this matrix may repeat an item.
+        """
+        return _look_up(*self._parts, np.asarray(candidates.values, np.int32), candidates.offsets)
 
     def at_each(self, items: np.ndarray) -> np.ndarray:
-        """[rows, items]: the same items' scores in every row."""
+        """Return the dense [rows, len(items)] scores of the same items in every row."""
         every = np.tile(items, (len(self), 1))
         return self.at(Ragged.from_matrix(every)).reshape(every.shape)
 
     @property
     def _parts(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """In fixed types, so that each kernel is compiled once."""
+        """The items, offsets and scores in fixed dtypes, so that each kernel is compiled once."""
         items, scores = np.asarray(self.items.values, np.int32), np.asarray(self.scores, np.float32)
         return items, self.items.offsets, scores
 
 
 @kernel
 def _scale_rows(scores: np.ndarray, offsets: np.ndarray, factors: np.ndarray | None) -> None:
+    """Multiply each row by its factor in place; with no factors, make each row sum to 1."""
     for row in range(len(offsets) - 1):
-        own = scores[offsets[row] : offsets[row + 1]]
-        own *= 1 / own.sum() if factors is None else factors[row]
+        row_scores = scores[offsets[row] : offsets[row + 1]]
+        row_scores *= 1 / row_scores.sum() if factors is None else factors[row]
 
 
 @kernel
-def _summed(
+def _sum_duplicates(
     items: np.ndarray, offsets: np.ndarray, scores: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     kept, ends, sums = np.empty_like(items), np.zeros_like(offsets), np.zeros_like(scores)
     for row in range(len(offsets) - 1):
-        found, places = distinct(items[offsets[row] : offsets[row + 1]])
-        ends[row + 1] = ends[row] + len(found)
-        for place, item in enumerate(found):
-            kept[ends[row] + place] = item
-        for rank, place in enumerate(places):
-            sums[ends[row] + place] += scores[offsets[row] + rank]
+        unique, inverse = distinct(items[offsets[row] : offsets[row + 1]])
+        ends[row + 1] = ends[row] + len(unique)
+        for index, item in enumerate(unique):
+            kept[ends[row] + index] = item
+        for position, index in enumerate(inverse):
+            sums[ends[row] + index] += scores[offsets[row] + position]
     return kept[: ends[-1]], ends, sums[: ends[-1]]
 
 
 @kernel
-def _passed_on(
+def _product_terms(
     items: np.ndarray,
     offsets: np.ndarray,
     scores: np.ndarray,
@@ -135,30 +154,32 @@ def _passed_on(
     bounds: np.ndarray,
     weights: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the terms of a product of CSR matrices as (items, offsets, scores), unsummed."""
     starts = np.zeros(len(items) + 1, np.int64)
     starts[1:] = np.cumsum(bounds[items + 1] - bounds[items])
-    reached, shares = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
-    for place, item in enumerate(items):
-        origin, into, score = np.uint64(bounds[item]), np.uint64(starts[place]), scores[place]
+    reached, products = np.empty(starts[-1], np.int32), np.empty(starts[-1], np.float32)
+    for position, item in enumerate(items):
+        origin, into, score = np.uint64(bounds[item]), np.uint64(starts[position]), scores[position]
         for edge in range(np.uint64(bounds[item + 1]) - origin):
             reached[into + edge] = neighbours[origin + edge]
-            shares[into + edge] = score * weights[origin + edge]
-    return reached, starts[offsets], shares
+            products[into + edge] = score * weights[origin + edge]
+    return reached, starts[offsets], products
 
 
 @kernel
-def _looked_up(
+def _look_up(
     items: np.ndarray,
     offsets: np.ndarray,
     scores: np.ndarray,
     candidates: np.ndarray,
     bounds: np.ndarray,
 ) -> np.ndarray:
+    """The loop of `CsrMatrix.at`. Row i has `candidates[bounds[i]:bounds[i + 1]]`."""
     found = np.zeros(len(candidates), np.float32)
     for row in range(len(offsets) - 1):
-        own = items[offsets[row] : offsets[row + 1]]
-        _, places = distinct(np.concatenate((own, candidates[bounds[row] : bounds[row + 1]])))
-        for rank, place in enumerate(places[len(own) :]):
-            if place < len(own):
-                found[bounds[row] + rank] = scores[offsets[row] + place]
+        stored = items[offsets[row] : offsets[row + 1]]
+        _, inverse = distinct(np.concatenate((stored, candidates[bounds[row] : bounds[row + 1]])))
+        for position, index in enumerate(inverse[len(stored) :]):
+            if index < len(stored):
+                found[bounds[row] + position] = scores[offsets[row] + index]
     return found

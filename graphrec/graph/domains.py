@@ -12,9 +12,22 @@ RESOLUTION = 4.0
 
 
 def find_domains(graph: InterestGraph, resolution: float = RESOLUTION, seed: int = 0) -> np.ndarray:
-    """Each item's domain by Louvain's method, the largest first. A higher resolution gives more.
+    """Cluster the items into interest domains by Louvain's method, ignoring edge direction.
 
-    An item that would be alone in its domain has `NO_DOMAIN`.
+    Args:
+        graph: the interest graph.
+        resolution: a higher value gives more and smaller domains.
+        seed: fixes the order in which nodes are visited.
+
+    Returns:
+        [items] domain numbers, with 0 for the largest domain. An item that would be alone in its
+        domain has `NO_DOMAIN`, which is −1.
+
+    Example:
+        >>> graph = InterestGraph.from_sequences([[0, 1, 2], [3, 4, 5]])
+        >>> domains = find_domains(graph, resolution=1)
+        >>> len(set(domains))
+        2
     """
     from sknetwork.clustering import Louvain  # networkx's is twenty times slower
 
@@ -28,8 +41,11 @@ def find_domains(graph: InterestGraph, resolution: float = RESOLUTION, seed: int
 
 
 def graph_of_domains(domains: np.ndarray) -> InterestGraph:
-    """The paper's P: a node for each domain, which is the one neighbour of its items."""
-    has_one = domains != NO_DOMAIN
-    lengths = np.append(has_one, np.zeros(domains.max(initial=-1) + 1, bool))
-    neighbours = Ragged.from_lengths((len(domains) + domains[has_one]).astype(np.int32), lengths)
-    return InterestGraph(CsrMatrix(neighbours, np.ones(has_one.sum(), np.float32)), len(domains))
+    """Build the paper's item-to-domain matrix P as a graph, from [items] domain numbers.
+
+    Each domain is an extra node after the items, and is the only neighbour of its items.
+    """
+    has_domain = domains != NO_DOMAIN
+    lengths = np.append(has_domain, np.zeros(domains.max(initial=-1) + 1, bool))
+    neighbours = Ragged.from_lengths((len(domains) + domains[has_domain]).astype(np.int32), lengths)
+    return InterestGraph(CsrMatrix(neighbours, np.ones(has_domain.sum(), np.float32)), len(domains))

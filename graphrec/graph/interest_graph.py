@@ -20,10 +20,20 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class InterestGraph:
-    """Z[i, j] counts how often item j came within a window of item i; a row keeps its top k.
+    """The item graph Z, where Z[i, j] counts how often item j came within a window of item i.
 
-    `neighbours[i]` is N(i), and `weights` holds Z[i, j] in the same order. The first `num_items`
-    nodes are items; any others, such as attributes, only serve as neighbours.
+    Each row keeps its k largest entries. `neighbours[i]` is N(i), and `weights` holds Z[i, j] in
+    the order of `neighbours.values`. Build one with a `from_*` method.
+
+    Args:
+        edges: Z, as a [nodes, nodes] sparse matrix.
+        num_items: how many nodes, from the first, are items. Any others, such as domains, only
+            serve as neighbours.
+
+    Example:
+        >>> graph = InterestGraph.from_sequences([[0, 1, 2], [0, 1]], window=1)
+        >>> graph.neighbours[1].tolist()
+        [0, 2]
     """
 
     edges: CsrMatrix
@@ -40,7 +50,16 @@ class InterestGraph:
         seed: int = 0,
         padding_idx: int | None = None,
     ) -> "InterestGraph":
-        """From each user's item indices in time order. `padding_idx` is skipped where it stands."""
+        """Count the graph from lists of item indices.
+
+        Args:
+            sequences: each user's item indices in time order, as lists, arrays or a matrix's rows.
+            num_items: the catalogue's size; by default, the largest index plus one.
+            window: how many events on each side of an item count as co-occurring with it.
+            k: the most neighbours that an item keeps.
+            seed: breaks ties between equal counts.
+            padding_idx: an index that is removed from the sequences before counting.
+        """
         sequences, num_items = item_sequences(sequences, num_items, padding_idx)
         return cls._count(sequences, window, k, np.arange(num_items, dtype=np.uint64), seed)
 
@@ -55,10 +74,14 @@ class InterestGraph:
         half_life: float | None = None,
         rows: np.ndarray | None = None,
     ) -> "InterestGraph":
-        """Ties break by the raw ids, so the graph is the same however items are numbered.
+        """Count the graph from a log's positive events, by their weights.
 
-        An event counts half as much for each `half_life` days of its age. Given the mask `rows`,
-        only those items get neighbours.
+        `window`, `k` and `seed` are as in `from_sequences`. Ties break by the raw ids, so the graph
+        is the same however items are numbered.
+
+        Args:
+            half_life: an event counts half as much for each `half_life` days of its age.
+            rows: an [items] mask. Only the items that it marks get neighbours.
         """
         return cls._count(
             log.sequences, window, k, log.items.hashes(), seed, log.edge_weights(half_life), rows
@@ -99,6 +122,7 @@ class InterestGraph:
         return cls(CsrMatrix(neighbours, rows.data), num_items)
 
     def to_scipy(self) -> "scipy.sparse.csr_array":
+        """Return Z as a [nodes, nodes] CSR array."""
         import scipy.sparse
 
         parts = (self.weights, self.neighbours.values, self.neighbours.offsets)
@@ -106,7 +130,7 @@ class InterestGraph:
 
     @classmethod
     def from_pyg(cls, data: "Data", num_items: int | None = None) -> "InterestGraph":
-        """An edge j → i makes j a neighbour of i, since PyG's messages flow along edges."""
+        """Convert a PyG graph. Messages flow along edges, so j → i makes j a neighbour of i."""
         import scipy.sparse
 
         sources, targets = data.edge_index.numpy(force=True)
@@ -116,6 +140,7 @@ class InterestGraph:
         return cls.from_scipy(matrix, num_items)
 
     def to_pyg(self) -> "Data":
+        """Return a PyG graph with a weighted edge j → i for each neighbour j of i."""
         import torch
         from torch_geometric.data import Data
 
@@ -127,7 +152,7 @@ class InterestGraph:
     def from_networkx(
         cls, graph: "networkx.Graph", num_items: int | None = None
     ) -> "InterestGraph":
-        """Nodes are the indices 0 to n − 1. An edge i → j makes j a neighbour of i."""
+        """Convert a graph whose nodes are 0 to n − 1. An edge i → j makes j a neighbour of i."""
         import networkx
 
         nodes = range(len(graph))
@@ -138,17 +163,18 @@ class InterestGraph:
         return cls.from_scipy(networkx.to_scipy_sparse_array(graph, nodelist=nodes), num_items)
 
     def to_networkx(self) -> "networkx.DiGraph":
+        """Return a directed graph with a weighted edge i → j for each neighbour j of i."""
         import networkx
 
         return networkx.from_scipy_sparse_array(self.to_scipy(), create_using=networkx.DiGraph)
 
     def of_first(self, items: int) -> "InterestGraph":
-        """Without the later nodes, which must have no edges."""
+        """Return the graph of the first `items` nodes. The later ones must have no edges."""
         neighbours = Ragged(self.neighbours.values, self.neighbours.offsets[: items + 1])
         return InterestGraph(CsrMatrix(neighbours, self.weights), items)
 
     def isolating(self, node: int) -> "InterestGraph":
-        """Without the edges to and from one node."""
+        """Return the graph without the edges to and from one node."""
         keep = (self.neighbours.values != node) & (self.neighbours.owners() != node)
         return replace(self, edges=self.edges.where(keep))
 

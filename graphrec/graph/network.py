@@ -1,4 +1,4 @@
-"""Any graph with named nodes, as a method such as node2vec takes it."""
+"""General graphs with named nodes, the input of methods such as node2vec."""
 
 import logging
 from dataclasses import dataclass
@@ -22,7 +22,17 @@ logger = logging.getLogger("graphrec")
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Network:
-    """`adjacency[i, j]` is the weight of the edge i → j. An undirected edge is there twice."""
+    """A weighted graph with named nodes, as `read_edges` returns it.
+
+    Args:
+        nodes: the nodes' names, in the order of the matrix.
+        adjacency: [nodes, nodes], where `adjacency[i, j]` is the weight of the edge i → j. An
+            undirected edge is stored in both directions.
+
+    Example:
+        >>> network = graphrec.read_edges("edges.csv")
+        >>> out_degrees = network.adjacency.sum(1)  # weighted
+    """
 
     nodes: Vocabulary
     adjacency: "scipy.sparse.csr_array"
@@ -32,10 +42,22 @@ class Network:
 
 
 def read_edges(source: Any, directed: bool = False, **options: Any) -> Network:
-    """From a file or dataframe of source, target and perhaps weight. Options are those of `read`.
+    """Read a graph from a list of edges.
 
-    Without weights, a repeated edge counts once. With them, repeats add up, and an undirected
-    edge that is listed both ways takes the greater weight.
+    Without weights, a repeated edge counts once. With them, repeats add up, and an undirected edge
+    that is listed both ways takes the greater weight.
+
+    Args:
+        source: a file or dataframe with the columns source, target and, optionally, weight.
+        directed: whether an edge goes only from its source to its target.
+        **options: how to parse the file, as for `read`.
+
+    Returns:
+        A `Network` whose nodes are sorted by name.
+
+    Example:
+        >>> read_edges(pa.table({"source": ["a", "b"], "target": ["b", "c"]}))
+        3 nodes and 4 one-way edges
     """
     import scipy.sparse
 
@@ -47,10 +69,10 @@ def read_edges(source: Any, directed: bool = False, **options: Any) -> Network:
         logger.warning(f"Rows left out for having no source or target: {len(rows) - len(edges):,}.")
     ends = pa.chunked_array(edges["source"].chunks + edges["target"].chunks)
     names = pc.unique(ends).sort()
-    places = pc.index_in(ends, names).to_numpy().reshape(2, -1)
+    indices = pc.index_in(ends, names).to_numpy().reshape(2, -1)
     weighted = "weight" in edges.column_names
     weights = edges["weight"].to_numpy() if weighted else np.ones(len(edges), bool)
-    adjacency = scipy.sparse.csr_array((weights, tuple(places)), shape=(len(names),) * 2)
+    adjacency = scipy.sparse.csr_array((weights, tuple(indices)), shape=(len(names),) * 2)
     adjacency = InterestGraph.from_scipy(adjacency if directed else both_ways(adjacency)).to_scipy()
     network = Network(Vocabulary(names), adjacency)
     kind = f"{'weighted' if weighted else 'unweighted'}, {'directed' if directed else 'undirected'}"
@@ -59,14 +81,18 @@ def read_edges(source: Any, directed: bool = False, **options: Any) -> Network:
 
 
 def both_ways(adjacency: "scipy.sparse.csr_array") -> "scipy.sparse.csr_array":
+    """Make the matrix symmetric, taking the greater weight of i → j and j → i."""
     return adjacency.maximum(adjacency.T).tocsr()
 
 
 def as_network(source: Any) -> Network | None:
-    """For a graph of ours, networkx, scipy or PyG; else None. Edges keep their direction."""
+    """Convert an `InterestGraph`, or a networkx, scipy or PyG graph, keeping edge directions.
+
+    A `Network` is returned as it is, and anything else gives None.
+    """
     if isinstance(source, Network):
         return source
-    # Asking by name spares importing all three libraries.
+    # Checking module names avoids importing all three libraries for `isinstance`.
     libraries = {kind.__module__.partition(".")[0] for kind in type(source).__mro__}
     names = None
     if "networkx" in libraries:

@@ -1,1 +1,1 @@
-"""Rankers, and the recipes that build them and their embeddings by name."""
+"""Rankers, retrievers and embeddings, and the recipes that build them by name."""

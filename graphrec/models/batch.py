@@ -1,4 +1,4 @@
-"""What a model is given in one step."""
+"""The tensors that a ranker is given in one step."""
 
 from dataclasses import dataclass
 
@@ -12,12 +12,12 @@ from graphrec.nn.layers.features import Bags
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """B histories laid end to end, each with C candidates that share the work on it."""
+    """B histories concatenated without padding, each with C candidates to score against it."""
 
     history: Tensor  # [events] items
     owners: Tensor  # [events] the history that each belongs to, ascending
     candidates: Tensor  # [B, C] items, which may be UNKNOWN
-    context: Bags  # the features of each history's user and occasion
+    context: Bags  # the features of each history's user and context
 
     @classmethod
     def of(cls, examples: Examples, max_history: int, device: torch.device) -> "Batch":

@@ -34,6 +34,19 @@ _COMPARED_EVENTS = 10
 
 
 class EncoderRecipe(RetrieverRecipe):
+    """The settings of a learned two-tower retriever. A subclass implements `build`.
+
+    Args:
+        max_history: how many of a history's latest events are read.
+        temperature: divides the cosines in the sampled softmax loss.
+        dropout: the dropout rate within the encoder, and on its input.
+
+    Example:
+        >>> class MeanRecipe(EncoderRecipe):
+        ...     def build(self, embedding):
+        ...         return Mean(embedding, self)  # see `Encoder`
+    """
+
     fitter: ClassVar[Any] = "graphrec.training.encoders:EncoderTrainer"
     takes_embedding: ClassVar[bool] = True
     needs_validation: ClassVar[bool] = True
@@ -57,6 +70,7 @@ class EncoderRecipe(RetrieverRecipe):
         }
 
     def build(self, embedding: ItemEmbedding) -> "Encoder":
+        """Return an untrained `Encoder` on this item embedding."""
         raise NotImplementedError
 
     def open(self, arrays: Arrays, device: str) -> "NearestItems":
@@ -67,20 +81,28 @@ class EncoderRecipe(RetrieverRecipe):
 
 @dataclass(frozen=True, eq=False)
 class Lookback:
-    """Which events each output may read: its own, and those before it in its history.
+    """A causal mask as index pairs: an output reads its own event and the earlier ones.
 
-    Histories lie end to end. Pair p lets output `outputs[p]` read event `events[p]`, which is
-    `ages[p]` places older than the output's own event.
+    The histories of a batch are concatenated without padding, and no pair crosses between two.
+
+    Attributes:
+        own: [outputs] the event at which each output is computed.
+        outputs: [pairs] the output of each pair.
+        events: [pairs] the event that the output reads.
+        ages: [pairs] how many positions that event is before the output's own.
+        at_every_event: if only last events have outputs, a function that builds the `Lookback` with
+            an output at every event, which the layers below the last need.
     """
 
     own: Tensor
     outputs: Tensor
     events: Tensor
     ages: Tensor
-    at_every_event: "Callable[[], Lookback] | None" = None  # for a layer below the last
+    at_every_event: "Callable[[], Lookback] | None" = None
 
     @classmethod
     def of(cls, histories: Ragged, device: torch.device, *, last_only: bool) -> "Lookback":
+        """Put an output at every event or, with `last_only`, at the end of each history."""
         own, depths = np.arange(len(histories.values)), histories.positions() + 1
         if last_only:
             own, depths = histories.offsets[1:] - 1, histories.lengths
@@ -94,12 +116,25 @@ class Lookback:
         return len(self.own)
 
     def means(self, x: Tensor) -> Tensor:
+        """Average the [events, dim] rows that each output reads, giving [outputs, dim]."""
         shares = group_shares(self.outputs, len(self), x.dtype)
         return weighted_sums(x, self.events, shares, self.outputs, len(self))
 
 
 class Encoder(nn.Module):
-    """The user's side of a retriever; the item's side is the embedding. They meet in a cosine."""
+    """The user tower of a retriever. An item's score is its cosine with the tower's output.
+
+    A subclass implements `encode`.
+
+    Args:
+        embedding: the item embedding, which is the item tower.
+        recipe: the model's settings.
+
+    Example:
+        >>> class Mean(Encoder):
+        ...     def encode(self, x, wanted):
+        ...         return wanted.means(x)
+    """
 
     interests = 1  # how many vectors `queries` gives for a history
 
@@ -109,26 +144,36 @@ class Encoder(nn.Module):
         self.max_history, self.temperature = recipe.max_history, recipe.temperature
 
     def encode(self, x: Tensor, wanted: Lookback) -> Tensor:
-        """The [events, dim] unit vectors of the histories → a vector for each wanted output."""
+        """Compute user vectors from histories.
+
+        Args:
+            x: [events, dim] unit vectors of the concatenated histories' items, after dropout.
+            wanted: the outputs to compute, and the events that each may read.
+
+        Returns:
+            [outputs, dim] vectors, which need not have unit length.
+        """
         raise NotImplementedError
 
     def forward(self, x: Tensor, wanted: Lookback) -> Tensor:
-        """[outputs, dim] unit vectors of users."""
+        """Return the [outputs, dim] user vectors of `encode`, scaled to unit length."""
         return F.normalize(self.encode(self.dropout(x), wanted))
 
     def add_context(self, users: Tensor, context: Bags) -> Tensor:
-        """[rows, interests, dim] unit vectors, turned by the features of each user and occasion."""
+        """Add user and context features to [B, interests, dim] unit vectors, and renormalise."""
         if self.embedding.context is None:
             return users
         shifts = self.embedding.context.pooled(context, len(users))
         return F.normalize(users + shifts[:, None], dim=2)
 
     def queries(self, x: Tensor, histories: Ragged) -> Tensor:
-        """[histories, interests, dim]. An item scores by the interest that is nearest to it."""
+        """Return [B, interests, dim] search vectors. An item scores by the nearest of them."""
         return self(x, Lookback.of(histories, x.device, last_only=True))[:, None]
 
 
 class NearestItems(Retriever):
+    """A fitted encoder as a retriever: it searches an index for the items nearest a user."""
+
     index: ExactIndex
     vectors: np.ndarray
 
@@ -139,15 +184,15 @@ class NearestItems(Retriever):
     @torch.no_grad()
     def scores(self, query: Query) -> "_Cosines":
         context, histories = query.context, query.histories.latest(self.max_history)
-        filled = histories.lengths > 0
+        non_empty = histories.lengths > 0
         x = torch.from_numpy(self.vectors[histories.values]).to(self.device)
         found = self.encoder.queries(
-            x, Ragged.from_lengths(histories.values, histories.lengths[filled])
+            x, Ragged.from_lengths(histories.values, histories.lengths[non_empty])
         )
         if context is not None:
-            found = self.encoder.add_context(found, Bags.of(context[filled], self.device))
+            found = self.encoder.add_context(found, Bags.of(context[non_empty], self.device))
         queries = np.zeros((found.shape[1], len(histories), found.shape[2]), np.float32)
-        queries[:, filled] = found.transpose(0, 1).numpy(force=True)
+        queries[:, non_empty] = found.transpose(0, 1).numpy(force=True)
         return _Cosines(self.index, histories, queries)
 
     def user_vectors(self, query: Query) -> np.ndarray:
@@ -170,7 +215,10 @@ class _Cosines(Scores):
         return self._dots(self.queries, candidates).max(0)
 
     def features(self, candidates: Ragged) -> list[np.ndarray]:
-        """The score, and cosines with the latest items: the last two, the best and the mean."""
+        """Return the score, and four cosines with the history's latest items.
+
+        They are the cosine with the last item, with the one before it, the maximum and the mean.
+        """
         latest = self.histories.latest(_COMPARED_EVENTS)
         recent = np.zeros((_COMPARED_EVENTS, *self.queries.shape[1:]), np.float32)
         recent[latest.ages(), latest.owners()] = self.index.vectors[latest.values]
@@ -179,7 +227,7 @@ class _Cosines(Scores):
         return [self.at(candidates), *cosines[:2], cosines.max(0), cosines.sum(0) / counts]
 
     def _dots(self, queries: np.ndarray, candidates: Ragged) -> np.ndarray:
-        """[n, histories, dim] → [n, candidates]."""
+        """Return the [n, candidates] dot products with [n, B, dim] queries; 0 if `UNKNOWN`."""
         owners, items = candidates.owners().astype(np.int64), candidates.values.astype(np.int64)
         vectors, rows = self.index.vectors, np.maximum(items, 0)
         dots = np.stack([row_kernels.pair_dots(each, owners, vectors, rows) for each in queries])

@@ -1,4 +1,4 @@
-"""All that a network is built on: the configured embedding, and the features around it."""
+"""Builds a network's input layer: the configured item embedding, and its feature encoders."""
 
 from dataclasses import replace
 
@@ -12,20 +12,23 @@ from graphrec.nn.layers.features import FeatureEncoder
 
 
 def embedding_for(data: TrainingData) -> ItemEmbedding:
-    """Items that have only features get no rows, so they change nothing that is trained."""
-    log, config, about = data.log, data.config, data.log.fitted
-    if about and about.new_items:
+    """Build the configured embedding, adding item attributes and a context encoder if any.
+
+    Items that have features but no events get no id rows, so they change nothing that is trained.
+    """
+    log, config, features = data.log, data.config, data.log.fitted
+    if features and features.new_items:
         items, _ = log.items.subset(np.arange(len(log.items)) < log.trained_items)
         data = replace(
             data,
             log=replace(
-                log, rows=replace(log.rows, items=items), fitted=replace(about, new_items=0)
+                log, rows=replace(log.rows, items=items), fitted=replace(features, new_items=0)
             ),
         )
     embedding = embedding_recipe(config).build(data)
-    if about and about.item_tokens is not None:
-        sizes, dropout = about.item_fields.sizes, config.training.id_dropout
-        embedding = AttributedEmbedding(embedding, about.item_tokens, sizes, dropout)
+    if features and features.item_tokens is not None:
+        sizes, dropout = features.item_fields.sizes, config.training.id_dropout
+        embedding = AttributedEmbedding(embedding, features.item_tokens, sizes, dropout)
     if log.context_features:
         embedding.context = FeatureEncoder(
             log.context_features.fields.sizes, embedding.embedding_dim

@@ -1,4 +1,7 @@
-"""What every ranker shares."""
+"""The base classes of CTR rankers, and the layers that they share.
+
+In the rankers' formulas, h is the vector of a history's item and q is the candidate's.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace
@@ -27,6 +30,19 @@ _CANDIDATES_PER_CALL = 4096  # keeps a prediction's tensors in cache
 
 
 class RankerRecipe(ModelRecipe):
+    """The settings of a CTR ranker. A subclass implements `build`.
+
+    Args:
+        hidden: the widths of the head's hidden layers.
+        max_history: how many of a history's latest events are read.
+        candidates: how many items the graph retriever shortlists for it when recommending.
+
+    Example:
+        >>> class DotRecipe(RankerRecipe):
+        ...     def build(self, embedding):
+        ...         return Dot(embedding, self)  # see `Ranker`
+    """
+
     fitter: ClassVar[Any] = "graphrec.training.rankers:RankerTrainer"
     metric: ClassVar[str] = AUC
     takes_embedding: ClassVar[bool] = True
@@ -38,10 +54,11 @@ class RankerRecipe(ModelRecipe):
     candidates: PositiveInt = 500
 
     def space(self) -> Space:
-        # Not the learning rate: it moves the peak little, yet decides who leads at early checks.
+        # Not the learning rate: it barely moves the best score, yet decides who leads early.
         return {"embedding.dim": [16, 32, 64], "model.max_history": [10, 20, 50]}
 
     def build(self, embedding: ItemEmbedding) -> "Ranker":
+        """Return an untrained `Ranker` on this item embedding."""
         raise NotImplementedError
 
     def least_bytes(self, log: Interactions) -> int:
@@ -55,7 +72,19 @@ class RankerRecipe(ModelRecipe):
 
 
 class Ranker(nn.Module):
-    """Scores candidates against a history. A subclass gives `logits`."""
+    """A network that scores candidates against a history. A subclass implements `logits`.
+
+    Args:
+        embedding: the item embedding, for histories and candidates alike.
+        recipe: the model's settings.
+
+    Example:
+        >>> from graphrec.nn.sparse import group_means
+        >>> class Dot(Ranker):
+        ...     def logits(self, history, owners, candidates, context):
+        ...         users = group_means(history, owners, len(candidates))
+        ...         return (users[:, None] * candidates).sum(2)
+    """
 
     prior: Tensor
 
@@ -67,21 +96,29 @@ class Ranker(nn.Module):
     def logits(
         self, history: Tensor, owners: Tensor, candidates: Tensor, context: Tensor
     ) -> Tensor:
-        """[events, dim] vectors, their [events] owners and [B, C, dim] vectors → [B, C].
+        """Score C candidates for each of B histories.
 
-        `context` is [B, fields, dim], with a field for each feature of the user or the occasion.
+        Args:
+            history: [events, dim] item vectors of all the histories, concatenated, oldest first.
+            owners: [events] the history that each event belongs to. A history may have none.
+            candidates: [B, C, dim] item vectors.
+            context: [B, fields, dim], with a field for each user or context feature, if any.
+
+        Returns:
+            [B, C] logits.
         """
         raise NotImplementedError
 
     def penalty(self) -> Tensor:
+        """Return the term to add to the loss for the forward passes since the last call."""
         return self.embedding.penalty()
 
     def forward(self, batch: Batch) -> Tensor:
         """[B, C] logits. An unknown candidate has the zero vector."""
-        wanted = batch.candidates.flatten()
-        vectors = self.embedding(torch.cat([batch.history, wanted.clamp(min=0)]))
-        history, candidates = vectors.split([len(batch.history), len(wanted)])
-        candidates = candidates * (wanted != UNKNOWN)[:, None]
+        items = batch.candidates.flatten()
+        vectors = self.embedding(torch.cat([batch.history, items.clamp(min=0)]))
+        history, candidates = vectors.split([len(batch.history), len(items)])
+        candidates = candidates * (items != UNKNOWN)[:, None]
         candidates, encoder = (
             candidates.unflatten(0, batch.candidates.shape),
             self.embedding.context,
@@ -94,7 +131,7 @@ class Ranker(nn.Module):
 
     @torch.no_grad()
     def predict(self, examples: Examples) -> np.ndarray:
-        """The logit of every candidate, in bounded memory."""
+        """Return the [N, C] logits of the examples' candidates, in eval mode and bounded memory."""
         self.eval()
         logits = np.empty(examples.candidates.shape, np.float32)
         width = min(examples.candidates.shape[1], _CANDIDATES_PER_CALL)
@@ -109,12 +146,18 @@ class Ranker(nn.Module):
 
 
 def products(interest: Tensor, context: Tensor, candidates: Tensor) -> Tensor:
-    """(u + Σc) ⊙ q. A head is slow to learn by itself how the context bears on a candidate."""
+    """Return the [B, C, dim] products (interest + Σ context fields) ⊙ candidates.
+
+    The context is included because a head is slow to learn by itself how it bears on a candidate.
+    """
     return (interest + context.sum(1, keepdim=True) if context.shape[1] else interest) * candidates
 
 
 class Head(nn.Module):
-    """A network from so many [B, C or 1, dim] vectors, and the context's, to [B, C] logits."""
+    """An MLP from concatenated vectors and the context's fields to [B, C] logits.
+
+    `vectors` is how many tensors `forward` takes after the context. Each is [B, C or 1, dim].
+    """
 
     def __init__(
         self,

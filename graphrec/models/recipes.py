@@ -1,4 +1,7 @@
-"""The interfaces of recipes. They import no torch, which `embed` and graph retrievers skip."""
+"""The base classes of recipes. A recipe holds a model's or embedding's settings and builds it.
+
+This module does not import torch, so that `embed` and the graph retrievers can run without it.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -26,17 +29,25 @@ Space = dict[str, Any]
 
 
 def between(low: float, high: float, *, log: bool = True) -> dict[str, Any]:
+    """Return a range for a search `Space`, sampled on a log scale unless `log` is False."""
     return {"low": low, "high": high, "log": log}
 
 
 def rarity(log: Interactions, count: float | None) -> np.ndarray:
-    """For each item, min(1, count / its events)."""
+    """Return min(1, count / the item's events) for each item, or all ones if `count` is None."""
     return count / np.maximum(log.item_counts, count) if count else np.ones(len(log.items))
 
 
 class Recipe(Settings):
+    """The base of all recipes. A subclass's fields are its settings."""
+
     def space(self) -> Space:
-        """What a search tries by default: for dotted keys, a list of choices or a range."""
+        """Return what `tune` tries by default: a list of choices or a range for each dotted key.
+
+        Example:
+            >>> def space(self):
+            ...     return {"embedding.dim": [8, 16, 32], "embedding.l2": between(2, 64)}
+        """
         return {}
 
 
@@ -64,43 +75,73 @@ class ModelRecipe(Recipe):
         return self.takes_embedding
 
     def part_configs(self, config: Config) -> dict[str, Config]:
-        """The configs of the models that it is made of, by name."""
+        """Return the config of each sub-model by name, for a model such as a pipeline."""
         return {}
 
     def least_bytes(self, log: Interactions) -> int:
-        """Of what it counts from the log, besides any embedding."""
+        """Estimate, on the low side, the memory of what it counts. Embeddings are left out."""
         return 0
 
     def open(self, arrays: Arrays, device: str) -> Retriever:
+        """Return the fitted model as a `Retriever`.
+
+        Args:
+            arrays: the named arrays that fitting gave.
+            device: where any network runs: "auto", "cpu", "cuda" or "cuda:N".
+        """
         raise NotImplementedError
 
 
 class RetrieverRecipe(ModelRecipe):
+    """The settings of a retriever. One with no training loop implements `count` and `open`.
+
+    Example:
+        >>> from graphrec.recall.popularity import Popular
+        >>> class PopularRecipe(RetrieverRecipe):
+        ...     def count(self, data):
+        ...         return {"counts": data.popularity}
+        ...
+        ...     def open(self, arrays, device):
+        ...         return Popular(arrays["counts"])
+    """
+
     def count(self, data: TrainingData) -> Arrays:
-        """All the fitting that needs no training loop."""
+        """Fit the model on `data`, and return the named arrays that are saved for `open`."""
         raise NotImplementedError
 
 
 class EmbeddingRecipe(Recipe):
-    tables: ClassVar[int] = 1  # that have a row for each item
+    """The settings of an item embedding that trains with a model. A subclass implements `build`.
+
+    Example:
+        >>> from graphrec.nn.embedding import PlainEmbedding
+        >>> class Table(EmbeddingRecipe):
+        ...     dim: int = 32
+        ...
+        ...     def build(self, data):
+        ...         return PlainEmbedding(len(data.log.items), self.dim, sparse=True)
+    """
+
+    tables: ClassVar[int] = 1  # its trained [items, dim] tables, for the memory estimate
 
     @classmethod
     def graph_settings(cls, in_ranker: bool) -> Mapping[str, Any]:
-        """Its own defaults for `graph.*`."""
+        """Return its own defaults for `graph.*`, for use in a ranker or else in a retriever."""
         return {}
 
     def build(self, data: TrainingData) -> "ItemEmbedding":
+        """Return an `ItemEmbedding` with a vector for each of `data.log.items`."""
         raise NotImplementedError
 
     def check(self, log: Interactions) -> None:
-        """Refuse now what would fail in `build`, before other runs have taken their time."""
+        """Raise early if `build` would fail on this log, before other runs spend their time."""
 
     def reads_graph(self) -> bool:
         """Whether `graph.window` and `graph.k` can matter to it."""
         return True
 
     def has_seen(self, log: Interactions, train: Interactions) -> bool:
-        """Whether it starts from vectors that know events of the `log` which `train` lacks."""
+        """Whether its initial vectors leak held-out events: those in `log` but not in `train`."""
         return False
 
     def files(self) -> list[Path]:
@@ -109,9 +150,14 @@ class EmbeddingRecipe(Recipe):
 
 
 class Penalised(EmbeddingRecipe):
-    """A frequent item is in more batches, so it pays only min(1, l2_count / its events) of λ.
+    """An embedding with an L2 penalty that is scaled down for frequent items.
 
-    One with over `frequent` events needs no regularising, and pays less again.
+    Args:
+        l2: λ, the strength of the penalty.
+        l2_count: a frequent item is in more batches, so its λ is multiplied by min(1, l2_count /
+            its events).
+        frequent: an item with more events than this needs no regularising, so its λ is also
+            multiplied by min(1, frequent / its events).
     """
 
     l2: NonNegativeFloat = 8.0
@@ -122,30 +168,43 @@ class Penalised(EmbeddingRecipe):
         return {"embedding.l2": between(2, 64), "embedding.l2_count": between(1, 20)}
 
     def options(self, data: TrainingData) -> dict[str, Any]:
-        """The keyword arguments of `ItemEmbedding`."""
+        """Return the keyword arguments that give an `ItemEmbedding` this penalty."""
         scale = rarity(data.log, self.l2_count) * rarity(data.log, self.frequent)
         return {"l2": self.l2, "l2_scale": scale, "sparse": True}
 
 
 class Pretrained(Penalised):
-    """Vectors learned before the model, which then fine-tunes them unless they are frozen.
+    """Vectors learned before the model trains. A subclass implements `item_vectors`.
 
-    The penalty is on how far fine-tuning moves them. They are first centred, and all scaled by one
-    factor to a mean squared length of `norm`², so that a learning rate suits any source.
+    The model fine-tunes them, with the penalty on how far they move.
+
+    Args:
+        freeze: keep the vectors fixed instead.
+        norm: the vectors are first centred, and all scaled by one factor to a mean squared length
+            of `norm`², so that one learning rate suits any source.
+
+    Example:
+        >>> from scipy.sparse.linalg import svds
+        >>> class SVD(Pretrained):
+        ...     dim: int = 16
+        ...
+        ...     def item_vectors(self, data):
+        ...         return svds(data.graph.to_scipy(), self.dim, random_state=data.config.seed)[0]
     """
 
     freeze: bool = False
     norm: PositiveFloat = 0.5
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:
-        """[items, dim], with NaN for an item that has no vector."""
+        """Return [items, dim] vectors for `data.log.items`, with NaN for an item that has none."""
         raise NotImplementedError
 
     def node_vectors(self, network: "Network", seed: int) -> np.ndarray:
-        """[nodes, dim], for a method that can embed a bare graph."""
+        """Return [nodes, dim] vectors for `network.nodes`, if the method needs only a graph."""
         raise GraphrecError("this method learns from a log; a graph needs one such as node2vec")
 
     def checked(self, vectors: np.ndarray, rows: int) -> np.ndarray:
+        """Return the vectors as float32, or raise if they are not [rows, dim]."""
         vectors = np.asarray(vectors, np.float32)
         if vectors.ndim != 2 or len(vectors) != rows:
             name = type(self).__name__
@@ -163,6 +222,7 @@ class Pretrained(Penalised):
         return FineTunedEmbedding(table, **self.options(data))
 
     def _standardised(self, data: TrainingData) -> np.ndarray:
+        """Return the item vectors centred and scaled to `norm`, with zeros for missing ones."""
         own = self.model_dump_json(exclude=set(Pretrained.model_fields))
         vectors = data.once(
             f"pretrained {data.config.embedding.name} {own}", lambda: self.item_vectors(data)

@@ -39,9 +39,9 @@ def resolve(*sources: ConfigSource, **shortcuts: Any) -> Config:
     """
     given = configure(*sources, **shortcuts)
     model, embedding = model_recipe(given), registry.embedding_recipe(given.embedding.name)
-    suited = {k: v for k, v in model.embedding_settings.items() if k in embedding.model_fields}
+    accepted = {k: v for k, v in model.embedding_settings.items() if k in embedding.model_fields}
     graph = embedding.graph_settings(model.metric == AUC) if model.takes_embedding else {}
-    defaults = flat({"training": model.training, "embedding": suited, "graph": graph})
+    defaults = flat({"training": model.training, "embedding": accepted, "graph": graph})
     config = given.with_values(defaults | given.given)
     recipes = {"model": model, "embedding": embedding_recipe(config)}
     return config.with_values({key: each.model_dump(mode="json") for key, each in recipes.items()})

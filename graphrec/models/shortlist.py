@@ -17,6 +17,16 @@ from graphrec.recall.retriever import Retriever, Scores
 
 
 class Shortlisted(Retriever):
+    """Recommends by scoring a retriever's shortlist with a ranker.
+
+    Args:
+        ranker: the trained `Ranker`.
+        vectors: its [items, dim] item vectors.
+        first: the retriever that makes the shortlist.
+        depth: the shortlist's length, unless more results are asked for.
+        new_items: the ascending indices of the items that have no events.
+    """
+
     gives_logits = True
     vectors: np.ndarray
 
@@ -35,10 +45,13 @@ class Shortlisted(Retriever):
             ExactIndex(unit(vectors[new_items])),
         )
 
-    def newcomers(self, query: Query, eligible: ItemFilter) -> CsrMatrix:
-        """No edge leads to an item without events, so those nearest to a history join its list."""
-        tastes, count = self.user_vectors(query), 1 + self.depth // 10
-        found = self.new_index.search(tastes, count, eligible.among(self.new_items))
+    def nearest_new_items(self, query: Query, eligible: ItemFilter) -> CsrMatrix:
+        """Return the items without events that are nearest to each history's mean vector.
+
+        No edge leads to such an item, so these are added to the graph's shortlist.
+        """
+        user_vectors, count = self.user_vectors(query), 1 + self.depth // 10
+        found = self.new_index.search(user_vectors, count, eligible.among(self.new_items))
         return CsrMatrix(
             Ragged(self.new_items[found.items.values], found.items.offsets), found.scores
         )
@@ -55,12 +68,12 @@ class _Logits(Scores):
     def best(self, k: int, eligible: ItemFilter) -> CsrMatrix:
         shortlist = self.model.first.scores(self.query).best(max(k, self.model.depth), eligible)
         if len(self.model.new_items):
-            newcomers = self.model.newcomers(self.query, eligible)
-            shortlist = CsrMatrix.joined(shortlist, newcomers).sum_duplicates()
+            nearest_new_items = self.model.nearest_new_items(self.query, eligible)
+            shortlist = CsrMatrix.joined(shortlist, nearest_new_items).sum_duplicates()
         return self.best_among(shortlist.items, k)
 
     def at(self, candidates: Ragged) -> np.ndarray:
-        places = candidates.owners(), candidates.positions()
+        positions = candidates.owners(), candidates.positions()
         padded = np.full((len(candidates), candidates.lengths.max(initial=1)), UNKNOWN)
-        padded[places] = candidates.values
-        return self.model.ranker.predict(Examples.after(self.query, padded))[places]
+        padded[positions] = candidates.values
+        return self.model.ranker.predict(Examples.after(self.query, padded))[positions]

@@ -19,11 +19,25 @@ from graphrec.recall.retriever import Retriever, Scores
 Share = Annotated[float, Field(ge=0, le=1)]
 Recency = Annotated[float, Field(ge=0, le=8)]
 
-_FAINT = 1e-4  # scores below this tell a re-ranker no more than none
+_NEGLIGIBLE = 1e-4  # to a re-ranker, a score below this is as good as 0
 
 
 class SpreadingRecipe(RetrieverRecipe):
-    """The n-th latest event weighs n ** −recency. A subclass gives `edges`."""
+    """The settings of an item-to-item graph retriever. A subclass implements `edges`.
+
+    An item's score is the sum, over a history's events, of the event's weight times the weight of
+    the edge from the event's item.
+
+    Args:
+        neighbours: the most edges that an item keeps.
+        recency: the n-th latest event weighs n ** −recency, before the weights are normalised.
+        max_history: how many of a history's latest events are read.
+
+    Example:
+        >>> class Cooccurrence(SpreadingRecipe):
+        ...     def edges(self, data):
+        ...         return data.graph.edges.best(self.neighbours)
+    """
 
     neighbours: PositiveInt = 100
     recency: Recency = 1
@@ -33,11 +47,14 @@ class SpreadingRecipe(RetrieverRecipe):
         return {"model.recency": between(0, 2.5, log=False), "model.neighbours": between(20, 400)}
 
     def edges(self, data: TrainingData) -> CsrMatrix:
-        """For each item, at most `neighbours` others, with positive weights."""
+        """Return an [items, items] matrix with at most `neighbours` positive weights in a row."""
         raise NotImplementedError
 
     def propagate(self, seeds: CsrMatrix, edges: CsrMatrix) -> CsrMatrix:
-        """Must be linear in the seeds, so that a score splits into its events' shares."""
+        """Turn [B, items] weighted histories into [B, items] scores, by default in one hop.
+
+        It must be linear in `seeds`, so that a score can be split into each event's contribution.
+        """
         return seeds.matmul(edges)
 
     def count(self, data: TrainingData) -> Arrays:
@@ -48,6 +65,8 @@ class SpreadingRecipe(RetrieverRecipe):
 
 
 class Spreading(Retriever):
+    """A fitted graph retriever. Popular items fill the results that its edges cannot."""
+
     edges: CsrMatrix
     threads = None
 
@@ -63,25 +82,29 @@ class Spreading(Retriever):
         return scores < 0
 
     def influences(self, one: Query, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Exact shares: they add up to the scores."""
+        """Return the history's items, and what each contributes to each score, as [S, len(items)].
+
+        The contributions are exact: they add up to the scores.
+        """
         seeds = self._seeds(one.histories).sum_duplicates()
-        apart = self.recipe.propagate(
+        per_seed = self.recipe.propagate(
             CsrMatrix.one_hot(seeds.items.values, seeds.scores), self.edges
         )
-        return seeds.items.values, apart.at_each(items)
+        return seeds.items.values, per_seed.at_each(items)
 
     def _seeds(self, histories: Ragged) -> CsrMatrix:
         return weigh_by_recency(histories.latest(self.max_history), self.recipe.recency)
 
 
 def weigh_by_recency(histories: Ragged, recency: float) -> CsrMatrix:
+    """Weigh each history's n-th latest event by n ** −recency, scaled so that rows sum to 1."""
     weights = (histories.ages() + 1).astype(np.float32) ** np.float32(-recency)
     return CsrMatrix(histories, weights).normalised()
 
 
 @dataclass(frozen=True, eq=False)
 class _Reached(Scores):
-    """Items that nothing reached score below zero, in order of popularity."""
+    """Propagated scores. Items that no edge reached score below zero, in order of popularity."""
 
     model: Spreading
     histories: Ragged
@@ -102,9 +125,11 @@ class _Reached(Scores):
         return np.where(scores > 0, scores, _below_zero(self.model.popular.at(candidates)))
 
     def features(self, candidates: Ragged) -> list[np.ndarray]:
+        """Return two log-scaled scores: from the whole history, and from its last item alone."""
         from_last = weigh_by_recency(self.histories.latest(1), 0).matmul(self.model.edges)
-        return [np.log1p(each.at(candidates) / _FAINT) for each in (self.reached, from_last)]
+        return [np.log1p(each.at(candidates) / _NEGLIGIBLE) for each in (self.reached, from_last)]
 
 
 def _below_zero(counts: np.ndarray) -> np.ndarray:
+    """Map counts into [−1, 0), keeping their order, so that they rank below reached items."""
     return -1 / (1 + counts)

@@ -12,7 +12,7 @@ from graphrec.data.interactions import Interactions
 from graphrec.graph.interest_graph import InterestGraph
 
 Built = TypeVar("Built")
-# Called with the data, a name and a way to build what the name stands for.
+# Called as cache(data, name, build). It returns the value kept under that name, or else `build()`.
 Cache = Callable[["TrainingData", str, Callable[[], Any]], Any]
 
 
@@ -20,12 +20,19 @@ Cache = Callable[["TrainingData", str, Callable[[], Any]], Any]
 class TrainingData:
     """A training log with its config, and the graph and counts that are made from them.
 
-    Attributes:
+    Args:
         log: training events only. `log.sequences[user]` is a user's items, oldest first.
+        config: the run's settings.
         cache: where `once` looks for what was built before, as by another trial of a search.
-        example_weights: how much each row is trained on, if not all are; for a retriever, each
-            positive. Rows of weight 1 are sampled, and a retriever also learns from those that
-            share a window with them. Graphs, counts and histories still use every event.
+        example_weights: a training weight for each row of the log, or for a retriever each
+            positive; None trains on all. Rows of weight 1 are sampled, and a retriever also learns
+            from those that share a window with them. Graphs, counts and histories still use every
+            event.
+
+    Example:
+        >>> def item_vectors(self, data: TrainingData):
+        ...     matrix = data.graph.to_scipy()  # [items, items]
+        ...     return svds(matrix, 16, random_state=data.config.seed)[0]
     """
 
     log: Interactions
@@ -35,12 +42,13 @@ class TrainingData:
 
     @cached_property
     def graph(self) -> InterestGraph:
+        """The interest graph of the log, under the `graph.*` settings."""
         settings, seed = self.config.graph.model_dump(), self.config.seed
         return self.once("graph", lambda: InterestGraph.from_log(self.log, **settings, seed=seed))
 
     @cached_property
     def popularity(self) -> np.ndarray:
-        """Each item's events, by their weights and with `graph.half_life`."""
+        """The [items] total weight of each item's events, decayed by `graph.half_life`."""
         return self.log.popularity(self.config.graph.half_life)
 
     def once(self, name: str, build: Callable[[], Built]) -> Built:

@@ -15,9 +15,12 @@ _BITS = 31
 
 
 class Wide(nn.Module):
-    """A weight for the candidate, for the mean of its history's items, and for each context token.
+    """A linear model on ids: the candidate, the history's items (averaged) and context tokens.
 
-    With `buckets`, each pair of the candidate and one of the others has a weight too, by a hash.
+    Args:
+        embedding: gives the numbers of items and of context tokens. Its vectors are not used.
+        buckets: if not 0, the cross of the candidate with each history item and token has a weight
+            too, hashed into this many buckets.
     """
 
     per_item: ClassVar = {"of_candidates": "mean", "of_history": "mean"}
@@ -55,15 +58,22 @@ class Wide(nn.Module):
         return own * (batch.candidates != UNKNOWN) + shared[:, None]
 
     def inherited(self, former: dict[str, np.ndarray], remap: Any) -> dict[str, Any]:
-        """For an update. `remap.moved(table)` has each item's former row, or zeros if it is new."""
+        """Return the tensors that an update cannot carry over by `per_item`: the hash codes.
+
+        Old items keep their codes, and items that are trained for the first time get random ones.
+
+        Args:
+            former: this module's weights before the update, by name.
+            remap: `remap.moved(table)` has each item's former row, or zeros if the item is new.
+        """
         codes = remap.moved(former["item_codes"])
-        lacking = (codes == 0) & (self.item_codes.numpy(force=True) > 0)
-        codes[lacking] = _codes(codes.sum(), lacking.sum())
+        needs_code = (codes == 0) & (self.item_codes.numpy(force=True) > 0)
+        codes[needs_code] = _codes(codes.sum(), needs_code.sum())
         return {"item_codes": codes}
 
 
 def bucket_of(left: Tensor, right: Tensor, buckets: int) -> Tensor:
-    """The middle bits of the product of two random codes."""
+    """Hash a pair of random codes to a bucket, by the middle bits of their product."""
     return (left * right // (1 << _BITS // 2)) % buckets
 
 
@@ -72,4 +82,5 @@ def _codes(seed: int, *shape: int) -> np.ndarray:
 
 
 def _at(weights: Tensor, rows: Tensor) -> Tensor:
+    """Look up the scalar weights of an [n, 1] table, in the shape of `rows`."""
     return take(weights, rows.flatten(), sparse=True).view(rows.shape)

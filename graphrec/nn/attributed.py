@@ -1,4 +1,4 @@
-"""Items' attributes as nodes of the graph."""
+"""An item embedding that adds vectors for an item's attributes to that of its id."""
 
 from typing import TYPE_CHECKING
 
@@ -17,8 +17,14 @@ if TYPE_CHECKING:
 class AttributedEmbedding(ItemEmbedding):
     """E = A·T + E_id, where A links each item to its attributes, whose vectors are T.
 
-    The items beyond those of `ids` have no events, and are their attributes alone. So that a
-    model learns to judge such items, training hides each id with the chance `id_dropout`.
+    Items past the end of `ids` have no events, and are embedded by their attributes alone. So that
+    a model learns to score such items, training drops each id's vector with probability
+    `id_dropout`.
+
+    Args:
+        ids: the embedding that gives E_id.
+        tokens: A, as a sparse [items, tokens] matrix.
+        sizes: the number of tokens in each attribute field.
     """
 
     def __init__(
@@ -39,11 +45,11 @@ class AttributedEmbedding(ItemEmbedding):
         has_id = items < self.ids.num_embeddings
         if self.training and self.id_dropout:
             has_id &= torch.rand(len(items), device=items.device) >= self.id_dropout
-        places = has_id.nonzero()[:, 0]
-        return central.index_add(0, places, self.ids.vectors(items.index_select(0, places)))
+        positions = has_id.nonzero()[:, 0]
+        return central.index_add(0, positions, self.ids.vectors(items.index_select(0, positions)))
 
     def penalty_on(self, looked_up: Lookups) -> Tensor:
-        own = Lookups()
+        with_ids = Lookups()
         for items in looked_up.parts:
-            own.add(items[items < self.ids.num_embeddings])
-        return self.ids.penalty_on(own)
+            with_ids.add(items[items < self.ids.num_embeddings])
+        return self.ids.penalty_on(with_ids)

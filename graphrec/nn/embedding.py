@@ -18,7 +18,7 @@ ROWS_PER_CHUNK = 1 << 16
 
 
 class Lookups:
-    """The items of several lookups, in bounded memory."""
+    """Collects the item indices of several lookups, deduplicating them to bound its memory."""
 
     def __init__(self) -> None:
         self.parts: list[Tensor] = []
@@ -29,15 +29,42 @@ class Lookups:
             self.parts = [self.merged()]
 
     def merged(self) -> Tensor:
+        """Return the distinct items of all lookups. Each lookup must itself have no repeats."""
         return self.parts[0] if len(self.parts) == 1 else distinct(torch.cat(self.parts))[0]
 
 
 class ItemEmbedding(nn.Module):
-    """Item indices to vectors, like `nn.Embedding`, plus a `penalty()` to add to the loss.
+    """Maps item indices to vectors, like `nn.Embedding`, with a `penalty()` to add to the loss.
 
-    A subclass gives `vectors`, and `penalised` if it has a table to shrink. A model whose
-    rows have features of their user or context finds the encoder for those in `context`.
-    `per_item` names the tensors with a row for each item, and says what a new item's row holds.
+    A subclass implements `vectors`, and `penalised` if the penalty is on something other than those
+    vectors.
+
+    Args:
+        num_embeddings: the number of items.
+        embedding_dim: the width of a vector.
+        l2: λ, the strength of the penalty.
+        l2_scale: [items] factors on λ.
+        padding_idx: an index whose vector is zero.
+        sparse: whether `rows` gives sparse gradients, for `RowAdam` or `torch.optim.SparseAdam`.
+
+    Attributes:
+        context: the encoder of user and context features, if the model has any.
+        per_item: maps the name of each tensor with a row for each item to how an update fills a new
+            item's row: "mean", "zero", "residual" or "rebuilt". `graphrec.incremental.warm_start`
+            defines them.
+
+    Example:
+        >>> class Table(ItemEmbedding):
+        ...     per_item = {"free": "mean"}
+        ...
+        ...     def __init__(self, items, dim):
+        ...         super().__init__(items, dim)
+        ...         self.free = self.new_table(items)
+        ...
+        ...     def vectors(self, items):
+        ...         return self.rows(self.free, items)
+        >>> Table(100, 8)(torch.tensor([[3, 7]])).shape
+        torch.Size([1, 2, 8])
     """
 
     per_item: ClassVar[dict[str, str]] = {"l2_scale": "rebuilt"}
@@ -64,40 +91,40 @@ class ItemEmbedding(nn.Module):
         self.looked_up = Lookups()
 
     def vectors(self, items: Tensor) -> Tensor:
-        """[n] distinct items → [n, dim]."""
+        """Return the [n, dim] vectors of [n] distinct items."""
         raise NotImplementedError
 
     def penalised(self, items: Tensor) -> Tensor:
-        """[n] distinct items → the [n, dim] rows that the penalty shrinks."""
+        """Return the [n, dim] rows that the penalty shrinks, for [n] distinct items."""
         return self.vectors(items)
 
     def forward(self, input: Tensor) -> Tensor:
-        """[...] indices → [..., dim]. Each distinct item is computed once."""
+        """Map [...] indices to [..., dim] vectors. Each distinct item is computed once."""
         vectors, items = self.look_up(input)
         if self.training and self.l2:
             self.looked_up.add(items)
         return vectors
 
     def look_up(self, input: Tensor) -> tuple[Tensor, Tensor]:
-        """The vectors, and the distinct items, which `penalty()` is not told of."""
+        """Return the [..., dim] vectors and the distinct items, recording none for `penalty()`."""
         if input.is_floating_point():
             raise TypeError(f"item indices must be integers, not {input.dtype}")
         indices, positions = input.reshape(-1).long(), None
         if self.padding_idx is not None:
             indices, positions = without(indices, self.padding_idx)
-        items, places = distinct(indices)
+        items, inverse = distinct(indices)
         if positions is None:
-            vectors = take(self.vectors(items), places)
+            vectors = take(self.vectors(items), inverse)
         else:
             rows = self.vectors(items)
             vectors = weighted_sums(
-                rows, places, rows.new_ones(len(places)), positions, input.numel()
+                rows, inverse, rows.new_ones(len(inverse)), positions, input.numel()
             )
         return vectors.view(*input.shape, self.embedding_dim), items
 
     @property
     def trained_items(self) -> int:
-        """How many items, from the first, have rows of their own."""
+        """The number of items with trained rows. They come first; the rest have only features."""
         return self.num_embeddings
 
     @property
@@ -116,7 +143,7 @@ class ItemEmbedding(nn.Module):
         return table
 
     def freeze(self) -> nn.Embedding:
-        """An ordinary table with the same outputs."""
+        """Return a frozen `nn.Embedding` with the same outputs as this has in eval mode."""
         return nn.Embedding.from_pretrained(self.table(), padding_idx=self.padding_idx)
 
     def penalty(self) -> Tensor:
@@ -125,6 +152,7 @@ class ItemEmbedding(nn.Module):
         return self.penalty_on(looked_up)
 
     def penalty_on(self, looked_up: Lookups) -> Tensor:
+        """Return the penalty on these lookups, leaving those that `penalty()` has recorded."""
         if not looked_up.parts:
             return torch.zeros((), device=self._device)
         items = looked_up.merged()
@@ -135,12 +163,14 @@ class ItemEmbedding(nn.Module):
         return weighted_squares(rows, scales)
 
     def for_each_item(self, factors: Any, name: str) -> Tensor | None:
+        """Convert `factors` to an [items] float tensor, or raise an error about `name`."""
         factors = None if factors is None else torch.as_tensor(factors, dtype=torch.float32)
         if factors is not None and factors.shape != (self.num_embeddings,):
             raise GraphrecError(f"{name} needs one value for each of {self.num_embeddings} items")
         return factors
 
     def new_table(self, rows: int) -> nn.Parameter:
+        """Return a [rows, dim] parameter of small random values, with a zero padding row."""
         table = torch.from_numpy(zero_table(rows, self.embedding_dim)).normal_(std=INITIAL_STD)
         if self.padding_idx is not None:
             table[self.padding_idx] = 0
@@ -190,7 +220,7 @@ class FineTunedEmbedding(ItemEmbedding):
 
 
 class FrozenEmbedding(ItemEmbedding):
-    """Vectors computed beforehand, which is all that a trained model needs to answer."""
+    """A fixed [items, dim] table: frozen pretrained vectors, or a trained model's final ones."""
 
     per_item: ClassVar = {"fixed": "mean"}
 

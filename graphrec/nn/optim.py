@@ -1,4 +1,4 @@
-"""Adam at a cost set by the batch, whatever the size of the tables."""
+"""An Adam optimiser that updates only the rows of a table that a batch touched."""
 
 from collections.abc import Callable, Iterable
 from math import sqrt
@@ -15,7 +15,23 @@ from graphrec.nn.sparse import as_array, has_kernels, summed_rows
 
 
 class RowAdam(torch.optim.Optimizer):
-    """`Adam` for parameters with dense gradients, `SparseAdam` for tables with sparse ones."""
+    """`Adam` for parameters with dense gradients, and `SparseAdam` for tables with sparse ones.
+
+    One optimiser serves a whole model, and a step on a sparse table costs the same however many
+    rows the table has.
+
+    Args:
+        params: parameters or parameter groups. One with a sparse gradient must be [rows, dim].
+        lr: the learning rate.
+        betas: the decay rates of the running means of the gradient and of its square.
+        eps: added to the denominator for stability.
+
+    Example:
+        >>> table = torch.nn.Embedding(1000, 16, sparse=True)
+        >>> optimiser = RowAdam(table.parameters(), lr=1e-2)
+        >>> table(torch.tensor([3, 7])).sum().backward()
+        >>> optimiser.step()  # changes rows 3 and 7 only
+    """
 
     def __init__(
         self,
@@ -39,10 +55,10 @@ class RowAdam(torch.optim.Optimizer):
                 if not self.state[parameter]:
                     self.state[parameter] = _initial_state(parameter)
                 if parameter.grad.is_sparse:
-                    self._step_rows(parameter, group)
-            self._step_whole([p for p in active if not p.grad.is_sparse], group)
+                    self._step_sparse(parameter, group)
+            self._step_dense([p for p in active if not p.grad.is_sparse], group)
 
-    def _step_whole(self, parameters: list[Any], group: dict[str, Any]) -> None:
+    def _step_dense(self, parameters: list[Any], group: dict[str, Any]) -> None:
         states = [self.state[parameter] for parameter in parameters]
         adam(
             parameters,
@@ -61,7 +77,7 @@ class RowAdam(torch.optim.Optimizer):
             maximize=False,
         )
 
-    def _step_rows(self, table: Any, group: dict[str, Any]) -> None:
+    def _step_sparse(self, table: Any, group: dict[str, Any]) -> None:
         state, (beta1, beta2) = self.state[table], group["betas"]
         step, mean, square = state["step"].add_(1).item(), state["mean"], state["square"]
         step_size = group["lr"] * sqrt(1 - beta2**step) / (1 - beta1**step)

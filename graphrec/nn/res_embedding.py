@@ -25,14 +25,22 @@ class ResEmbedding(ItemEmbedding):
     of its own items and their neighbours.
 
     Args:
+        graph: Z, which also sets the number of items.
+        dim: the width of a vector. Calling the module maps [...] indices to [..., dim] vectors.
         central: g, as "mean", "gcn", "attention", "weighted" for Z as it is, a plugin's name, or
             any PyG layer from `dim` to `dim` that takes `((sources, targets), edge_index)`.
         dropout: the share of each looked-up vector that is zeroed in training.
-        dropout_scale: a factor on that share, up to 1, for each item.
+        dropout_scale: [items] factors on that share, each up to 1.
         l2: λ, the strength of the penalty on R.
-        l2_scale: a factor on λ for each item.
+        l2_scale: [items] factors on λ.
         padding_idx: an index whose vector is zero, and which is no item's neighbour.
         sparse: give the tables sparse gradients, for `RowAdam` or `torch.optim.SparseAdam`.
+
+    Example:
+        >>> graph = InterestGraph.from_sequences([[0, 1, 2], [1, 2, 3]])
+        >>> embedding = ResEmbedding(graph, dim=16)
+        >>> vectors = embedding(torch.tensor([[0, 3]]))  # [1, 2, 16]
+        >>> (vectors.sum() + embedding.penalty()).backward()
     """
 
     per_item: ClassVar = {"basis": "mean", "residual": "residual", "dropout_scale": "rebuilt"}
@@ -69,13 +77,14 @@ class ResEmbedding(ItemEmbedding):
         self.register_buffer("dropout_scale", self.for_each_item(dropout_scale, "dropout_scale"))
         self.basis = self.new_table(graph.num_nodes)
         self.residual = self.new_table(graph.num_items)
-        self.register_load_state_dict_pre_hook(_make_room)
+        self.register_load_state_dict_pre_hook(_resize_basis)
 
     def vectors(self, items: Tensor) -> Tensor:
         scales = None if self.dropout_scale is None else self.dropout_scale.index_select(0, items)
-        return self.dropout(self._exact(items), scales)
+        return self.dropout(self._before_dropout(items), scales)
 
-    def _exact(self, items: Tensor) -> Tensor:
+    def _before_dropout(self, items: Tensor) -> Tensor:
+        """Return the [n, dim] rows of g(Z)·C + R for [n] distinct items."""
         residual = self.rows(self.residual, items)
         if type(self.central) in _FUSED and has_kernels(self.basis):
             attends = isinstance(self.central, AttentionCentral)
@@ -93,8 +102,8 @@ class ResEmbedding(ItemEmbedding):
         return self.rows(self.residual, items)
 
 
-def _make_room(items: ResEmbedding, state: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """A saved graph may have another number of nodes beyond the items, such as domains."""
-    saved = state.get(f"{prefix}basis", items.basis)
-    if len(saved) != len(items.basis):
-        items.basis.data = items.basis.new_empty(len(saved), items.embedding_dim)
+def _resize_basis(module: ResEmbedding, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Resize `basis` before loading: a saved graph may have more or fewer non-item nodes."""
+    saved = state.get(f"{prefix}basis", module.basis)
+    if len(saved) != len(module.basis):
+        module.basis.data = module.basis.new_empty(len(saved), module.embedding_dim)

@@ -43,19 +43,23 @@ def group_sums(x: Tensor, groups: Tensor, size: int) -> Tensor:
 
 
 def group_shares(groups: Tensor, size: int, dtype: torch.dtype) -> Tensor:
-    """For each entry, 1 / the number in its group."""
+    """Return 1 / the size of each entry's group: the weights that turn a sum into a mean."""
     ones = torch.ones_like(groups, dtype=dtype)
     return ones / ones.new_zeros(size).scatter_add_(0, groups, ones).index_select(0, groups)
 
 
 def group_means(x: Tensor, groups: Tensor, size: int) -> Tensor:
-    """Zero for an empty group."""
+    """out[g] = the mean of x[e] over the rows e with groups[e] = g, or 0 if there are none."""
     shares = group_shares(groups, size, x.dtype)
     return weighted_sums(x, torch.arange(len(x), device=x.device), shares, groups, size)
 
 
 def pairs_with_candidates(owners: Tensor, count: int) -> tuple[Tensor, Tensor]:
-    """Each event with each of its owner's `count` candidates, as the rows of both."""
+    """Pair each event with each of the `count` candidates of the history that owns it.
+
+    Returns two [events · count] tensors: each pair's event, and its row among the flattened
+    [B · count] candidates.
+    """
     events = torch.arange(len(owners), device=owners.device)[:, None].expand(-1, count).flatten()
     return events, (owners[:, None] * count + torch.arange(count, device=owners.device)).flatten()
 
@@ -68,6 +72,7 @@ def group_logsumexp(logits: Tensor, groups: Tensor, size: int) -> Tensor:
 
 
 def group_softmax(logits: Tensor, groups: Tensor, size: int) -> Tensor:
+    """Return the softmax of [n] logits, taken separately within each of `size` groups."""
     return (logits - group_logsumexp(logits, groups, size).gather(0, groups)).exp()
 
 
@@ -79,15 +84,16 @@ def take(x: Tensor, rows: Tensor, sparse: bool = False) -> Tensor:
 
 
 def sparse_rows(rows: Tensor, values: Tensor, size: int) -> Tensor:
+    """Return a sparse [size, dim] tensor that holds the [n, dim] `values` at the [n] `rows`."""
     return torch.sparse_coo_tensor(
         rows[None], values, (size, values.shape[1]), check_invariants=False
     )
 
 
 def summed_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:
-    """A sparse gradient's distinct rows, and their values. Unlike coalesce, it does not sort."""
-    (rows, places), values = distinct(gradient._indices()[0]), gradient._values()
-    return rows, group_sums(values, places, len(rows)) if len(rows) < len(places) else values
+    """Return a sparse gradient's distinct rows and their sums, like `coalesce` but unsorted."""
+    (rows, inverse), values = distinct(gradient._indices()[0]), gradient._values()
+    return rows, group_sums(values, inverse, len(rows)) if len(rows) < len(inverse) else values
 
 
 def weighted_squares(x: Tensor, weights: Tensor) -> Tensor:
@@ -98,7 +104,7 @@ def weighted_squares(x: Tensor, weights: Tensor) -> Tensor:
 
 
 def without(indices: Tensor, padding: int) -> tuple[Tensor, Tensor]:
-    """The other indices, and their positions."""
+    """Return the indices that are not `padding`, and their positions in the input."""
     if has_kernels() and indices.is_cpu:
         positions = torch.from_numpy(np.flatnonzero(as_array(indices) != padding))
     else:
@@ -107,10 +113,10 @@ def without(indices: Tensor, padding: int) -> tuple[Tensor, Tensor]:
 
 
 def distinct(indices: Tensor) -> tuple[Tensor, Tensor]:
-    """The distinct values in order of first appearance, and each index's place among them."""
+    """Return (values, inverse) like `torch.unique`, with values in order of first appearance."""
     if has_kernels() and indices.is_cpu:
-        values, places = row_kernels.distinct(as_array(indices))
-        return torch.from_numpy(values), torch.from_numpy(places)
+        values, kernel_inverse = row_kernels.distinct(as_array(indices))
+        return torch.from_numpy(values), torch.from_numpy(kernel_inverse)
     ascending, inverse = indices.unique(return_inverse=True)
     positions = torch.arange(len(indices), device=indices.device)
     first = torch.empty_like(ascending).scatter_reduce(
@@ -121,7 +127,10 @@ def distinct(indices: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def has_kernels(*floats: Tensor) -> bool:
-    """Whether numba can take these tensors; a compiler or tracer could not see inside it."""
+    """Whether the numba kernels apply: the tensors are float32 on a CPU, and torch is eager.
+
+    A compiler or tracer could not see inside a kernel.
+    """
     eager = not (torch.compiler.is_compiling() or torch.jit.is_tracing())
     return eager and all(x.is_cpu and x.dtype == torch.float32 for x in floats)
 

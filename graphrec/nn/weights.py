@@ -19,7 +19,7 @@ def weights_of(network: nn.Module) -> dict[str, np.ndarray]:
 
 
 def restored(build: Callable[[], Network], weights: dict[str, np.ndarray], device: str) -> Network:
-    """Ready to answer."""
+    """Build a network and load its weights, in eval mode. torch's random state is unchanged."""
     with torch.random.fork_rng(devices=[]):
         network = build()
     network.load_state_dict({name: torch.from_numpy(w) for name, w in weights.items()}, assign=True)
@@ -32,7 +32,10 @@ def restored_on(
     weights: dict[str, np.ndarray],
     device: str,
 ) -> Network:
-    """With its embedding's final vectors in place of the embedding."""
+    """Restore a network on a `FrozenEmbedding` of the final [items, dim] `vectors`.
+
+    The trained embedding's own weights are not needed, except for those of its context encoder.
+    """
     kept = ("embedding.context.",)
     own = {n: w for n, w in weights.items() if n.startswith(kept) or not n.startswith("embedding.")}
     frozen = FrozenEmbedding(torch.from_numpy(vectors))

@@ -1,4 +1,4 @@
-"""Named arrays: all that a fitted model is. A part of a model keeps its own under a prefix."""
+"""Named arrays, the form of a fitted model. Each part of a model has a prefix for its names."""
 
 from typing import TypeAlias
 
@@ -12,5 +12,6 @@ def prefixed(prefix: str, arrays: Arrays) -> Arrays:
 
 
 def under(prefix: str, arrays: Arrays) -> Arrays:
+    """Return the arrays named `prefix.*`, with the prefix removed. It undoes `prefixed`."""
     start = f"{prefix}."
     return {name[len(start) :]: array for name, array in arrays.items() if name.startswith(start)}

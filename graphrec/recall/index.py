@@ -25,16 +25,17 @@ _HNSW_LINKS, _LSH_BITS_PER_DIMENSION, _IVF_SAMPLES_PER_LIST = 32, 4, 40
 
 
 class ExactIndex:
-    """Scans the catalogue in blocks, so memory is bounded."""
+    """Exact search over [items, dim] vectors. It scans in blocks, so memory is bounded."""
 
     def __init__(self, vectors: np.ndarray) -> None:
         self.vectors = vectors
 
     def search(self, queries: np.ndarray, k: int, eligible: ItemFilter) -> CsrMatrix:
+        """Return the k best eligible items for each of the [B, dim] queries, best first."""
         items, seen, seen_by = None, eligible.seen.values, eligible.seen.owners()
         if eligible.allowed is not None:
-            items, matters = np.flatnonzero(eligible.allowed), eligible.allowed[seen]
-            seen, seen_by = items.searchsorted(seen[matters]), seen_by[matters]
+            items, is_allowed = np.flatnonzero(eligible.allowed), eligible.allowed[seen]
+            seen, seen_by = items.searchsorted(seen[is_allowed]), seen_by[is_allowed]
         size, found = len(self.vectors if items is None else items), []
         width = _SCORES_PER_BLOCK // max(len(queries), 1)
         for first in range(0, max(size, 1), width):
@@ -43,17 +44,18 @@ class ExactIndex:
             scores = (torch.from_numpy(queries) @ torch.from_numpy(vectors).T).numpy()
             inside = (first <= seen) & (seen < first + width)
             scores[seen_by[inside], seen[inside] - first] = -np.inf
-            places = top_k(Ragged.from_matrix(scores), k)
-            columns = first + places.values % max(len(vectors), 1)
+            top = top_k(Ragged.from_matrix(scores), k)
+            columns = first + top.values % max(len(vectors), 1)
             best = (columns if items is None else items[columns]).astype(np.int32)
-            found.append(CsrMatrix(Ragged(best, places.offsets), scores.ravel()[places.values]))
+            found.append(CsrMatrix(Ragged(best, top.offsets), scores.ravel()[top.values]))
         return found[0] if len(found) == 1 else CsrMatrix.joined(*found).best(k)
 
     def arrays(self) -> Arrays:
+        """Return what `open_index` needs, besides the vectors, to restore this index."""
         return {}
 
     def as_faiss(self) -> Any:
-        """For use elsewhere, set to search as widely as it does here."""
+        """Return a faiss index for use outside graphrec, set to search as widely as this one."""
         import faiss
 
         index = faiss.IndexFlatIP(self.vectors.shape[1])
@@ -62,7 +64,11 @@ class ExactIndex:
 
 
 class FaissIndex(ExactIndex):
-    """Searches more or less widely by `effort`. Rows that a filter leaves short are scanned."""
+    """Approximate search with faiss. A higher `effort` gives more recall and takes longer.
+
+    `effort` adds to HNSW's `efSearch`, is IVF's `nprobe`, and multiplies LSH's candidates. Exact
+    search takes over under a narrow filter, and for rows that end up with fewer than k results.
+    """
 
     def __init__(self, vectors: np.ndarray, index: Any, effort: int) -> None:
         super().__init__(vectors)
@@ -100,14 +106,15 @@ class FaissIndex(ExactIndex):
         return self.index
 
     def _nearest(self, queries: np.ndarray, depth: int, effort: int) -> CsrMatrix:
+        """Return unfiltered candidates, `depth` a query or more for LSH, with exact scores."""
         import faiss
 
         if isinstance(self.index, faiss.IndexHNSW):
-            wide = faiss.SearchParametersHNSW(efSearch=depth + effort)
-            _, items = self.index.search(queries, depth, params=wide)
+            search_params = faiss.SearchParametersHNSW(efSearch=depth + effort)
+            _, items = self.index.search(queries, depth, params=search_params)
         elif isinstance(self.index, faiss.IndexIVF):
-            wide = faiss.SearchParametersIVF(nprobe=effort)
-            _, items = self.index.search(queries, depth, params=wide)
+            search_params = faiss.SearchParametersIVF(nprobe=effort)
+            _, items = self.index.search(queries, depth, params=search_params)
         else:
             _, items = self.index.search(queries, min(depth * effort, len(self.vectors)))
         found = Ragged.from_matrix(items).where(items.ravel() >= 0)  # faiss pads with −1
@@ -127,11 +134,11 @@ def build_index(
     if kind == "exact":
         return exact
     truth = exact.search(queries, max(MEASURED_AT), eligible)
-    index = FaissIndex(vectors, _filled(kind, vectors), effort=1)
+    index = FaissIndex(vectors, _build_faiss(kind, vectors), effort=1)
     while True:
         recalls = [_recalls(index.search(queries, k, eligible), truth.best(k)) for k in MEASURED_AT]
-        surely = min(each.mean() - 2 * each.std() / sqrt(len(each)) for each in recalls)
-        if surely >= settings.recall or index.effort > len(vectors):
+        lower_bound = min(each.mean() - 2 * each.std() / sqrt(len(each)) for each in recalls)
+        if lower_bound >= settings.recall or index.effort > len(vectors):
             break
         index.effort = ceil(index.effort * 1.4)
     figures = (f"{each.mean():.3f} at {k}" for k, each in zip(MEASURED_AT, recalls, strict=True))
@@ -143,6 +150,7 @@ def build_index(
 
 
 def open_index(vectors: np.ndarray, arrays: Arrays) -> ExactIndex:
+    """Restore an index from its vectors and the result of its `arrays()`."""
     if not arrays:
         return ExactIndex(vectors)
     import faiss
@@ -154,7 +162,7 @@ def open_index(vectors: np.ndarray, arrays: Arrays) -> ExactIndex:
     return FaissIndex(vectors, index, arrays["effort"].item())
 
 
-def _filled(kind: str, vectors: np.ndarray) -> Any:
+def _build_faiss(kind: str, vectors: np.ndarray) -> Any:
     import faiss
 
     size, dim = vectors.shape
@@ -175,8 +183,8 @@ def _filled(kind: str, vectors: np.ndarray) -> Any:
 
 
 def _recalls(found: CsrMatrix, truth: CsrMatrix) -> np.ndarray:
-    """For each row, the share of places filled by an item as good as the truth's last."""
+    """Return each row's recall. A hit is any item that scores as high as the truth's last."""
     owners, wanted = found.items.owners(), truth.items.lengths
-    bars = truth.scores[truth.items.offsets[1:][owners] - 1] - 1e-6
-    hits = np.bincount(owners, found.scores >= bars, minlength=len(truth))
+    thresholds = truth.scores[truth.items.offsets[1:][owners] - 1] - 1e-6
+    hits = np.bincount(owners, found.scores >= thresholds, minlength=len(truth))
     return np.divide(hits, wanted, out=np.ones(len(truth)), where=wanted > 0)

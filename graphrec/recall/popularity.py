@@ -27,8 +27,8 @@ class Popular(Retriever, Scores):
         order = self._order
         if eligible.allowed is not None:
             order = order[eligible.allowed[order]]
-        enough = np.minimum(eligible.seen.lengths + min(k, len(order)), len(order))
-        items = Ragged.from_lengths(order[ranges(np.zeros_like(enough), enough)], enough)
+        depths = np.minimum(eligible.seen.lengths + min(k, len(order)), len(order))
+        items = Ragged.from_lengths(order[ranges(np.zeros_like(depths), depths)], depths)
         return eligible.best(CsrMatrix(items, self.at(items)), k)
 
     def at(self, candidates: Ragged) -> np.ndarray:

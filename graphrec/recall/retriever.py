@@ -1,4 +1,4 @@
-"""How every fitted model answers."""
+"""The interfaces through which every fitted model scores items."""
 
 from abc import ABC, abstractmethod
 from typing import TYPE_CHECKING
@@ -22,40 +22,54 @@ _ROUNDING = 1e-5
 
 
 class Scores(ABC):
-    """A score for every item after each of a batch of histories, worked out only where asked."""
+    """The scores of all items for a batch of B requests, computed only where they are asked for.
+
+    A subclass implements `best` and `at`. `graphrec.recall.popularity.Popular` is a short one.
+    """
 
     @abstractmethod
     def best(self, k: int, eligible: ItemFilter) -> CsrMatrix:
-        """The k best eligible items in each row, or all of them if there are fewer."""
+        """Return each row's k best eligible items, best first, or all if there are fewer."""
 
     @abstractmethod
     def at(self, candidates: Ragged) -> np.ndarray:
-        """The score of each row's candidates, which may be `UNKNOWN`."""
+        """Score B lists of candidates, which may be `UNKNOWN`, in the order of their `values`."""
 
     def features(self, candidates: Ragged) -> list[np.ndarray]:
-        """What a re-ranker should know of the candidates."""
+        """Return a re-ranker's input features, each aligned with `candidates.values`."""
         return [self.at(candidates)]
 
     def best_among(self, candidates: Ragged, k: int) -> CsrMatrix:
+        """Score B lists of candidates, and return the k best of each."""
         return CsrMatrix(candidates, self.at(candidates)).best(k)
 
 
 class Retriever(ABC):
-    """Reads the latest `max_history` events of a history."""
+    """A fitted model that scores items for requests. A subclass implements `scores`.
+
+    Attributes:
+        max_history: how many of a history's latest events it reads.
+        gives_logits: whether its scores are log odds, which are reported as probabilities.
+
+    Example:
+        >>> scores = retriever.scores(query)
+        >>> top = scores.best(10, ItemFilter.after(query.histories, include_seen=False))
+        >>> first_results = top.items[0]
+    """
 
     max_history: int
-    vectors: np.ndarray | None = None  # of the items
-    index: "ExactIndex | None" = None  # of those, if they have unit length
-    edges: CsrMatrix | None = None  # from each item to those that it speaks for
+    vectors: np.ndarray | None = None  # [items, dim], if the model has item vectors
+    index: "ExactIndex | None" = None  # over `vectors`, if they have unit length
+    edges: CsrMatrix | None = None  # from each item to those that it recommends
     gives_logits = False
     threads: int | None = 1  # how many batches may run side by side; None for one on each core
 
     @abstractmethod
     def scores(self, query: Query) -> Scores:
-        """The scores after each request. Its history may be longer than `max_history`, or empty."""
+        """Return the `Scores` of B requests. A history may be empty, or exceed `max_history`."""
 
     def predict(self, examples: Examples) -> np.ndarray:
-        """The score of every candidate, in bounded memory."""
+        """Return the [N, C] scores of the examples' candidates, in bounded memory."""
         scores = np.empty(examples.candidates.shape, np.float32)
         for first in range(0, len(examples), _PREDICTIONS_PER_BATCH):
             rows = slice(first, first + _PREDICTIONS_PER_BATCH)
@@ -67,7 +81,7 @@ class Retriever(ABC):
         return scores
 
     def user_vectors(self, query: Query) -> np.ndarray:
-        """For a model with `vectors` and no user tower: the mean of the latest items'."""
+        """Return [B, dim] user vectors: by default, the mean of the latest items' `vectors`."""
         assert self.vectors is not None
         latest = query.histories.latest(self.max_history)
         sums = np.zeros((len(latest), self.vectors.shape[1]), np.float32)
@@ -76,20 +90,25 @@ class Retriever(ABC):
 
     @property
     def core(self) -> "Retriever":
-        """The part that `vectors` belong to."""
+        """The retriever that `vectors` belong to: this one, or one of a pipeline's parts."""
         return self
 
     def are_fillers(self, scores: np.ndarray) -> np.ndarray:
-        """Marks the results whose scores say that they are there only for being popular."""
+        """Mark the scores of results that come from the popularity fallback, not the history."""
         return np.zeros(len(scores), bool)
 
     def influences(self, one: Query, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """One history's latest items, and [those, items]: how far a score falls without each."""
+        """Explain the scores of `items` for a query of one request.
+
+        Returns:
+            The [S] distinct latest items of its history, and an [S, len(items)] matrix of how far
+            each score drops when that history item is left out.
+        """
         one = one.latest(self.max_history)
         sources = np.unique(one.histories.values[-EXPLAINED_EVENTS:])
         copies = one.rows(np.zeros(1 + len(sources), int))
         left_out = np.r_[UNKNOWN, sources][copies.histories.owners()]
         variants = copies.where(copies.histories.values != left_out)
         scores = self.predict(Examples.after(variants, np.tile(items, (len(variants), 1))))
-        falls = scores[0] - scores[1:]
-        return sources, falls * (np.abs(falls) > _ROUNDING)
+        drops = scores[0] - scores[1:]
+        return sources, drops * (np.abs(drops) > _ROUNDING)

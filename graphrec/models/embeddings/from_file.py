@@ -19,12 +19,14 @@ logger = logging.getLogger("graphrec")
 
 
 class FromFile(Pretrained):
-    """The user's own vectors. Their width is the file's."""
+    """Pretrained vectors from the user's own file, which also sets their width."""
 
     path: ClassVar[Path]
 
     @classmethod
     def at(cls, name: str) -> type["FromFile"]:
+        """Return a recipe class that reads the file at the path `name`."""
+
         class FromThisFile(FromFile):
             path = Path(name).expanduser()
 
@@ -44,6 +46,7 @@ class FromFile(Pretrained):
         return seen is not None and seen.include_held_out(log, train)
 
     def _matched(self, items: Vocabulary) -> tuple[Vectors, np.ndarray]:
+        """Read the file, and return its vectors and each item's row in them, or `UNKNOWN`."""
         if not self.path.is_file():
             raise GraphrecError(f"{self.path}: no such file of vectors")
         given = read_vectors(self.path)

@@ -20,12 +20,16 @@ from graphrec.nn.embedding import ItemEmbedding
 
 
 class Res(Penalised):
+    """Res-embedding on the interest graph. A subclass names its central layer in `central`."""
+
     central: ClassVar[str]
     tables = 2
     dim: Dim = DEFAULT_DIM
 
     @classmethod
     def with_central(cls, name: str) -> type["Res"]:
+        """Return a recipe class for the central layer that is registered as `name`."""
+
         class ResPlugged(Res):
             central = name
 
@@ -53,7 +57,7 @@ class ResAttention(Res):
 
 
 class Smooth(Penalised):
-    """Res-embedding on `smooth_graph`."""
+    """Res-embedding on the graph from `smooth_graph`, with less dropout for `frequent` items."""
 
     tables = 2
     dim: Dim = DEFAULT_DIM

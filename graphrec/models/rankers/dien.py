@@ -30,7 +30,7 @@ class DIEN(Ranker):
         dim, self.auxiliary = embedding.embedding_dim, recipe.auxiliary
         self.extractor, self.evolver = GRU(dim), GRU(dim)
         self.attention, self.head = nn.Linear(dim, dim, False), Head(embedding, 4, recipe.hidden)
-        self._owed: list[Tensor] = []
+        self._pending_losses: list[Tensor] = []
 
     def logits(
         self, history: Tensor, owners: Tensor, candidates: Tensor, context: Tensor
@@ -41,7 +41,7 @@ class DIEN(Ranker):
         interests = self.extractor(history, steps, steps.present)[:, 0]
         if self.training and self.auxiliary:
             others = torch.randperm(len(history), device=history.device)
-            self._owed = [self.auxiliary_loss(interests, history, owners, others)]
+            self._pending_losses = [self.auxiliary_loss(interests, history, owners, others)]
 
         events, slots = pairs_with_candidates(owners, count)
         affinities = pair_dots(interests, events, self.attention(candidates.flatten(0, 1)), slots)
@@ -57,12 +57,15 @@ class DIEN(Ranker):
     def auxiliary_loss(
         self, interests: Tensor, history: Tensor, owners: Tensor, others: Tensor
     ) -> Tensor:
-        """Each interest must tell the next item of its history from another event's."""
+        """Return the logistic loss of each interest at telling its next item from a random one.
+
+        `others` is an [events] permutation, which picks the event that is each interest's negative.
+        """
         events = (owners.diff() == 0).nonzero()[:, 0]
         true = pair_dots(interests, events, history, events + 1)
         false = pair_dots(interests, events, history, others[events])
         return -(F.logsigmoid(true) + F.logsigmoid(-false)).sum() / max(len(events), 1)
 
     def penalty(self) -> Tensor:
-        owed, self._owed = self._owed, []
-        return super().penalty() + self.auxiliary * sum(owed)
+        pending, self._pending_losses = self._pending_losses, []
+        return super().penalty() + self.auxiliary * sum(pending)

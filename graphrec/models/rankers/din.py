@@ -21,7 +21,7 @@ class DINRecipe(RankerRecipe):
 
 
 class DIN(Ranker):
-    """logit = head([u, q, u ⊙ q]), where u = Σ a(h, q)·h is the interest that q calls up.
+    """logit = head([u, q, u ⊙ q]), where u = Σ a(h, q)·h is the user's interest given q.
 
     a is a network with one hidden layer on [h, q, h ⊙ q, h − q]. That layer is linear in h − q,
     so the last block folds into the first two, and q's share is computed once per candidate.

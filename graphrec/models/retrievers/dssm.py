@@ -1,4 +1,4 @@
-"""Two towers that meet in a cosine (Huang et al., CIKM 2013)."""
+"""DSSM: a user tower and an item tower, scored by cosine (Huang et al., CIKM 2013)."""
 
 import torch
 from pydantic import PositiveInt

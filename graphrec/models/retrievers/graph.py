@@ -17,8 +17,8 @@ Window = Annotated[int, Field(ge=1, le=1000)]
 class GraphRecipe(SpreadingRecipe):
     """w[i, j] = Σ d ** −decay / (n[i] ** source_damping · n[j] ** damping), with n the counts.
 
-    The sum is over the times that j came d ≤ `window` places after i. The times that it came
-    before i count `backward` as much. Where users repeat, j may be i.
+    The sum is over the times that j came d ≤ `window` events after i. The times that it came before
+    i are multiplied by `backward`. In a log where repeats are common, j may be i.
     """
 
     window: Window = 20
@@ -33,7 +33,7 @@ class GraphRecipe(SpreadingRecipe):
         return super().space() | own | {"model.window": between(1, 50)}
 
     def least_bytes(self, log: Interactions) -> int:
-        """Half of the most edges that there could be."""
+        """Estimate the memory of half of the most edges that there could be."""
         reach = min(self.window, len(log) // len(log.users)) // 2
         return 4 * int(
             np.minimum(log.item_counts * reach, min(self.neighbours, len(log.items))).sum()
@@ -56,14 +56,14 @@ class GraphRecipe(SpreadingRecipe):
 
 
 class NextRecipe(GraphRecipe):
-    """Only what comes straight after: sequels, refills, the other half of a pair."""
+    """Counts only what comes straight after an item: sequels, refills, the other half of a pair."""
 
     window: Window = 2
     backward: Share = 0
 
 
 class WideRecipe(GraphRecipe):
-    """What the same users have, in any order: taste more than sequence."""
+    """Counts what the same users have in any order, so it follows taste more than sequence."""
 
     recency: Recency = 0
     decay: Share = 0

@@ -1,4 +1,4 @@
-"""Both stages: several retrievers put candidates forward, and a network orders them."""
+"""A two-stage model: several retrievers generate candidates, and a network re-ranks them."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -26,11 +26,18 @@ from graphrec.recall.filters import ItemFilter
 from graphrec.recall.popularity import Popular
 from graphrec.recall.retriever import Retriever, Scores
 
-_OWN_EVENTS = 50  # how much of a history is offered again, where users repeat
+_OWN_EVENTS = 50  # the latest events whose items are candidates too, if eligible
 
 
 class PipelineRecipe(RetrieverRecipe):
-    """`parts` holds each retriever's settings under its name."""
+    """The settings of a two-stage model.
+
+    Args:
+        retrievers: the names of the first stage's retrievers.
+        parts: each retriever's settings, under its name.
+        candidates: how many candidates each retriever contributes.
+        hidden: the widths of the re-ranker's hidden layers.
+    """
 
     fitter: ClassVar[Any] = "graphrec.training.pipeline:PipelineFitter"
     takes_embedding: ClassVar[bool] = True
@@ -52,13 +59,13 @@ class PipelineRecipe(RetrieverRecipe):
     @classmethod
     def parse(cls, values: Mapping[str, Any], prefix: str = "") -> Self:
         recipe = super().parse(values, prefix)
-        if stray := min(recipe.parts.keys() - recipe.retrievers, default=None):
-            raise unknown("part of the pipeline", stray, recipe.retrievers)
+        if unknown_part := min(recipe.parts.keys() - recipe.retrievers, default=None):
+            raise unknown("part of the pipeline", unknown_part, recipe.retrievers)
         parts = {name: part.model_dump(mode="json") for name, part in recipe.recipes().items()}
         return recipe.model_copy(update={"parts": parts})
 
     def space(self) -> Space:
-        """That of its learned retrievers, or of all if it has none."""
+        """Return the search spaces of its learned retrievers, or of all if none is learned."""
         recipes = self.recipes()
         learned = {name: each for name, each in recipes.items() if each.takes_embedding}
         return {
@@ -101,29 +108,38 @@ class PipelineRecipe(RetrieverRecipe):
 
 @dataclass(frozen=True, eq=False)
 class CandidateGenerator:
+    """The first stage: fitted retrievers, which each contribute `depth` candidates."""
+
     retrievers: Sequence[Retriever]
     popular: Popular
     depth: int
 
     def read(self, query: Query) -> "RerankFeatures":
+        """Run every retriever on the query."""
         own = weigh_by_recency(query.histories.latest(_OWN_EVENTS), 1).sum_duplicates()
         return RerankFeatures(self, [each.scores(query) for each in self.retrievers], own)
 
 
 @dataclass(frozen=True, eq=False)
 class RerankFeatures:
-    """What the first stage makes of a batch of histories."""
+    """The first stage's output for a batch, from which come candidates and their features.
+
+    Attributes:
+        scores: each retriever's scores.
+        own: each history's own items, weighted by recency.
+    """
 
     stage: CandidateGenerator
     scores: Sequence[Scores]
     own: CsrMatrix
 
     def candidates(self, k: int, eligible: ItemFilter) -> Ragged:
+        """Return the union of each retriever's best items and the history's own eligible ones."""
         found = [each.best(max(k, self.stage.depth), eligible) for each in self.scores]
         return CsrMatrix.joined(*found, eligible.best(self.own, _OWN_EVENTS)).sum_duplicates().items
 
     def features(self, candidates: Ragged) -> np.ndarray:
-        """[candidates, features]. None depends on which other candidates there are."""
+        """Return [candidates, features]. No row depends on which other candidates there are."""
         sources = [*self.scores, self.stage.popular]
         columns = [column for each in sources for column in each.features(candidates)]
         variety = np.repeat(np.log1p(self.own.items.lengths, dtype=np.float32), candidates.lengths)
@@ -131,7 +147,7 @@ class RerankFeatures:
 
 
 class Reranker(nn.Module):
-    """[candidates, features] → the log odds that each is the next item."""
+    """Maps [candidates, features] to the log odds that each candidate is the next item."""
 
     centre: Tensor
     scale: Tensor
@@ -142,15 +158,18 @@ class Reranker(nn.Module):
         self.register_buffer("scale", torch.ones(features))
         self.blend, self.network = nn.Linear(features, 1), feed_forward(features, *hidden, 1)
         nn.init.constant_(self.blend.weight, 1 / features)
-        nn.init.constant_(self.blend.bias, -5)  # one in about as many as there are candidates
+        nn.init.constant_(self.blend.bias, -5)  # about 1 / the number of candidates
         for last in self.network[-1].parameters():
             nn.init.zeros_(last)
 
     def standardise(self, features: Tensor) -> None:
-        """A feature that never varied has taught nothing, and is left out."""
+        """Set the input's centre and scale from [rows, features]. A constant feature is zeroed.
+
+        Training learns nothing about such a feature, so it must not count if it varies later.
+        """
         if len(features) > 1:
-            spread, self.centre = torch.std_mean(features, dim=0)
-            self.scale = torch.where(spread > 1e-6, 1 / spread, 0)
+            std, self.centre = torch.std_mean(features, dim=0)
+            self.scale = torch.where(std > 1e-6, 1 / std, 0)
 
     def forward(self, features: Tensor) -> Tensor:
         x = (features - self.centre) * self.scale
@@ -176,12 +195,12 @@ class Pipeline(Retriever):
 
 @dataclass(frozen=True, eq=False)
 class _Reranked(Scores):
-    evidence: RerankFeatures
+    first_stage: RerankFeatures
     reranker: Reranker
 
     def best(self, k: int, eligible: ItemFilter) -> CsrMatrix:
-        return self.best_among(self.evidence.candidates(k, eligible), k)
+        return self.best_among(self.first_stage.candidates(k, eligible), k)
 
     @torch.no_grad()
     def at(self, candidates: Ragged) -> np.ndarray:
-        return self.reranker(torch.from_numpy(self.evidence.features(candidates))).numpy()
+        return self.reranker(torch.from_numpy(self.first_stage.features(candidates))).numpy()

@@ -1,4 +1,4 @@
-"""The floor for any model: the items with the most events."""
+"""The baseline that any model should beat: the items with the most events."""
 
 from graphrec.models.recipes import RetrieverRecipe, TrainingData
 from graphrec.recall.arrays import Arrays

@@ -10,11 +10,11 @@ from graphrec.models.retrievers.graph import GraphRecipe
 
 
 class PPRRecipe(GraphRecipe):
-    """score = restart · Σ (1 − restart)ᵗ · s·Pᵗ: where a walk from the history s is found.
+    """score = restart · Σ (1 − restart)ᵗ · s·Pᵗ, for a random walk from the history s.
 
-    Mass under `tolerance` is not passed on, so at most 1 / (restart · tolerance) rows of P are
-    read, however large the graph is. Mass that reaches an item with no edges is lost, which
-    scales a history's scores but does not reorder them.
+    P is the graph with rows that sum to 1. Mass under `tolerance` is not passed on, so at most
+    1 / (restart · tolerance) rows of P are read, however large the graph is. Mass that reaches an
+    item with no edges is lost, which scales a history's scores but does not reorder them.
     """
 
     neighbours: PositiveInt = 50

@@ -45,6 +45,8 @@ class SASRec(Encoder):
 
 
 class Block(nn.Module):
+    """A pre-norm transformer block, from [events, dim] to [outputs, dim]."""
+
     def __init__(self, dim: int, recipe: SASRecRecipe) -> None:
         super().__init__()
         self.before_attention, self.before_network = nn.LayerNorm(dim), nn.LayerNorm(dim)
@@ -54,10 +56,10 @@ class Block(nn.Module):
         self.network, self.dropout = feed_forward(dim, 2 * dim, dim), Dropout(recipe.dropout)
 
     def forward(self, x: Tensor, wanted: Lookback) -> Tensor:
-        keys = asking = self.before_attention(x)
+        keys = query_inputs = self.before_attention(x)
         if wanted.at_every_event:
-            x, asking = take(x, wanted.own), take(keys, wanted.own)
-        queries = self.query(asking) / sqrt(x.shape[1])
+            x, query_inputs = take(x, wanted.own), take(keys, wanted.own)
+        queries = self.query(query_inputs) / sqrt(x.shape[1])
         logits = pair_dots(queries, wanted.outputs, keys, wanted.events)
         weights = group_softmax(logits + self.bias.gather(0, wanted.ages), wanted.outputs, len(x))
         attended = weighted_sums(keys, wanted.events, weights, wanted.outputs, len(x))

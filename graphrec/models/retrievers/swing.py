@@ -36,8 +36,8 @@ class SwingRecipe(SpreadingRecipe):
         log = data.log
         shuffled = np.random.default_rng(data.config.seed).permutation(len(log.users))
         baskets, roots = self._baskets(data, shuffled)
-        places = grouped(baskets.values, len(log.items)).latest(self.max_users)
-        fans = Ragged(baskets.owners()[places.values], places.offsets)
+        positions = grouped(baskets.values, len(log.items)).latest(self.max_users)
+        fans = Ragged(baskets.owners()[positions.values], positions.offsets)
         scales = log.item_counts.clip(1).astype(np.float32) ** -self.damping
 
         def rows(first: int) -> CsrMatrix:
@@ -51,7 +51,7 @@ class SwingRecipe(SpreadingRecipe):
         return CsrMatrix.stacked(*in_threads(rows, range(0, len(log.items), _ITEMS_PER_TASK)))
 
     def _baskets(self, data: TrainingData, users: np.ndarray) -> tuple[Ragged, np.ndarray]:
-        """These users' latest distinct items, and the root of each one's mean strength."""
+        """Return these users' latest distinct items, and √(mean event weight) for each entry."""
         events, edge_weights = (
             data.log.sequences,
             data.log.edge_weights(data.config.graph.half_life),
@@ -78,31 +78,35 @@ def _swings(
     alpha: float,
     room: int,
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The unpruned rows of the items from `first` on, whose users lie between `bounds`."""
+    """Return the unpruned Swing rows of the items from `first` on, as (items, offsets, scores).
+
+    The users of item `first + r` are `fans[bounds[r]:bounds[r + 1]]`, and user u has the items
+    `baskets[offsets[u]:offsets[u + 1]]`. `room` bounds the number of entries returned.
+    """
     items, swings = np.empty(room, np.int32), np.empty(room, np.float32)
     ends, size = np.zeros_like(bounds), 0
     for row in range(len(bounds) - 1):
         users = fans[bounds[row] : bounds[row + 1]]
-        others, sharers, shares, starts = _sharers(users, baskets, offsets, roots)
+        others, members, shares, starts = _users_by_item(users, baskets, offsets, roots)
         pairs = np.zeros((len(users), len(users)), np.float32)
         for other in range(len(others)):
-            group = sharers[starts[other] : starts[other + 1]]
-            for rank, u in enumerate(group):
-                for v in group[:rank]:
+            group = members[starts[other] : starts[other + 1]]
+            for u_index, u in enumerate(group):
+                for v in group[:u_index]:
                     pairs[u, v] += 1
         weights = (offsets[users + 1] - offsets[users]) ** -0.5
         for u in range(len(users)):
             for v in range(u):
                 pairs[u, v] = weights[u] * weights[v] / (alpha + pairs[u, v])
         for other, item in enumerate(others):
-            group, swing = sharers[starts[other] : starts[other + 1]], 0.0
+            group, swing = members[starts[other] : starts[other + 1]], 0.0
             if item != first + row and len(group) > 1:
-                own = shares[starts[other] : starts[other + 1]]
-                for rank, u in enumerate(group):
+                group_weights = shares[starts[other] : starts[other + 1]]
+                for u_index, u in enumerate(group):
                     with_others = np.float32(0)
-                    for place, v in enumerate(group[:rank]):
-                        with_others += pairs[u, v] * own[place]
-                    swing += with_others * own[rank]
+                    for v_index, v in enumerate(group[:u_index]):
+                        with_others += pairs[u, v] * group_weights[v_index]
+                    swing += with_others * group_weights[u_index]
                 items[size], swings[size] = item, swing
                 size += 1
         ends[row + 1] = size
@@ -110,22 +114,26 @@ def _swings(
 
 
 @kernel
-def _sharers(
+def _users_by_item(
     users: np.ndarray, baskets: np.ndarray, offsets: np.ndarray, roots: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """These users' items; and for each, the places in `users` of those with it, and their roots."""
+    """Invert these users' baskets, as (distinct items, members, their roots, starts).
+
+    For the n-th item, the slice `starts[n]:starts[n + 1]` of the members holds the positions in
+    `users` of those who have it, and that of the roots holds their entries in `roots` for it.
+    """
     holders = np.repeat(np.arange(len(users)), offsets[users + 1] - offsets[users])
     held, held_roots, size = np.empty(len(holders), np.int32), np.empty(len(holders), np.float32), 0
     for user in users:
         for entry in range(offsets[user], offsets[user + 1]):
             held[size], held_roots[size] = baskets[entry], roots[entry]
             size += 1
-    others, places = distinct(held)
+    others, inverse = distinct(held)
     starts = np.zeros(len(others) + 1, np.int64)
-    starts[1:] = np.cumsum(np.bincount(places))
-    sharers, cursors = np.empty(len(held), np.uint32), starts.copy()
+    starts[1:] = np.cumsum(np.bincount(inverse))
+    members, cursors = np.empty(len(held), np.uint32), starts.copy()
     shares = np.empty_like(held_roots)
-    for event, place in enumerate(places):
-        sharers[cursors[place]], shares[cursors[place]] = holders[event], held_roots[event]
-        cursors[place] += 1
-    return others, sharers, shares, starts
+    for event, index in enumerate(inverse):
+        members[cursors[index]], shares[cursors[index]] = holders[event], held_roots[event]
+        cursors[index] += 1
+    return others, members, shares, starts

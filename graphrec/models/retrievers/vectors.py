@@ -16,11 +16,14 @@ from graphrec.models.recipes import Space, between
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.sparse import group_sums
 
-_ROUNDS = 5
+_KMEANS_ROUNDS = 5
 
 
 class VectorsRecipe(EncoderRecipe):
-    """Pretrained vectors are taken as they are. Any others are trained to suit the mean."""
+    """Retrieves the items nearest to the mean of a history's vectors, or to several `centres`.
+
+    Pretrained vectors are frozen by default. Any others are trained to suit the mean.
+    """
 
     embedding_settings: ClassVar[Mapping[str, Any]] = {
         **EncoderRecipe.embedding_settings,
@@ -51,19 +54,22 @@ class Centres(Encoder):
         if self.interests == 1:
             return super().queries(x, histories)
         owners = torch.from_numpy(histories.owners()).long().to(x.device)
-        centres = self._far_apart(x, histories, owners)
-        for _ in range(_ROUNDS):
+        centres = self._initial_centres(x, histories, owners)
+        for _ in range(_KMEANS_ROUNDS):
             nearest = torch.einsum("ecd,ed->ec", centres[owners], x).argmax(1)
             sums = group_sums(x, owners * self.interests + nearest, len(histories) * self.interests)
             sums = sums.view_as(centres)
             centres = torch.where(sums.any(2, keepdim=True), F.normalize(sums, dim=2), centres)
         return centres
 
-    def _far_apart(self, x: Tensor, histories: Ragged, owners: Tensor) -> Tensor:
-        """The latest item, and then again and again the one least like those picked so far."""
-        picks, likeness = [x[histories.offsets[1:] - 1]], x.new_full((len(x),), -torch.inf)
+    def _initial_centres(self, x: Tensor, histories: Ragged, owners: Tensor) -> Tensor:
+        """Pick [B, interests, dim] starting centres by farthest-first traversal.
+
+        The first is the latest item, and each next one is the item least like those picked so far.
+        """
+        picks, similarity = [x[histories.offsets[1:] - 1]], x.new_full((len(x),), -torch.inf)
         while len(picks) < self.interests:
-            likeness = likeness.maximum((picks[-1][owners] * x).sum(1))
-            unlike = Ragged((-likeness).numpy(force=True), histories.offsets)
-            picks.append(x[top_k(unlike, 1).values])
+            similarity = similarity.maximum((picks[-1][owners] * x).sum(1))
+            dissimilarity = Ragged((-similarity).numpy(force=True), histories.offsets)
+            picks.append(x[top_k(dissimilarity, 1).values])
         return torch.stack(picks, dim=1)

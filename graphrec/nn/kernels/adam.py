@@ -15,7 +15,10 @@ def adam_rows(
     grads: np.ndarray,
     constants: np.ndarray,
 ) -> None:
-    """One Adam step on distinct rows."""
+    """Take one Adam step in place on distinct `rows`, whose gradients are [rows, dim].
+
+    `constants` holds the bias-corrected step size, 1 − β₁, 1 − β₂ and ε.
+    """
     require_inside(rows, len(table))
     step_size, mean_rate, square_rate, epsilon = constants
     width = table.shape[1]

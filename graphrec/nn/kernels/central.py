@@ -1,4 +1,8 @@
-"""The CPU loops of the built-in central layers, forward and backward."""
+"""The CPU loops of the built-in central layers, forward and backward.
+
+A batch's edges are in CSR form: its row r has the edges `bounds[r]` to `bounds[r + 1]` − 1, and
+edge e leads to the neighbour `nodes[e]` with the weight `shares[e]`. `basis` is C.
+"""
 
 import numpy as np
 
@@ -11,7 +15,7 @@ from graphrec.simd import LANES, LOOKAHEAD, load, prefetch, splat, store
 def rows_of(
     offsets: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, items: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The items' rows of a CSR matrix, as another."""
+    """Copy the items' rows out of a CSR matrix, as (bounds, nodes, shares)."""
     require_inside(items, len(offsets) - 1)
     bounds = np.zeros(len(items) + 1, np.int64)
     for row, item in enumerate(items):
@@ -32,7 +36,7 @@ def rows_of(
 def attention_logits(
     basis: np.ndarray, items: np.ndarray, bounds: np.ndarray, nodes: np.ndarray, out: np.ndarray
 ) -> None:
-    """C[i]·C[j] for each edge, less the greatest in its row."""
+    """Write C[i]·C[j] for each edge to `out`, less its row's maximum so that exp is safe."""
     require_inside(nodes, len(basis))
     for row, item in enumerate(items):
         edges, peak = range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])), np.float32(-np.inf)
@@ -53,15 +57,19 @@ def add_centres(
     shares: np.ndarray,
     normalise: bool,
 ) -> None:
+    """out[r] += Σ shares[e] · basis[nodes[e]] over the edges e of row r.
+
+    With `normalise`, each row's shares are first scaled in place to sum to 1.
+    """
     require_inside(nodes, len(basis))
     for row in range(len(out)):
         edges = range(np.uint64(bounds[row]), np.uint64(bounds[row + 1]))
         if normalise:
-            whole = np.float32(0)
+            row_sum = np.float32(0)
             for edge in edges:
-                whole += shares[edge]
+                row_sum += shares[edge]
             for edge in edges:
-                shares[edge] /= whole
+                shares[edge] /= row_sum
         for edge in edges:
             prefetch_ahead(basis, nodes, edge)
             add_row(out, row, shares[edge], basis, nodes[edge])
@@ -79,34 +87,38 @@ def add_centre_gradients(
     shares: np.ndarray,
     attends: bool,
 ) -> None:
-    """`slots` are the rows of `out` for the edges' nodes, and with attention then for the items."""
-    theirs, ours, width = slots[: len(nodes)], slots[len(nodes) :], basis.shape[1]
+    """Add the gradient of the basis to `out`, given the output's [items, dim] gradient `grad`.
+
+    `slots` gives the row of `out` for each of `nodes`, followed with attention by the row for each
+    of `items`.
+    """
+    node_slots, ours, width = slots[: len(nodes)], slots[len(nodes) :], basis.shape[1]
     if not attends:
         for row in range(len(items)):
             for edge in range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])):
-                prefetch_ahead(out, theirs, edge)
-                add_row(out, theirs[edge], shares[edge], grad, row)
+                prefetch_ahead(out, node_slots, edge)
+                add_row(out, node_slots[edge], shares[edge], grad, row)
         return
-    pulls = np.empty(len(nodes), np.float32)
+    edge_grads = np.empty(len(nodes), np.float32)
     for row, item in enumerate(items):
         edges, mean = range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])), np.float32(0)
         for edge in edges:
-            prefetch_ahead(out, theirs, edge)
+            prefetch_ahead(out, node_slots, edge)
             prefetch_ahead(basis, nodes, edge)
-            pulls[edge] = row_dot(grad, row, basis, nodes[edge])
-            mean += shares[edge] * pulls[edge]
+            edge_grads[edge] = row_dot(grad, row, basis, nodes[edge])
+            mean += shares[edge] * edge_grads[edge]
         for edge in edges:
-            pulls[edge] = shares[edge] * (pulls[edge] - mean)  # now the gradient of its logit
+            edge_grads[edge] = shares[edge] * (edge_grads[edge] - mean)  # back through the softmax
         for first in range(0, width - width % LANES, LANES):
-            above, own = load(grad, row * width + first), load(basis, item * width + first)
-            on_own = splat(0)
+            d_out, c_i = load(grad, row * width + first), load(basis, item * width + first)
+            d_c_i = splat(0)
             for edge in edges:
-                into, pull = theirs[edge] * width + first, splat(pulls[edge])
-                store(out, into, load(out, into) + splat(shares[edge]) * above + pull * own)
-                on_own += pull * load(basis, nodes[edge] * width + first)
-            store(out, ours[row] * width + first, load(out, ours[row] * width + first) + on_own)
+                into, d_logit = node_slots[edge] * width + first, splat(edge_grads[edge])
+                store(out, into, load(out, into) + splat(shares[edge]) * d_out + d_logit * c_i)
+                d_c_i += d_logit * load(basis, nodes[edge] * width + first)
+            store(out, ours[row] * width + first, load(out, ours[row] * width + first) + d_c_i)
         for column in range(width - width % LANES, width):
             for edge in edges:
-                out[theirs[edge], column] += shares[edge] * grad[row, column]
-                out[theirs[edge], column] += pulls[edge] * basis[item, column]
-                out[ours[row], column] += pulls[edge] * basis[nodes[edge], column]
+                out[node_slots[edge], column] += shares[edge] * grad[row, column]
+                out[node_slots[edge], column] += edge_grads[edge] * basis[item, column]
+                out[ours[row], column] += edge_grads[edge] * basis[nodes[edge], column]

@@ -17,24 +17,28 @@ from graphrec.row_kernels import distinct
 def plus_centres(
     rows: Tensor, basis: Tensor, items: Tensor, graph: Adjacency, attends: bool, sparse: bool
 ) -> Tensor:
-    """rows += (g(Z)·C)[items], where g is attention or else the graph's weights."""
+    """Add the central vectors (g(Z)·C)[items] to the [items, dim] `rows`, in place.
+
+    g is attention if `attends`, and otherwise the graph's weights. With `sparse`, the gradient of
+    `basis` is sparse.
+    """
     return _PlusCentres.apply(rows, basis, items, graph, attends, sparse)
 
 
 class _PlusCentres(torch.autograd.Function):
     @staticmethod
     def forward(
-        ctx: Any, rows: Tensor, basis: Tensor, items: Tensor, graph: Adjacency, *how: bool
+        ctx: Any, rows: Tensor, basis: Tensor, items: Tensor, graph: Adjacency, *flags: bool
     ) -> Tensor:
-        ctx.attends, ctx.sparse = how
+        ctx.attends, ctx.sparse = flags
         ctx.save_for_backward(basis, items)
-        table, wanted = as_array(basis), as_array(items)
+        table, indices = as_array(basis), as_array(items)
         offsets, neighbours, weights = map(
             as_array, (graph.offsets, graph.neighbours, graph.weights)
         )
-        ctx.edges = bounds, nodes, shares = kernels.rows_of(offsets, neighbours, weights, wanted)
+        ctx.edges = bounds, nodes, shares = kernels.rows_of(offsets, neighbours, weights, indices)
         if ctx.attends:
-            kernels.attention_logits(table, wanted, bounds, nodes, shares)
+            kernels.attention_logits(table, indices, bounds, nodes, shares)
             np.exp(shares, out=shares)
         kernels.add_centres(as_array(rows), table, bounds, nodes, shares, ctx.attends)
         ctx.mark_dirty(rows)
@@ -51,7 +55,7 @@ class _PlusCentres(torch.autograd.Function):
         kernels.add_centre_gradients(
             sums, slots, as_array(grad), basis, items, bounds, nodes, shares, ctx.attends
         )
-        on_basis = torch.from_numpy(sums)
+        basis_grad = torch.from_numpy(sums)
         if ctx.sparse:
-            on_basis = sparse_rows(torch.from_numpy(touched), on_basis, len(basis))
-        return grad, on_basis, None, None, None, None
+            basis_grad = sparse_rows(torch.from_numpy(touched), basis_grad, len(basis))
+        return grad, basis_grad, None, None, None, None

@@ -7,14 +7,14 @@ from torch import Tensor, nn
 
 
 class Dropout(nn.Module):
-    """The rate is rounded to 256ths."""
+    """Dropout that spends one random byte on each element, so its rate is rounded to 256ths."""
 
     def __init__(self, rate: float) -> None:
         super().__init__()
         self.dropped = min(round(256 * rate), 255)
 
     def forward(self, x: Tensor, scales: Tensor | None = None) -> Tensor:
-        """`scales` holds a factor on the rate, up to 1, for each row."""
+        """For [rows, dim] inputs, `scales` may hold [rows] factors on the rate, each up to 1."""
         if not (self.training and self.dropped):
             return x
         words = torch.empty(ceil(x.numel() / 8), dtype=torch.int64, device=x.device)

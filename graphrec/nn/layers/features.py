@@ -1,4 +1,4 @@
-"""The one encoder of features, for items, users and occasions alike."""
+"""The encoder that turns item, user and context features into vectors."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -17,7 +17,10 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, eq=False)
 class Bags:
-    """Entry e gives row `owners[e]` the token `tokens[e]`, with `weights[e]`."""
+    """A sparse [rows, tokens] matrix of features, as three [entries] tensors.
+
+    Entry e gives row `owners[e]` the token `tokens[e]`, with the weight `weights[e]`.
+    """
 
     owners: Tensor
     tokens: Tensor
@@ -25,6 +28,7 @@ class Bags:
 
     @classmethod
     def of(cls, matrix: "Tokens | None", device: torch.device) -> "Bags":
+        """Convert a CSR matrix of tokens. None gives no entries."""
         arrays = [np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32)]
         if matrix is not None:
             owners = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
@@ -33,7 +37,11 @@ class Bags:
 
 
 class FeatureEncoder(nn.Module):
-    """A field's vector is the weighted sum of its tokens'. One that is never trained stays 0."""
+    """Embeds each feature field as the weighted sum of its tokens' vectors.
+
+    `sizes` is the number of tokens in each field. Vectors start at 0, so a token that is never
+    trained adds nothing.
+    """
 
     field_of: Tensor
 
@@ -44,15 +52,15 @@ class FeatureEncoder(nn.Module):
         self.register_buffer("field_of", torch.repeat_interleave(torch.tensor(sizes)))
 
     def forward(self, bags: Bags, rows: int) -> Tensor:
-        """[rows, fields, dim]."""
+        """Return a vector for each field of each row, as [rows, fields, dim]."""
         slots = bags.owners * self.fields + self.field_of.index_select(0, bags.tokens)
         return self._sums(bags, slots, rows * self.fields).unflatten(0, (rows, self.fields))
 
     def pooled(self, bags: Bags, rows: int) -> Tensor:
-        """[rows, dim]: all fields together."""
+        """Return the sum of each row's field vectors, as [rows, dim]."""
         return self._sums(bags, bags.owners, rows)
 
     def _sums(self, bags: Bags, slots: Tensor, size: int) -> Tensor:
-        tokens, places = distinct(bags.tokens)
+        tokens, inverse = distinct(bags.tokens)
         vectors = take(self.table, tokens, sparse=True)
-        return weighted_sums(vectors, places, bags.weights.to(vectors.dtype), slots, size)
+        return weighted_sums(vectors, inverse, bags.weights.to(vectors.dtype), slots, size)

@@ -1,11 +1,11 @@
-"""Layers that several models use."""
+"""A multi-layer perceptron."""
 
 from collections.abc import Callable
 from itertools import pairwise
 
 from torch import nn
 
-Activation = Callable[[int], nn.Module]  # from the layer's width
+Activation = Callable[[int], nn.Module]  # builds an activation, given the layer's width
 
 
 def relu(width: int) -> nn.Module:

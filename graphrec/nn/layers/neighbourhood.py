@@ -23,7 +23,7 @@ class Adjacency(nn.Module):
         self.register_buffer("offsets", torch.tensor(neighbours.offsets, dtype=torch.int64))
         self.register_buffer("neighbours", torch.tensor(neighbours.values, dtype=torch.int32))
         self.register_buffer("weights", torch.tensor(weights, dtype=torch.float32))
-        self.register_load_state_dict_pre_hook(_make_room)
+        self.register_load_state_dict_pre_hook(_resize)
 
     def forward(self, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The edges into distinct `items`, as (nodes, edge_index, edge_weight).
@@ -31,11 +31,11 @@ class Adjacency(nn.Module):
         `edge_index` points into `nodes`, which begins with `items`, as PyG's layers expect.
         """
         targets, neighbours, weights = self.edges(items)
-        nodes, places = distinct(torch.cat([items, neighbours]))
-        return nodes, torch.stack([places[len(items) :], targets]), weights
+        nodes, inverse = distinct(torch.cat([items, neighbours]))
+        return nodes, torch.stack([inverse[len(items) :], targets]), weights
 
     def edges(self, items: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For each edge of these items: the item's place among them, its neighbour, its weight."""
+        """Return three [edges] tensors: each edge's position in `items`, neighbour and weight."""
         ends = self.offsets.index_select(0, items + 1)
         degrees = ends - self.offsets.index_select(0, items)
         targets = torch.repeat_interleave(degrees)
@@ -45,8 +45,8 @@ class Adjacency(nn.Module):
         return targets, neighbours, self.weights.index_select(0, edges)
 
 
-def _make_room(adjacency: Adjacency, state: dict[str, Tensor], prefix: str, *_: object) -> None:
-    """A saved graph takes the place of this one, however many edges it has."""
+def _resize(adjacency: Adjacency, state: dict[str, Tensor], prefix: str, *_: object) -> None:
+    """Resize the buffers before loading, since a saved graph may be of any size."""
     for name in ("offsets", "neighbours", "weights"):
         if (saved := state.get(prefix + name)) is not None:
             setattr(adjacency, name, getattr(adjacency, name).new_empty(saved.shape))

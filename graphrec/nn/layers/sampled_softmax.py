@@ -13,20 +13,27 @@ MAX_LOGIT = 50  # beyond this, exp needs a shift to stay inside float32
 
 
 def sampled_softmax(users: Tensor, targets: Tensor, negatives: Tensor, bias: Tensor) -> Tensor:
-    """For each user, −log(exp(u·t) / (exp(u·t) + Σ exp(u·n + bias))), with |u·n| ≤ `MAX_LOGIT`.
+    """Return each user's loss, −log(exp(u·t) / (exp(u·t) + Σ exp(u·n + bias))).
 
-    `bias` is [users, negatives], and is overwritten. With −log of each negative's chance to be
-    drawn in it, the sum is an unbiased estimate of the catalogue's; −inf leaves a negative out.
+    Args:
+        users: [B, dim] vectors u, with |u·n| ≤ `MAX_LOGIT`.
+        targets: [B, dim] vectors t.
+        negatives: [N, dim] vectors n.
+        bias: [B, N], which is overwritten. With −log of each negative's chance to be drawn in it,
+            the sum is an unbiased estimate of the catalogue's; −inf leaves a negative out.
     """
-    own = (users * targets).sum(1)
-    return (own.exp() + _SumOfExponentials.apply(users, negatives, bias)).log() - own
+    positive = (users * targets).sum(1)
+    return (positive.exp() + _SumOfExponentials.apply(users, negatives, bias)).log() - positive
 
 
 def masked_bias(corrections: Tensor, hidden: Tensor, rows: int) -> Tensor:
-    """[rows, negatives]: the corrections, but −inf in each span (first row, end row, column)."""
+    """Return the [rows, N] bias for `sampled_softmax`: the [N] `corrections` in every row.
+
+    `hidden` is [spans, 3]. Each (first, end, column) sets `bias[first:end, column]` to −inf.
+    """
     bias = corrections.repeat(rows, 1)
     if has_kernels(bias):
-        _hide(bias.numpy(), hidden.numpy())
+        _mask_spans(bias.numpy(), hidden.numpy())
         return bias
     starts, (first, end, column) = bias.new_zeros(rows + 1, len(corrections)), hidden.T
     for edge, sign in ((first, 1.0), (end, -1.0)):
@@ -35,13 +42,13 @@ def masked_bias(corrections: Tensor, hidden: Tensor, rows: int) -> Tensor:
 
 
 @kernel
-def _hide(bias: np.ndarray, spans: np.ndarray) -> None:
+def _mask_spans(bias: np.ndarray, spans: np.ndarray) -> None:
     for span in range(len(spans)):
         bias[spans[span, 0] : spans[span, 1], spans[span, 2]] = -np.inf
 
 
 class _SumOfExponentials(torch.autograd.Function):
-    """Autograd would fill three more matrices of this size."""
+    """Σ exp(u·n + bias) for each user, in place: autograd would fill three more [B, N] matrices."""
 
     @staticmethod
     def forward(ctx: Any, users: Tensor, negatives: Tensor, bias: Tensor) -> Tensor:

@@ -56,7 +56,7 @@ def new_items(data) -> None:
     log = with_attributes(data, "beauty")
     rng = np.random.default_rng(0)
     gone = rng.permutation(len(log.items)) < len(log.items) // 10
-    rows = log.rows.keeping(~gone[log.sequences.values] | (log.sequences.ages() < 2))
+    rows = log.rows.filter_rows(~gone[log.sequences.values] | (log.sequences.ages() < 2))
     # A user with under three events would only train, and so bring such an item back.
     rows = rows.where(rows.sequences.lengths[rows.sequences.owners()] >= 3)
     parts = split(log.with_rows(rows), "last")

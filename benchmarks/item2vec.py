@@ -12,7 +12,7 @@ from graphrec.data.splits import split
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.models.resolve import configure
 from graphrec.training.embed import method_of
-from graphrec_plugins.skipgram.corpus import Histories
+from graphrec_plugins.skipgram.corpus import SequenceCorpus
 
 RECIPE = method_of(configure(embedding="item2vec"))
 MAX_USERS, USERS_PER_BLOCK = 40_000, 1000
@@ -43,7 +43,7 @@ def race(name: str, log: graphrec.Interactions) -> None:
     ours = np.zeros((len(parts.train.items), embedded.values.shape[1]), np.float32)
     ours[parts.train.items.encode(embedded.ids.ids)] = embedded.values
 
-    sets = Histories(parts.train.item_sets, len(ours), shuffled=True)
+    sets = SequenceCorpus(parts.train.item_sets, len(ours), shuffled=True)
     chunks = (sets.chunk(n, np.random.default_rng(n)).sequences for n in range(len(sets)))
     counts = sets.counts()
     chosen = {"epochs": RECIPE.epochs_for(counts), "subsample": RECIPE.subsample_for(counts)}

@@ -18,7 +18,7 @@ from graphrec.jit import in_threads
 
 VARIANTS = "res-attention,res-gcn,res-mean"
 FIXED = {"training.averaging": 0, "training.patience": 8}
-ALONE = """
+LOCAL_RUN = """
 import json, sys
 import graphrec
 from graphrec.models.resolve import configure
@@ -55,7 +55,7 @@ def main() -> None:
     print(f"defaults {trials[0]['score']:.4f}; test AUC {search['test']['auc']:.4f}; {whole:.0f} s")
 
     def alone(trial: dict) -> float:
-        command = [sys.executable, "-c", ALONE, log, json.dumps(FIXED | trial["settings"])]
+        command = [sys.executable, "-c", LOCAL_RUN, log, json.dumps(FIXED | trial["settings"])]
         one_thread = {"OMP_NUM_THREADS": "1", "NUMBA_NUM_THREADS": "1"}
         return float(subprocess.check_output(command, env=os.environ | one_thread))
 

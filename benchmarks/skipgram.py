@@ -8,14 +8,14 @@ from harness import describe_machine, report, seconds
 
 import graphrec
 from graphrec.jit import CORES
-from graphrec_plugins.skipgram.corpus import Histories
+from graphrec_plugins.skipgram.corpus import SequenceCorpus
 from graphrec_plugins.skipgram.trainer import SkipGram
 
 WINDOW = 5
 EVENTS = 5_000_000
 
 
-def race(corpus: Histories, dim: int) -> None:
+def race(corpus: SequenceCorpus, dim: int) -> None:
     settings = SkipGram(dim=dim, epochs=1, subsample=0, threads=CORES)
     ours = min(seconds(lambda: settings.fit(corpus, WINDOW)) for _ in "12")  # the first compiles
     _, theirs = gensim_fit([corpus.sequences], corpus.num_items, settings, WINDOW)
@@ -29,7 +29,7 @@ def main() -> None:
         shape = {"items": items, "domains": items // 100, "events_per_user": 40}
         log = graphrec.Simulator(events=EVENTS, **shape).log()
         for dim in (32, 64, 100, 128):
-            race(Histories(log.sequences, len(log.items)), dim)
+            race(SequenceCorpus(log.sequences, len(log.items)), dim)
 
 
 if __name__ == "__main__":

@@ -80,7 +80,7 @@ def train(
     log.edge_weights(settings.graph.half_life)  # fails early if the log cannot take a half-life
     if log.rows.time is None:
         logger.info("The log has no time column, so each user's events are in the file's order.")
-    tombstones = Tombstones().noting(log)
+    tombstones = Tombstones().with_ingested(log)
 
     def fitted(log: Interactions, checkpoints: Path | None) -> Artifact:
         work = partial(fit_model, log, settings, tombstones, RunState(checkpoints, bool(workers)))

@@ -7,7 +7,7 @@ from graphrec.simd import LANES, LOOKAHEAD, load, prefetch, splat, store, total
 
 
 @kernel
-def require_inside(rows: np.ndarray, size: int) -> None:
+def check_bounds(rows: np.ndarray, size: int) -> None:
     """Raise IndexError unless every index is in [0, size). Kernels check no bounds otherwise."""
     greatest = np.uint64(0)
     for position in range(len(rows)):
@@ -50,7 +50,7 @@ def prefetch_ahead(x: np.ndarray, rows: np.ndarray, position: int) -> None:
 @kernel
 def take(x: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Return x[rows] for a float32 matrix."""
-    require_inside(rows, len(x))
+    check_bounds(rows, len(x))
     width = x.shape[1]
     out = np.empty((len(rows), width), np.float32)
     for position, row in enumerate(rows):
@@ -69,8 +69,8 @@ def add_weighted(
     """out[targets[e]] += weights[e] · x[sources[e]], for each pair e."""
     if not len(targets) == len(sources) == len(weights):
         raise ValueError("each pair needs a source, a target and a weight")
-    require_inside(targets, len(out))
-    require_inside(sources, len(x))
+    check_bounds(targets, len(out))
+    check_bounds(sources, len(x))
     for pair in range(len(weights)):
         add_row(out, targets[pair], weights[pair], x, sources[pair])
 
@@ -80,8 +80,8 @@ def pair_dots(a: np.ndarray, a_rows: np.ndarray, b: np.ndarray, b_rows: np.ndarr
     """Return the [pairs] dot products a[a_rows[e]] · b[b_rows[e]]."""
     if len(a_rows) != len(b_rows) or a.shape[1] != b.shape[1]:
         raise ValueError("both sides need as many rows, of the same width")
-    require_inside(a_rows, len(a))
-    require_inside(b_rows, len(b))
+    check_bounds(a_rows, len(a))
+    check_bounds(b_rows, len(b))
     dots = np.empty(len(a_rows), np.float32)
     for pair in range(len(dots)):
         dots[pair] = row_dot(a, a_rows[pair], b, b_rows[pair])

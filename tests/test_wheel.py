@@ -42,7 +42,7 @@ def test_it_declares_every_package_that_it_imports(wheel):
         sources = [n for n in archive.namelist() if n.endswith(".py") and "/hosts/" not in n]
         code = "\n".join(archive.read(name).decode() for name in sources)
     pairs = re.findall(r"^Requires-Dist: ([\w-]+)(.*)", about, re.M)
-    declared = {name for name, rest in pairs if not re.search("'(dev|hosts|bench)'", rest)}
+    declared = {name for name, rest in pairs if not re.search("'(dev|hosts|experiment)'", rest)}
     declared |= {"llvmlite", "pydantic-core", "starlette"}  # parts of declared ones
     imported = {*re.findall(r"^ *(?:from|import) (\w+)[\w.]*(?: import| as |$|  #)", code, re.M)}
     makers = packages_distributions()

@@ -9,7 +9,7 @@ from typer import Argument, Context, Option
 
 import graphrec
 from graphrec.cli import options
-from graphrec.cli.clusters import spread_over
+from graphrec.cli.clusters import task_runner_at
 from graphrec.cli.output import deliver, meaning_of_scores, remark
 from graphrec.cli.results import deliver_results
 from graphrec.errors import GraphrecError
@@ -111,7 +111,7 @@ def recommend(
         remark(f"{share} are repeats, so seen items are {verdict}.")
     if all_users:
         remark(meaning_of_scores(model.summary.gives_probabilities))
-        with spread_over(address, None, "cpu") as spread:
+        with task_runner_at(address, None, "cpu") as spread:
             tables = model.recommend_all(k, seen, spread=spread, **filters)
             deliver(_with_progress(tables, len(model.users)), output, as_json, few=False)
         return

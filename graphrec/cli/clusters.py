@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 
 @contextmanager
-def spread_over(address: str | None, gpus: float | None, device: str) -> Iterator["TaskRunner"]:
+def task_runner_at(address: str | None, gpus: float | None, device: str) -> Iterator["TaskRunner"]:
     """Yield a task runner: a serial one without an `address`, or else one that uses Ray."""
     if address is None:
         from graphrec.tasks import run_serially
@@ -25,7 +25,7 @@ def spread_over(address: str | None, gpus: float | None, device: str) -> Iterato
     from graphrec_ray.resources import Resources
 
     with connect(address):
-        yield OverRay(Resources.settle(gpus=gpus, device=device))
+        yield OverRay(Resources.for_cluster(gpus=gpus, device=device))
 
 
 @contextmanager
@@ -40,5 +40,5 @@ def workers_at(address: str | None, count: int | None, device: str) -> Iterator[
     from graphrec_ray.resources import Resources
 
     with connect(address):
-        default = Resources.settle(device=device)
+        default = Resources.for_cluster(device=device)
         yield Workers(count, Resources(default.cpus, 1 if default.gpus else 0))

@@ -136,7 +136,7 @@ def _features(log: "Interactions") -> dict[str, list[str]]:
     assert fitted is not None
     sides = {
         "item": fitted.item_fields,
-        "user and occasion": fitted.context and fitted.context.fields,
+        "user and context": fitted.context and fitted.context.fields,
     }
     return {who: [f"{f.name} ({f.kind})" for f in side.each] for who, side in sides.items() if side}
 

@@ -170,7 +170,7 @@ def check_settings(flags: dict[str, Any], usable: Collection[str]) -> None:
         )
 
 
-def config_for_several(flags: dict[str, Any]) -> "Config":
+def comparison_config(flags: dict[str, Any]) -> "Config":
     """Build the config for a command that tries several models or embeddings.
 
     Only what the user chose is taken from the --config file, so each model keeps its own defaults.

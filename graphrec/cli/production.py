@@ -125,7 +125,7 @@ def _are_ids(model: "Artifact", kind: str, texts: list[str]) -> "np.ndarray":
     vocabulary = getattr(model.log, kind)
     if kind == "users" and model.config.read.session_gap:
         vocabulary = Sessions(vocabulary.ids)
-    return (vocabulary.find(texts) != UNKNOWN) | model.tombstones.bars(kind, as_texts(texts))
+    return (vocabulary.find(texts) != UNKNOWN) | model.tombstones.is_removed(kind, as_texts(texts))
 
 
 def _ids(source: str, are_ids: "AreIds", flag: str, encoding: str) -> list[str]:

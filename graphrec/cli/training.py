@@ -8,7 +8,7 @@ from typer import Context, Option
 
 import graphrec
 from graphrec.cli import options
-from graphrec.cli.clusters import spread_over, workers_at
+from graphrec.cli.clusters import task_runner_at, workers_at
 from graphrec.cli.comparison import print_comparison
 from graphrec.cli.data import read_and_report
 from graphrec.cli.output import meaning_of_scores, print_json, print_table, remark
@@ -96,11 +96,11 @@ def compare(
 
     Finished runs are kept, so the same command continues after an interruption.
     """
-    settings = options.config_for_several(context.params)
+    settings = options.comparison_config(context.params)
     options.protect_inputs(report, log, items, users, config)
     cache_folder = options.run_cache(cache, fresh)
     events = read_and_report(log, settings, items, users)
-    with spread_over(address, gpus_per_trial, settings.device) as spread:
+    with task_runner_at(address, gpus_per_trial, settings.device) as spread:
         comparison = graphrec.compare(
             events,
             options.comma_list(model),

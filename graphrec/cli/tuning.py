@@ -43,7 +43,7 @@ def tune(
     import graphrec_ray
     from graphrec.config import as_mapping
 
-    settings = options.config_for_several(context.params)
+    settings = options.comparison_config(context.params)
     names = {
         "model.name": options.comma_list(model),
         "embedding.name": options.comma_list(embedding),

@@ -99,7 +99,7 @@ class Events:
         )
         return taken.with_arrays({name: values[rows] for name, values in self.arrays.items()})
 
-    def keeping(self, keep: np.ndarray) -> "Events":
+    def filter_rows(self, keep: np.ndarray) -> "Events":
         """Select the rows that the mask `keep` marks. User and item indices do not change."""
         kept = self.take(keep, running_total(keep)[self.sequences.offsets])
         if self.histories is None or kept.history is None:
@@ -111,7 +111,7 @@ class Events:
 
     def where(self, keep: np.ndarray) -> "Events":
         """Select the rows that `keep` marks, then drop unused users and items and renumber."""
-        return self.keeping(keep).compacted()
+        return self.filter_rows(keep).compacted()
 
     def compacted(self) -> "Events":
         """Drop the users and items that appear in no row or history, and renumber the rest."""
@@ -169,7 +169,7 @@ class Events:
         keep, weight = np.ones(len(self), bool), self.filled("weight").copy()
         keep[repeats] = False
         np.add.at(weight, firsts, weight[repeats])
-        return replace(self, weight=weight).keeping(keep)
+        return replace(self, weight=weight).filter_rows(keep)
 
     def positives(self) -> "Events":
         """Return the positive events, which graphs and retrievers learn from.
@@ -181,7 +181,7 @@ class Events:
             return self
         plain = replace(self, label=None, history=None, histories=None)
         if self.histories is None or self.history is None:
-            return plain.keeping(self.filled("label"))
+            return plain.filter_rows(self.filled("label"))
         rows, items, owners = self._around_latest_histories(self.histories, self.history)
         arrays = {
             name: np.where(rows == UNKNOWN, MISSING_VALUES[name], values[rows])

@@ -66,7 +66,7 @@ def _net_of_returns(rows: Events, origin: Origin) -> Events:
     factors[keep & is_positive] = damped(amounts[keep & is_positive])
     weight = factors * rows.filled("weight") if weighs and (factors != 1).any() else rows.weight
     rows = replace(rows, amount=None, weight=weight)
-    return rows if keep.all() else rows.keeping(keep)
+    return rows if keep.all() else rows.filter_rows(keep)
 
 
 def _are_purchases(rows: Events, origin: Origin) -> np.ndarray | bool:
@@ -102,7 +102,7 @@ def _with_clicks_on_impressions(rows: Events, origin: Origin) -> Events:
     outcomes = {n: each.copy() for n, each in rows.arrays.items() if n not in ("time", "history")}
     for values in outcomes.values():
         values[targets[clicks]] = values[clicks]
-    return rows.with_arrays(outcomes).keeping(targets < 0)
+    return rows.with_arrays(outcomes).filter_rows(targets < 0)
 
 
 def _with_latest_ratings(rows: Events, origin: Origin) -> Events:
@@ -112,7 +112,7 @@ def _with_latest_ratings(rows: Events, origin: Origin) -> Events:
     earlier = joined_sessions(rows, origin.session_gap).sequences.previous_equal()
     keep = np.ones(len(rows), bool)
     keep[earlier[earlier >= 0]] = False
-    return rows if keep.all() else rows.keeping(keep)
+    return rows if keep.all() else rows.filter_rows(keep)
 
 
 def _by_pair(

@@ -41,14 +41,14 @@ class Schema:
     positional: bool = False  # without usual names, the columns come in this order
     verbatim: bool = False  # every row is kept as it is, even one that says NA
     lookup: bool = False  # rows of unknown ids are ignored, so a header may be taken for a row
-    described: bool = False  # its other columns are features, unless some are named
+    rest_are_features: bool = False  # its other columns are features, unless some are named
 
 
 EVENTS = Schema(("user", "item"), ("time", "rating", "label", "type", "weight", "history"))
 PAIRS = Schema(("user", "item"), ("history",), verbatim=True)
 EDGES = Schema(("source", "target"), ("weight",), positional=True)
-ITEMS = Schema(("item",), ("title",), lookup=True, described=True)
-USERS = Schema(("user",), lookup=True, described=True)
+ITEMS = Schema(("item",), ("title",), lookup=True, rest_are_features=True)
+USERS = Schema(("user",), lookup=True, rest_are_features=True)
 GROUPS = Schema(("item", "group"), positional=True, lookup=True)
 
 
@@ -67,9 +67,7 @@ def match_columns(
     roles = schema.ids + schema.extras
     if unknown := next((role for role in given if role not in roles), None):
         raise GraphrecError(f"this file has no role {unknown!r}; choose from {', '.join(roles)}")
-    if schema.positional and not (
-        given.keys() & schema.ids or names_its_columns(names, {}, schema)
-    ):
+    if schema.positional and not (given.keys() & schema.ids or is_header(names, {}, schema)):
         given = {**_in_order(names, given, schema), **given}
     chosen = {
         role: _named([*names, *partitions], given[role])
@@ -95,7 +93,7 @@ def match_columns(
 def match_features(
     names: Sequence[str], roles: Mapping[Role, str], named: Sequence[str] | None, schema: Schema
 ) -> list[str]:
-    """Return the feature columns: those `named`, or else the rest if the schema is `described`.
+    """Return the feature columns: those `named`, or else the rest if the schema takes them all.
 
     A column that has a role or reveals a row's outcome is not a feature, and naming one is an
     error. The title is an exception, and the time and a log's user may be named.
@@ -114,7 +112,7 @@ def match_features(
     rest = [n for n in names if n not in taken and not re.fullmatch("column0+|Unnamed: 0", n)]
     if schema.lookup:  # as when a log is given for its titles
         rest = [n for n in rest if not any(is_usual(n, role) for role in (*EVENTS.ids, "time"))]
-    return rest if schema.described else []
+    return rest if schema.rest_are_features else []
 
 
 def kinds_by_column(
@@ -132,7 +130,7 @@ def is_usual(name: str, role: Role) -> bool:
     return usual_column([name], role) is not None
 
 
-def names_its_columns(names: Sequence[str], given: Given, schema: Schema) -> bool:
+def is_header(names: Sequence[str], given: Given, schema: Schema) -> bool:
     """Return whether a row is surely a header, because it names every id column."""
     words = {plain(name) for name in names if not name.isdecimal()}
     return all(

@@ -41,7 +41,7 @@ class SeenEvents:
     def include_held_out(self, log: Interactions, train: Interactions) -> bool:
         """Return whether the sample has a pair that is in `log` but not in its `train` part."""
         if self.until is not None and log.rows.time is not None:  # a later repeat is unseen
-            log = log.with_rows(log.rows.keeping(log.rows.time <= self.until))
+            log = log.with_rows(log.rows.filter_rows(log.rows.time <= self.until))
         limit = int(self.hashes.max(initial=0))
         held_out = np.setdiff1d(_pair_hashes(log, limit), _pair_hashes(train, limit))
         return bool(np.isin(held_out, self.hashes).any())

@@ -126,7 +126,7 @@ def with_fewer_users(train: Interactions, share: float) -> Interactions:
         return train
     rows, order = train.rows, np.random.default_rng(0).permutation(len(train.users))
     return replace(
-        train, rows=rows.keeping((order < max(1, share * len(order)))[rows.sequences.owners()])
+        train, rows=rows.filter_rows((order < max(1, share * len(order)))[rows.sequences.owners()])
     )
 
 
@@ -135,7 +135,7 @@ def _training(log: Interactions, parts: np.ndarray, as_logged: bool = False) -> 
     train = log.with_rows(log.rows.where(parts == TRAIN))
     if not len(train := train.resolved() if as_logged else train):
         raise GraphrecError("the split leaves no positive to train on")
-    later = [log.rows.keeping(parts == part) for part in (VALIDATION, TEST) if log.rows.columns]
+    later = [log.rows.filter_rows(parts == part) for part in (VALIDATION, TEST) if log.rows.columns]
     return fit_features(train, later, log.fitted.item_columns if log.fitted else None).collapsed()
 
 
@@ -176,7 +176,7 @@ def _hold_out(
 ) -> HeldOut:
     """Build the examples of one held-out `part`, sampling negatives if the log has none."""
     # Later parts are cut off first, so they cannot even steer which negatives are drawn.
-    so_far, rng = log.with_rows(log.rows.keeping(parts <= part)), np.random.default_rng(part)
+    so_far, rng = log.with_rows(log.rows.filter_rows(parts <= part)), np.random.default_rng(part)
     is_wanted = parts[parts <= part] == part
     if as_logged:
         start = so_far.rows.filled("time")[is_wanted].min(initial=np.inf)

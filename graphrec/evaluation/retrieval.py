@@ -22,43 +22,43 @@ MAX_SEEN = 10_000  # so that a bot's many held-out events do not cost its whole 
 
 
 @dataclass(frozen=True, eq=False)
-class Placings:
+class Rankings:
     """Where items came in the lists that were recommended for held-out events.
 
     Attributes:
         ranks: [events] the rank of each event's item, from 1.
-        best_places: [items] the best rank that each item had in any list, for coverage.
+        best_ranks: [items] the best rank that each item had in any list, for coverage.
 
     Both are infinite beyond the depth that was searched.
     """
 
     ranks: np.ndarray
-    best_places: np.ndarray
+    best_ranks: np.ndarray
 
 
-def place(model: Retriever, train: Interactions, events: Examples, depth: int) -> Placings:
+def rank_events(model: Retriever, train: Interactions, events: Examples, depth: int) -> Rankings:
     """Recommend for each event, and find the rank of its item among the top `depth`.
 
     Ties count against the model: an event's item ranks after every item with the same score.
     """
     predictor, ranks = Predictor(model, train.popularity(), train.repeats_are_common), []
-    best_places = np.full(len(train.items), np.inf, np.float32)
-    for query, targets in queries_of(events):
+    best_ranks = np.full(len(train.items), np.inf, np.float32)
+    for query, targets in query_batches(events):
         found = predictor.recommend(query, depth + 1).results
-        ranks.append(ranks_in(found, targets))
-        np.minimum.at(best_places, found.items.values, np.float32(found.items.positions() + 1))
+        ranks.append(target_ranks(found, targets))
+        np.minimum.at(best_ranks, found.items.values, np.float32(found.items.positions() + 1))
     every_rank = np.concatenate(ranks)
-    return Placings(np.where(every_rank <= depth, every_rank, np.inf), best_places)
+    return Rankings(np.where(every_rank <= depth, every_rank, np.inf), best_ranks)
 
 
-def queries_of(events: Examples) -> Iterator[tuple[Query, np.ndarray]]:
+def query_batches(events: Examples) -> Iterator[tuple[Query, np.ndarray]]:
     """Yield the events in batches, as (the query just before each event, the [B] true items)."""
     for first in range(0, len(events), HISTORIES_PER_BATCH):
         batch = events[first : first + HISTORIES_PER_BATCH]
         yield batch.query(MAX_SEEN), batch.candidates[:, 0]
 
 
-def ranks_in(found: CsrMatrix, targets: np.ndarray) -> np.ndarray:
+def target_ranks(found: CsrMatrix, targets: np.ndarray) -> np.ndarray:
     """Return each target's rank in its row of `found`, or infinity if it is not there.
 
     `targets` is [rows]. A rank is the number of the row's items that score at least as high.
@@ -79,10 +79,10 @@ def validation_ndcg(model: Retriever, train: Interactions, held_out: HeldOut) ->
     """Return NDCG@10 on at most `MAX_VALIDATION_EVENTS` evenly spaced held-out events."""
     events = held_out.events.examples
     stride = -(len(events) // -MAX_VALIDATION_EVENTS)
-    return float(discounts(place(model, train, events[::stride], 10).ranks).mean())
+    return float(discounts(rank_events(model, train, events[::stride], 10).ranks).mean())
 
 
-def evaluate_placings(train: Interactions, held_out: HeldOut, found: Placings) -> dict[str, float]:
+def ranking_metrics(train: Interactions, held_out: HeldOut, found: Rankings) -> dict[str, float]:
     """Return hit rate, recall, NDCG, MRR and coverage at each cutoff.
 
     Recall is a mean over users, coverage is a share of the items, and the others are means over
@@ -96,7 +96,7 @@ def evaluate_placings(train: Interactions, held_out: HeldOut, found: Placings) -
         metrics[f"recall@{k}"] = (np.bincount(users, hits) / np.bincount(users)).mean()
         metrics[f"ndcg@{k}"] = discounts(ranks, k).mean()
         metrics[f"mrr@{k}"] = (hits / ranks).mean()
-        metrics[f"coverage@{k}"] = (found.best_places <= k).mean()
+        metrics[f"coverage@{k}"] = (found.best_ranks <= k).mean()
     targets, bands = held_out.examples.candidates[:, 0], popularity_bands(train.item_counts)
     slices = {
         name: (bands[targets] == band) & ~held_out.cold_items for band, name in enumerate(BANDS)

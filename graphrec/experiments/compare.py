@@ -16,7 +16,7 @@ from graphrec.data.splits import Split, split
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.evaluator import popularity_auc
 from graphrec.evaluation.intervals import Gain, auc_gain, mean_gain
-from graphrec.evaluation.retrieval import CUTOFFS, NDCG, discounts, evaluate_placings, place
+from graphrec.evaluation.retrieval import CUTOFFS, NDCG, discounts, rank_events, ranking_metrics
 from graphrec.experiments.report.facts import BASELINE, ReportFacts
 from graphrec.experiments.report.page import check_report, write_report
 from graphrec.experiments.results import Cell, Comparison
@@ -27,7 +27,7 @@ from graphrec.models.resolve import configure, embedding_recipe, is_ranker, reso
 from graphrec.recall.popularity import Popular
 from graphrec.settings import Settings
 from graphrec.tasks import TaskRunner, run_serially
-from graphrec.training.fitting import require_room, require_unseen
+from graphrec.training.fitting import check_model_fits, require_unseen
 from graphrec.training.unused import refuse_unused, unused_in_comparing
 
 logger = logging.getLogger("graphrec")
@@ -79,15 +79,17 @@ def compare(
     """
     base = configure({"model": DEFAULT_MODEL}, user_settings(config))
     grid = grid_of(base, names_in(models) or [base.model.name], names_in(embeddings))
-    bench = Bench.of(log, items, users, base, grid, seeds, catalogue, report, cache, spread)
-    runs = bench.run(bench.tasks(detailed=report is not None))
-    comparison = bench.comparison(runs)
-    bench.write(ReportFacts(comparison, bench.by_cell(runs), bench.parts, base))
+    experiment = Experiment.of(
+        log, items, users, base, grid, seeds, catalogue, report, cache, spread
+    )
+    runs = experiment.run(experiment.tasks(detailed=report is not None))
+    comparison = experiment.comparison(runs)
+    experiment.write(ReportFacts(comparison, experiment.by_cell(runs), experiment.parts, base))
     return comparison
 
 
 @dataclass(frozen=True, eq=False)
-class Bench:
+class Experiment:
     """Runs a grid of configs on one split, and summarises the results.
 
     Attributes:
@@ -116,7 +118,7 @@ class Bench:
         report: str | PathLike[str] | None,
         cache: str | PathLike[str] | None,
         spread: TaskRunner,
-    ) -> "Bench":
+    ) -> "Experiment":
         """Read and split the log, and check every config against it before any training."""
         if seeds < 1:
             raise GraphrecError(f"seeds must be at least 1, not {seeds}")
@@ -133,7 +135,7 @@ class Bench:
         for cell in grid.values():
             require_unseen(log, parts.train, cell)
             if spread is run_serially:
-                require_room(parts.train, cell)
+                check_model_fits(parts.train, cell)
         for recipe in {
             cell.embedding.name: embedding_recipe(cell) for cell in grid.values()
         }.values():
@@ -262,7 +264,7 @@ def _cell(
 
 def _gain(ours: list[Run], base: list[Run], parts: Split) -> Gain:
     if ours[0].metric == NDCG:
-        ndcgs = np.array([discounts(each.placings.ranks) for each in ours + base if each.placings])
+        ndcgs = np.array([discounts(each.rankings.ranks) for each in ours + base if each.rankings])
         return mean_gain(parts.test.events.users, ndcgs[: len(ours)] - ndcgs[len(ours) :])
     return auc_gain(
         parts.test.pairs, [each.scores for each in ours], [each.scores for each in base]
@@ -274,7 +276,7 @@ def _popularity(parts: Split, catalogue: bool) -> dict[str, float]:
     train, test, popular = parts.train, parts.test.events, Popular(parts.train.popularity())
     metrics = {AUC: popularity_auc(train, parts.test.pairs)}
     if catalogue:
-        metrics |= evaluate_placings(
-            train, test, place(popular, train, test.examples, max(CUTOFFS))
+        metrics |= ranking_metrics(
+            train, test, rank_events(popular, train, test.examples, max(CUTOFFS))
         )
     return metrics

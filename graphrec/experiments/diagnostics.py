@@ -50,7 +50,7 @@ class LossCurves:
 
 
 @torch.no_grad()
-def shape_of(fitter: Fitter) -> Arrays:
+def weight_diagnostics(fitter: Fitter) -> Arrays:
     """Return measurements of a ranker's weights, or nothing for another model.
 
     "norms" is the spectral norm of each linear layer of its head. "residual_share" is ‖R‖ /

@@ -27,4 +27,4 @@ def _job(shared: tuple[Interactions, Split, Config], job: str) -> Any:
     log, parts, config = shared
     if job == "test":
         return run(parts, config, catalogue=not is_ranker(config)).metrics(parts)
-    return fit_model(log, config, Tombstones().noting(log))
+    return fit_model(log, config, Tombstones().with_ingested(log))

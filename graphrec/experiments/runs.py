@@ -15,7 +15,7 @@ from graphrec.config import FILE_GROUPS, Config
 from graphrec.data.splits import Split, with_fewer_users
 from graphrec.errors import GraphrecError
 from graphrec.evaluation.evaluator import OF_PROBABILITIES, evaluate
-from graphrec.evaluation.retrieval import CUTOFFS, Placings, evaluate_placings, place
+from graphrec.evaluation.retrieval import CUTOFFS, Rankings, rank_events, ranking_metrics
 from graphrec.experiments.code_digest import code_digest
 from graphrec.files import checksum, replacing
 from graphrec.models.recipes import AUC, TrainingData
@@ -54,13 +54,13 @@ class Run:
 
     Attributes:
         scores: [rows, candidates] scores of the test rows and their negatives.
-        placings: the test events' ranks in the whole catalogue, if they were asked for.
+        rankings: the test events' ranks in the whole catalogue, if they were asked for.
         validation: the value of `metric` on the validation events.
         details: diagnostics for a report, such as loss curves. Empty unless the task was detailed.
     """
 
     scores: np.ndarray
-    placings: Placings | None
+    rankings: Rankings | None
     metric: str
     validation: float
     epochs: float
@@ -72,8 +72,8 @@ class Run:
         if self.metric != AUC:
             for metric in OF_PROBABILITIES:  # a retriever's scores are not the odds of a click
                 del metrics[metric.__name__]
-        if self.placings:
-            metrics |= evaluate_placings(parts.train, parts.test.events, self.placings)
+        if self.rankings:
+            metrics |= ranking_metrics(parts.train, parts.test.events, self.rankings)
         return metrics
 
 
@@ -87,7 +87,10 @@ def run(
     started, diagnostics = time.perf_counter(), Arrays()
     fitter = fitter_for(TrainingData(with_fewer_users(parts.train, share), config))
     if detailed:
-        from graphrec.experiments.diagnostics import LossCurves, shape_of  # they need torch
+        from graphrec.experiments.diagnostics import (  # they need torch
+            LossCurves,
+            weight_diagnostics,
+        )
 
         best = fitter.fit(parts.validation, [curves := LossCurves(fitter, parts)])
         started += curves.seconds
@@ -96,7 +99,7 @@ def run(
     model = (recipe := model_recipe(config)).open(fitter.arrays(), config.device)
     seconds = time.perf_counter() - started
     if detailed:
-        diagnostics = {"curves": np.reshape(curves.points, (-1, 3)), **shape_of(fitter)}
+        diagnostics = {"curves": np.reshape(curves.points, (-1, 3)), **weight_diagnostics(fitter)}
         if model.vectors is not None:
             counts = parts.train.item_counts
             items = np.argsort(-counts, kind="stable")[
@@ -105,9 +108,9 @@ def run(
             diagnostics |= {"items": items, "vectors": model.vectors[items]}
     scores = model.predict(parts.test.pairs.examples)
     events = parts.test.events.examples
-    placings = place(model, parts.train, events, max(CUTOFFS)) if catalogue else None
+    rankings = rank_events(model, parts.train, events, max(CUTOFFS)) if catalogue else None
     assert best.validation is not None
-    return Run(scores, placings, recipe.metric, best.validation, best.epoch, seconds, diagnostics)
+    return Run(scores, rankings, recipe.metric, best.validation, best.epoch, seconds, diagnostics)
 
 
 @dataclass(frozen=True)
@@ -125,18 +128,18 @@ class RunCache:
                 facts = json.loads(file.metadata()["facts"])
         except (OSError, SafetensorError):
             return None
-        placings, details = under("placings", arrays), under("details", arrays)
+        rankings, details = under("rankings", arrays), under("details", arrays)
         if task.detailed and not details:
             return None
         return Run(
-            arrays["scores"], Placings(**placings) if placings else None, **facts, details=details
+            arrays["scores"], Rankings(**rankings) if rankings else None, **facts, details=details
         )
 
     def put(self, task: Task, finished: Run) -> None:
         facts = dict(vars(finished))
-        placings = facts.pop("placings")
+        rankings = facts.pop("rankings")
         arrays = {"scores": facts.pop("scores"), **prefixed("details", facts.pop("details"))}
-        arrays |= prefixed("placings", vars(placings) if placings else {})
+        arrays |= prefixed("rankings", vars(rankings) if rankings else {})
         try:
             with replacing(self._path(task)) as partial:
                 partial.write_bytes(save(arrays, {"facts": json.dumps(facts)}))

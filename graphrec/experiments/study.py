@@ -10,13 +10,7 @@ from graphrec.config import Config, ConfigSource
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import with_fewer_users
 from graphrec.errors import GraphrecError
-from graphrec.experiments.compare import (
-    BASELINE,
-    DEFAULT_MODEL,
-    Bench,
-    grid_of,
-    names_in,
-)
+from graphrec.experiments.compare import BASELINE, DEFAULT_MODEL, Experiment, grid_of, names_in
 from graphrec.experiments.report.facts import Point, ReportFacts, Sweeps, Tightness
 from graphrec.experiments.results import Comparison
 from graphrec.experiments.runs import Task
@@ -94,7 +88,7 @@ def study(
     plain = grid[name, BASELINE]
     wide = 2 * plain.embedding.settings["dim"]
     grid[name, f"{BASELINE}, {wide} wide"] = resolve(plain, {"embedding.dim": wide})
-    bench = Bench.of(log, items, users, base, grid, seeds, False, report, cache, spread)
+    experiment = Experiment.of(log, items, users, base, grid, seeds, False, report, cache, spread)
 
     kinds = [
         n for n in names if isinstance(embedding_recipe(grid[name, n]), Res | Smooth | Domains)
@@ -105,26 +99,28 @@ def study(
         for each in swept
         for l2 in PENALTIES
     }
-    shares = [s for s in SHARES if Examples.for_training(with_fewer_users(bench.parts.train, s))]
+    shares = [
+        s for s in SHARES if Examples.for_training(with_fewer_users(experiment.parts.train, s))
+    ]
     by_share = {
         (each, share): Task(grid[name, each], share=share)
         for each in (BASELINE, *swept)
         for share in shares
     }
-    runs = bench.run(
-        {**bench.tasks(detailed=True), **_keyed("l2", by_penalty), **_keyed("share", by_share)}
+    runs = experiment.run(
+        {**experiment.tasks(detailed=True), **_keyed("l2", by_penalty), **_keyed("share", by_share)}
     )
-    comparison, sweeps = bench.comparison(runs), Sweeps({}, {})
+    comparison, sweeps = experiment.comparison(runs), Sweeps({}, {})
     for each, l2 in by_penalty:
         run = runs["l2", each, l2]
-        point = Point(run.details["residual_share"].item(), run.metrics(bench.parts)[AUC], l2)
+        point = Point(run.details["residual_share"].item(), run.metrics(experiment.parts)[AUC], l2)
         if 0 < point.x < inf:  # a graph with no edges has no central vectors
             sweeps.by_residual.setdefault(each, []).append(point)
     for each, share in by_share:
-        point = Point(share, runs["share", each, share].metrics(bench.parts)[AUC], None)
+        point = Point(share, runs["share", each, share].metrics(experiment.parts)[AUC], None)
         sweeps.by_share.setdefault(each, []).append(point)
-    facts = ReportFacts(comparison, bench.by_cell(runs), bench.parts, base, sweeps)
-    bench.write(facts)
+    facts = ReportFacts(comparison, experiment.by_cell(runs), experiment.parts, base, sweeps)
+    experiment.write(facts)
     return Study(facts.verdict, comparison, sweeps, facts.tightness)
 
 

@@ -15,7 +15,7 @@ _EVENTS_PER_TASK = 1 << 20
 _ONE, _HALF, _GOLDEN = np.uint64(1), np.uint64(32), np.uint64(0x9E3779B97F4A7C15)
 
 
-def reach_of(sequences: Ragged, window: int, k: int) -> int:
+def effective_window(sequences: Ragged, window: int, k: int) -> int:
     """Check `window` and `k`, and return the window capped at the longest sequence's length."""
     if window < 1 or k < 1:
         raise GraphrecError(f"window and k must be at least 1, not {window} and {k}")
@@ -136,11 +136,9 @@ def _count_rows(
     """
     max_distinct = min(len(keys), np.diff(bounds[first : stop + 1]).max() * window.size)
     size = _table_size(max_distinct)
-    sums, slot_items, used_slots = (
-        np.zeros(size),
-        np.full(size, _SEPARATOR, np.int32),
-        np.empty(max_distinct + 1, np.uint32),
-    )
+    sums = np.zeros(size)
+    slot_items = np.full(size, _SEPARATOR, np.int32)
+    used_slots = np.empty(max_distinct + 1, np.uint32)
     sort_keys, others = np.empty(max_distinct, np.uint64), np.empty(max_distinct, np.int32)
     for item in range(first, stop):
         occurrences = bounds[item + 1] - bounds[item]

@@ -66,7 +66,7 @@ class CsrMatrix:
             Ragged.from_lengths(self.items.values[positions], lengths), self.scores[positions]
         )
 
-    def placed(self, rows: np.ndarray, size: int) -> "CsrMatrix":
+    def scatter_rows(self, rows: np.ndarray, size: int) -> "CsrMatrix":
         """Return a matrix of `size` rows, with these at the ascending `rows` and the rest empty."""
         lengths = np.zeros(size, np.int64)
         lengths[rows] = self.items.lengths

@@ -9,7 +9,7 @@ import numpy as np
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, item_sequences
 from graphrec.errors import GraphrecError
-from graphrec.graph.cooccurrence import reach_of, strongest_neighbours
+from graphrec.graph.cooccurrence import effective_window, strongest_neighbours
 from graphrec.graph.csr import CsrMatrix
 
 if TYPE_CHECKING:
@@ -98,7 +98,7 @@ class InterestGraph:
         weights: np.ndarray | None = None,
         rows: np.ndarray | None = None,
     ) -> "InterestGraph":
-        flat = np.ones((2, reach_of(sequences, window, k)))
+        flat = np.ones((2, effective_window(sequences, window, k)))
         return cls(
             strongest_neighbours(sequences, flat, k, keys, seed, edge_weights=weights, rows=rows),
             num_items=len(keys),
@@ -168,12 +168,12 @@ class InterestGraph:
 
         return networkx.from_scipy_sparse_array(self.to_scipy(), create_using=networkx.DiGraph)
 
-    def of_first(self, items: int) -> "InterestGraph":
+    def first_nodes(self, items: int) -> "InterestGraph":
         """Return the graph of the first `items` nodes. The later ones must have no edges."""
         neighbours = Ragged(self.neighbours.values, self.neighbours.offsets[: items + 1])
         return InterestGraph(CsrMatrix(neighbours, self.weights), items)
 
-    def isolating(self, node: int) -> "InterestGraph":
+    def without_edges_of(self, node: int) -> "InterestGraph":
         """Return the graph without the edges to and from one node."""
         keep = (self.neighbours.values != node) & (self.neighbours.owners() != node)
         return replace(self, edges=self.edges.where(keep))

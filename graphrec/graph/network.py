@@ -73,14 +73,16 @@ def read_edges(source: Any, directed: bool = False, **options: Any) -> Network:
     weighted = "weight" in edges.column_names
     weights = edges["weight"].to_numpy() if weighted else np.ones(len(edges), bool)
     adjacency = scipy.sparse.csr_array((weights, tuple(indices)), shape=(len(names),) * 2)
-    adjacency = InterestGraph.from_scipy(adjacency if directed else both_ways(adjacency)).to_scipy()
+    adjacency = InterestGraph.from_scipy(
+        adjacency if directed else symmetrised(adjacency)
+    ).to_scipy()
     network = Network(Vocabulary(names), adjacency)
     kind = f"{'weighted' if weighted else 'unweighted'}, {'directed' if directed else 'undirected'}"
     logger.info(f"Read {len(edges):,} edges between {len(names):,} nodes: {kind}.")
     return network
 
 
-def both_ways(adjacency: "scipy.sparse.csr_array") -> "scipy.sparse.csr_array":
+def symmetrised(adjacency: "scipy.sparse.csr_array") -> "scipy.sparse.csr_array":
     """Make the matrix symmetric, taking the greater weight of i → j and j → i."""
     return adjacency.maximum(adjacency.T).tocsr()
 

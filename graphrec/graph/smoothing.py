@@ -14,7 +14,7 @@ from scipy import sparse
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, blocks, item_sequences
 from graphrec.data.vocabulary import Vocabulary
-from graphrec.graph.cooccurrence import reach_of, strongest_neighbours
+from graphrec.graph.cooccurrence import effective_window, strongest_neighbours
 from graphrec.graph.csr import CsrMatrix
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.graph.spectral import spectral_positions, unit
@@ -26,7 +26,7 @@ RANK = 64
 _PER_HOP = 32  # neighbours in a row of Z, and at most in a row of N
 _SELF_WEIGHT = 0.3
 _ATTRIBUTE_WEIGHT = 0.7
-_ROWS_PER_BLOCK, _MOST_FOR_A_SCAN = 512, 50_000
+_ROWS_PER_BLOCK, MAX_ITEMS_TO_SCAN = 512, 50_000
 
 
 def smooth_graph(
@@ -63,7 +63,7 @@ def smooth_graph(
     if not isinstance(log := events, Interactions):
         sequences, num_items = item_sequences(log, num_items, padding_idx)
         log = Interactions.of_indices(sequences, Vocabulary.counting(num_items))
-    size, reach = len(log.items), reach_of(log.sequences, window, k)
+    size, reach = len(log.items), effective_window(log.sequences, window, k)
     decay = np.tile(np.arange(1.0, reach + 1) ** -0.5, (2, 1))
     keys, weights = log.items.hashes(), log.edge_weights(half_life)
     counts = strongest_neighbours(log.sequences, decay, _PER_HOP, keys, seed, edge_weights=weights)
@@ -123,7 +123,7 @@ def _nearest(positions: np.ndarray, has_attributes: bool, counts: CsrMatrix) -> 
         found = Ragged((best.values % columns).astype(np.int32), best.offsets)
         return CsrMatrix(found, cosines.ravel()[best.values])
 
-    if has_attributes and len(positions) <= _MOST_FOR_A_SCAN:
+    if has_attributes and len(positions) <= MAX_ITEMS_TO_SCAN:
         return _in_blocks(full_scan, len(positions), threads=1)  # BLAS has its own threads
     return _in_blocks(within_two_hops, len(positions))
 

@@ -21,10 +21,8 @@ def updated_graph(
     """
     window, k, half_life = config.graph.window, config.graph.k, config.graph.half_life
     edge_weights = before.edge_weights(was.graph.half_life), after.edge_weights(half_life)
-    changed, sources = (
-        _changed_items(before, after, window, edge_weights),
-        before.items.encode(after.items.ids),
-    )
+    changed = _changed_items(before, after, window, edge_weights)
+    sources = before.items.encode(after.items.ids)
     counted = InterestGraph.from_log(
         after, window, k, seed=config.seed, half_life=half_life, rows=changed
     )
@@ -43,7 +41,7 @@ def extended_graph(former: InterestGraph, remap: IdRemap, k: int) -> InterestGra
     """
     graph = remap.moved_graph(former)
     added = remap.graph.edges.rows(remap.new).matmul(graph.edges).best(k)
-    edges = CsrMatrix.joined(graph.edges, added.placed(remap.new, graph.num_nodes))
+    edges = CsrMatrix.joined(graph.edges, added.scatter_rows(remap.new, graph.num_nodes))
     return InterestGraph(edges.normalised(), graph.num_items)
 
 
@@ -66,10 +64,8 @@ def _changed_items(
         )
         for log, weights in zip((renumbered, after.positives), edge_weights, strict=True)
     )
-    old_to_new, new_to_old = (
-        after.users.encode(before.users.ids),
-        np.full(len(after.users), UNKNOWN, np.int32),
-    )
+    old_to_new = after.users.encode(before.users.ids)
+    new_to_old = np.full(len(after.users), UNKNOWN, np.int32)
     stayed = np.flatnonzero(old_to_new != UNKNOWN)
     new_to_old[old_to_new[stayed]] = stayed
     changed = np.zeros(len(after.items) + 1, bool)  # the last is for items that have gone

@@ -69,7 +69,7 @@ class IdRemap:
         sources = np.concatenate([self.sources, extras])
         indices = np.full(graph.num_nodes + 1, UNKNOWN, np.int32)
         indices[sources] = np.arange(len(sources))
-        edges = graph.edges.rows(sources[sources != UNKNOWN]).placed(
+        edges = graph.edges.rows(sources[sources != UNKNOWN]).scatter_rows(
             np.flatnonzero(sources != UNKNOWN), len(sources)
         )
         moved = CsrMatrix(Ragged(indices[edges.items.values], edges.items.offsets), edges.scores)

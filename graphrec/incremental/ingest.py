@@ -13,12 +13,12 @@ from graphrec.data.duplicates import LEAST_UNIX_TIME
 from graphrec.data.events import Events
 from graphrec.data.interactions import Interactions
 from graphrec.data.io.paths import paths_in
-from graphrec.data.io.reading import MEANINGS, NoRows, as_log, read_rows
+from graphrec.data.io.reading import EVENT_SETTINGS, NoRows, as_log, read_rows
 from graphrec.data.ragged import Ragged
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.errors import GraphrecError
 from graphrec.files import checksum
-from graphrec.incremental.merging import ENOUGH_TO_TELL, merged
+from graphrec.incremental.merging import MIN_EVIDENCE, merged
 from graphrec.persistence.tombstones import Tombstones
 
 logger = logging.getLogger("graphrec")
@@ -58,14 +58,14 @@ def ingest(
         # Rows of ids that this update removes stay in, since they help to detect an overlap.
         allowed = taken = removed.applied_to(later)
         if is_known or so_far.tombstones.holds(later):  # seen before: take only restored ids' rows
-            taken = allowed.with_rows(allowed.rows.where(was.bars_rows(allowed.rows)))
+            taken = allowed.with_rows(allowed.rows.where(was.removed_rows(allowed.rows)))
         joined = merged(so_far.log, taken) if len(taken.rows) else so_far.log
         if len(taken.rows) and times is None and not config.update.allow_repeats:
             _require_few_repeats(so_far.log.rows, joined.rows)
         added = len(joined.rows) - len(so_far.log.rows)
         so_far = Ingested(
             joined,
-            so_far.tombstones.noting(later),
+            so_far.tombstones.with_ingested(later),
             so_far.added + added,
             so_far.held + len(allowed.rows) - added,
             so_far.barred + len(later.rows) - len(allowed.rows),
@@ -83,7 +83,7 @@ def _batches(
     if isinstance(source, Interactions):
         if source.origin.session_gap:
             raise GraphrecError("read the new log without session_gap; the update cuts it")
-        meanings = config.read.model_dump(include={*MEANINGS} - {"session_gap", "k_core"})
+        meanings = config.read.model_dump(include={*EVENT_SETTINGS} - {"session_gap", "k_core"})
         return [(as_log(source, ReadSettings(**meanings)).with_rows(source.logged_rows), False)]
     groups: dict[bool, Any] = {False: source} if source is not None else {}
     if tombstones.batches and (paths := paths_in(source)):
@@ -171,7 +171,7 @@ def _require_compatible(held: Interactions, later: Interactions) -> None:
         known = held.users.encode(users.ids[:1000]), held.items.encode(items.ids[:1000])
         return float(np.mean(np.concatenate(known) != UNKNOWN))
 
-    if len(later.rows) >= ENOUGH_TO_TELL and share_known(
+    if len(later.rows) >= MIN_EVIDENCE and share_known(
         later.items, later.users
     ) > 0.5 + share_known(later.users, later.items):
         raise GraphrecError("the new log's users are the model's items; name them with --columns")
@@ -186,7 +186,7 @@ def _require_few_repeats(held: Events, joined: Events) -> None:
     of_known_users = known.offsets[-1] - len(held)
     before, now = (each.count_distinct().sum() for each in (held.sequences, known))
     repeats, usual = of_known_users - (now - before), 1 - before / len(held)
-    if repeats >= ENOUGH_TO_TELL and repeats > (0.3 + 2 * usual) * of_known_users:
+    if repeats >= MIN_EVIDENCE and repeats > (0.3 + 2 * usual) * of_known_users:
         raise GraphrecError(
             f"{repeats:,} of the new events repeat ones that the model holds, and without times an "
             "overlap cannot be told; give only new events, or --set update.allow_repeats=true"

@@ -12,7 +12,7 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged, interleaving, ranges, running_total
 from graphrec.data.vocabulary import Vocabulary
 
-ENOUGH_TO_TELL = 20  # events; fewer could repeat a history by chance
+MIN_EVIDENCE = 20  # events; fewer could repeat a history by chance
 
 
 def merged(log: Interactions, batch: Interactions) -> Interactions:
@@ -48,7 +48,9 @@ def merged(log: Interactions, batch: Interactions) -> Interactions:
     else:
         is_held[is_held] = _repeat_whole_histories(held.sequences, later.sequences)
     origin = replace(log.origin, type_weights=types, files=log.origin.files + batch.origin.files)
-    return Interactions(joined.keeping(~is_held) if is_held.any() else joined, origin, log.features)
+    return Interactions(
+        joined.filter_rows(~is_held) if is_held.any() else joined, origin, log.features
+    )
 
 
 def _regrouped(rows: Events, users: Vocabulary) -> Events:
@@ -86,10 +88,10 @@ def _repeat_whole_histories(held: Ragged, later: Ragged) -> np.ndarray:
     """Return a mask over the later events that duplicate held ones, for logs without times.
 
     An overlap is certain only if every user in `later` begins with their whole held history, and
-    those prefixes come to `ENOUGH_TO_TELL` events. Otherwise nothing is marked.
+    those prefixes come to `MIN_EVIDENCE` events. Otherwise nothing is marked.
     """
     lengths = held.lengths * (later.lengths > 0)
-    overlaps = lengths.sum() >= ENOUGH_TO_TELL and (lengths <= later.lengths).all()
+    overlaps = lengths.sum() >= MIN_EVIDENCE and (lengths <= later.lengths).all()
     if overlaps:
         ours, theirs = (each.spans(each.offsets[:-1], lengths).values for each in (held, later))
         overlaps = (ours == theirs).all()

@@ -62,10 +62,8 @@ def refit(before: Artifact, logged: Interactions, config: Config, fine_tune: boo
         updates=before.summary.updates + 1,
         drift=0 if rebuild else drift,
     )
-    arrays, titles = (
-        arrays | {POPULARITY: data.popularity},
-        titles_of(log.features.titles, log.items),
-    )
+    arrays = arrays | {POPULARITY: data.popularity}
+    titles = titles_of(log.features.titles, log.items)
     artifact = Artifact(config, summary, log, remap.graph, arrays, titles, before.tombstones)
     return Refitted(artifact, counted, fine_tuned)
 
@@ -94,10 +92,8 @@ class _WarmStart:
         recipe = model_recipe(data.config)
         # A pipeline keeps its re-ranker, since the meaning of its features has not changed.
         if parts := recipe.part_configs(data.config):
-            arrays, learned = (
-                {"counts": data.popularity} | prefixed("reranker", under("reranker", former)),
-                False,
-            )
+            arrays = {"counts": data.popularity} | prefixed("reranker", under("reranker", former))
+            learned = False
             for name, config in parts.items():
                 part, has_learned = self.fit(
                     replace(data, config=config), under(f"parts.{name}", former)
@@ -127,7 +123,7 @@ class _WarmStart:
 
         def supply(data: TrainingData, name: str, build: Callable[[], Any]) -> Any:
             if name == "graph":
-                return self.remap.graph.of_first(len(data.log.items))
+                return self.remap.graph.first_nodes(len(data.log.items))
             if name.startswith("pretrained"):  # the warm start fills the rows in
                 return np.zeros((len(data.log.items), former["vectors"].shape[1]), np.float32)
             if name.startswith("domains") or (name == "smooth" and not self.rebuild):

@@ -23,7 +23,7 @@ class Retrain:
 
     def allowed(self, log: Interactions) -> Interactions:
         """Return the log without the rows of users and items that were removed from the folder."""
-        if not self.removed.bars_any:
+        if not self.removed.has_removals:
             return log
         rows = joined_sessions(log.logged_rows, log.origin.session_gap)
         return _drop_and_report(log.with_rows(rows), self.removed, self.folder).resolved()
@@ -55,7 +55,7 @@ def as_logged(artifact: Artifact) -> Interactions:
     """Return a model's log as it was logged, by user and not by session, with its titles."""
     log = artifact.log
     rows = joined_sessions(log.logged_rows, log.origin.session_gap)
-    return Interactions(rows, log.origin, replace(log.features, titles=artifact.titled))
+    return Interactions(rows, log.origin, replace(log.features, titles=artifact.title_table))
 
 
 def without_removed(log: Interactions, tombstones: Tombstones) -> Interactions:

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from graphrec.config import FILE_GROUPS, Config, ConfigSource, flat
 from graphrec.data.arguments import check_flag, check_ids
 from graphrec.data.interactions import Interactions
-from graphrec.data.io.catalogue import amended
+from graphrec.data.io.catalogue import updated_features
 from graphrec.data.io.formats.opening import format_of, unused_settings
 from graphrec.data.io.paths import paths_in
-from graphrec.data.io.reading import MEANINGS
+from graphrec.data.io.reading import EVENT_SETTINGS
 from graphrec.data.vocabulary import UNKNOWN, as_texts, picked, report_unknown
 from graphrec.errors import GraphrecError
 from graphrec.incremental.ingest import ingest
@@ -118,16 +118,16 @@ def update(
             back = as_texts(check_ids(restored, f"restore_{kind}"))
             if both := {*gone.to_pylist()} & {*back.to_pylist()}:
                 raise GraphrecError(f"{min(both)!r} is both removed and restored")
-            if len(unknown := back.filter(~tombstones.bars(kind, back))):
+            if len(unknown := back.filter(~tombstones.is_removed(kind, back))):
                 report_unknown(f"removed {kind} to restore", unknown.to_pylist(), len(back))
-            tombstones = tombstones.barring(kind, gone, back)
+            tombstones = tombstones.with_removed(kind, gone, back)
         ingested = ingest(held, log, settings, before.tombstones, tombstones)
         kept = settings.model_copy(update={name: getattr(before.config, name) for name in _UNSAVED})
         store.remove_old_versions(folder)  # which a killed update may have left, with removed ids
         is_same = (ingested.tombstones, kept) == (before.tombstones, before.config)
         if is_same and items is users is None and not ingested.added:
             return Changes(0, ingested.held, ingested.barred)
-        features = amended(held.features, settings, items, users)
+        features = updated_features(held.features, settings, items, users)
         logged = without_removed(replace(ingested.log, features=features), tombstones)
         done = refit(before, logged, settings, fine_tune)
         after = replace(done.artifact, config=kept, tombstones=ingested.tombstones)
@@ -171,7 +171,7 @@ def _settings(
     held, now = (flat(each.model_dump(mode="json")) for each in (saved, settings))
     changed = {key: value for key, value in asked.items() if now.get(key) != held.get(key)}
     for key in changed:
-        if not key.startswith(_ADJUSTABLE) or key.removeprefix("read.") in MEANINGS:
+        if not key.startswith(_ADJUSTABLE) or key.removeprefix("read.") in EVENT_SETTINGS:
             raise GraphrecError(f"an update cannot change {key}; that takes training anew")
     refuse_unused(changed, [unused_in_updating(settings, before.log, fine_tune, sources)])
     persistent = {key: value for key, value in changed.items() if not key.startswith(_UNSAVED)}

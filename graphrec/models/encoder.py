@@ -23,8 +23,8 @@ from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.layers.dropout import Dropout
 from graphrec.nn.layers.features import Bags
 from graphrec.nn.layers.sampled_softmax import MAX_LOGIT
-from graphrec.nn.sparse import group_shares, weighted_sums
-from graphrec.nn.weights import restored_on
+from graphrec.nn.sparse import mean_weights, weighted_sums
+from graphrec.nn.weights import restore_network
 from graphrec.recall.arrays import Arrays, under
 from graphrec.recall.filters import ItemFilter
 from graphrec.recall.index import ExactIndex, open_index
@@ -75,7 +75,7 @@ class EncoderRecipe(RetrieverRecipe):
 
     def open(self, arrays: Arrays, device: str) -> "NearestItems":
         vectors = arrays["vectors"]
-        encoder = restored_on(vectors, self.build, under("weights", arrays), device)
+        encoder = restore_network(vectors, self.build, under("weights", arrays), device)
         return NearestItems(encoder, open_index(vectors, under("index", arrays)))
 
 
@@ -117,7 +117,7 @@ class Lookback:
 
     def means(self, x: Tensor) -> Tensor:
         """Average the [events, dim] rows that each output reads, giving [outputs, dim]."""
-        shares = group_shares(self.outputs, len(self), x.dtype)
+        shares = mean_weights(self.outputs, len(self), x.dtype)
         return weighted_sums(x, self.events, shares, self.outputs, len(self))
 
 

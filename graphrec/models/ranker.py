@@ -22,7 +22,7 @@ from graphrec.models.retrievers.graph import GraphRecipe
 from graphrec.models.shortlist import Shortlisted
 from graphrec.nn.embedding import ItemEmbedding
 from graphrec.nn.layers.feed_forward import Activation, feed_forward, relu
-from graphrec.nn.weights import restored_on
+from graphrec.nn.weights import restore_network
 from graphrec.recall.arrays import Arrays, under
 
 SHORTLIST = GraphRecipe()
@@ -61,11 +61,11 @@ class RankerRecipe(ModelRecipe):
         """Return an untrained `Ranker` on this item embedding."""
         raise NotImplementedError
 
-    def least_bytes(self, log: Interactions) -> int:
-        return SHORTLIST.least_bytes(log)
+    def min_bytes(self, log: Interactions) -> int:
+        return SHORTLIST.min_bytes(log)
 
     def open(self, arrays: Arrays, device: str) -> Shortlisted:
-        ranker = restored_on(arrays["vectors"], self.build, under("weights", arrays), device)
+        ranker = restore_network(arrays["vectors"], self.build, under("weights", arrays), device)
         first = SHORTLIST.open(under("shortlist", arrays), device)
         new_items = np.flatnonzero(arrays["shortlist.counts"] == 0)
         return Shortlisted(ranker, arrays["vectors"], first, self.candidates, new_items)
@@ -119,10 +119,8 @@ class Ranker(nn.Module):
         vectors = self.embedding(torch.cat([batch.history, items.clamp(min=0)]))
         history, candidates = vectors.split([len(batch.history), len(items)])
         candidates = candidates * (items != UNKNOWN)[:, None]
-        candidates, encoder = (
-            candidates.unflatten(0, batch.candidates.shape),
-            self.embedding.context,
-        )
+        candidates = candidates.unflatten(0, batch.candidates.shape)
+        encoder = self.embedding.context
         context = encoder(batch.context, len(candidates)) if encoder else candidates[:, :0].detach()
         return self.logits(history, batch.owners, candidates, context) + self.prior
 

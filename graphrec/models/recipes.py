@@ -61,7 +61,7 @@ class ModelRecipe(Recipe):
         needs_validation: whether `train` must hold events out to choose its number of epochs.
     """
 
-    fitter: ClassVar[Any] = "graphrec.training.fitting:Counter"
+    fitter: ClassVar[Any] = "graphrec.training.fitting:CountingFitter"
     metric: ClassVar[str] = NDCG
     takes_embedding: ClassVar[bool] = False
     needs_validation: ClassVar[bool] = False
@@ -78,7 +78,7 @@ class ModelRecipe(Recipe):
         """Return the config of each sub-model by name, for a model such as a pipeline."""
         return {}
 
-    def least_bytes(self, log: Interactions) -> int:
+    def min_bytes(self, log: Interactions) -> int:
         """Estimate, on the low side, the memory of what it counts. Embeddings are left out."""
         return 0
 
@@ -140,7 +140,7 @@ class EmbeddingRecipe(Recipe):
         """Whether `graph.window` and `graph.k` can matter to it."""
         return True
 
-    def has_seen(self, log: Interactions, train: Interactions) -> bool:
+    def leaks_held_out(self, log: Interactions, train: Interactions) -> bool:
         """Whether its initial vectors leak held-out events: those in `log` but not in `train`."""
         return False
 

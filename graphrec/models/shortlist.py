@@ -31,19 +31,12 @@ class Shortlisted(Retriever):
     vectors: np.ndarray
 
     def __init__(
-        self,
-        ranker: Any,
-        vectors: np.ndarray,
-        first: Retriever,
-        depth: int,
-        new_items: np.ndarray,
+        self, ranker: Any, vectors: np.ndarray, first: Retriever, depth: int, new_items: np.ndarray
     ) -> None:
         self.ranker, self.vectors, self.first, self.depth = ranker, vectors, first, depth
         self.max_history, self.edges = ranker.max_history, first.edges
-        self.new_items, self.new_index = (
-            new_items.astype(np.int32),
-            ExactIndex(unit(vectors[new_items])),
-        )
+        self.new_items = new_items.astype(np.int32)
+        self.new_index = ExactIndex(unit(vectors[new_items]))
 
     def nearest_new_items(self, query: Query, eligible: ItemFilter) -> CsrMatrix:
         """Return the items without events that are nearest to each history's mean vector.

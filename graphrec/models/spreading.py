@@ -85,7 +85,7 @@ class Spreading(Retriever):
         seeds = self.recipe.seeds(query.latest(self.max_history))
         return _Reached(self, query.histories, self.recipe.propagate(seeds, self.edges))
 
-    def are_fillers(self, scores: np.ndarray) -> np.ndarray:
+    def are_fallbacks(self, scores: np.ndarray) -> np.ndarray:
         return scores < 0
 
     def influences(self, one: Query, items: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.models.batch import Batch
 from graphrec.nn.embedding import ItemEmbedding
-from graphrec.nn.sparse import group_shares, take
+from graphrec.nn.sparse import mean_weights, take
 
 _BITS = 31
 
@@ -43,7 +43,7 @@ class Wide(nn.Module):
     def forward(self, batch: Batch) -> Tensor:
         """[B, C] logits."""
         bags, candidates, size = batch.context, batch.candidates.clamp(min=0), len(batch.candidates)
-        owners, shares = batch.owners, group_shares(batch.owners, size, self.of_pairs.dtype)
+        owners, shares = batch.owners, mean_weights(batch.owners, size, self.of_pairs.dtype)
         shared, codes = _at(self.of_history, batch.history), self.item_codes[:, 0][batch.history]
         if len(self.of_tokens):
             owners, shares = torch.cat([owners, bags.owners]), torch.cat([shares, bags.weights])

@@ -86,7 +86,7 @@ class ItemEmbedding(nn.Module):
         self.num_embeddings, self.embedding_dim = num_embeddings, embedding_dim
         self.padding_idx = None if padding_idx is None else padding_idx % num_embeddings
         self.l2, self.sparse = l2, sparse
-        self.register_buffer("l2_scale", self.for_each_item(l2_scale, "l2_scale"))
+        self.register_buffer("l2_scale", self.per_item_tensor(l2_scale, "l2_scale"))
         self.context: FeatureEncoder | None = None
         self.looked_up = Lookups()
 
@@ -162,7 +162,7 @@ class ItemEmbedding(nn.Module):
             scales *= self.l2_scale.index_select(0, items)
         return weighted_squares(rows, scales)
 
-    def for_each_item(self, factors: Any, name: str) -> Tensor | None:
+    def per_item_tensor(self, factors: Any, name: str) -> Tensor | None:
         """Convert `factors` to an [items] float tensor, or raise an error about `name`."""
         factors = None if factors is None else torch.as_tensor(factors, dtype=torch.float32)
         if factors is not None and factors.shape != (self.num_embeddings,):

@@ -9,7 +9,7 @@ from graphrec import registry
 from graphrec.graph.interest_graph import InterestGraph
 from graphrec.nn.central import AttentionCentral, CentralLayer, GCNCentral, MeanCentral
 from graphrec.nn.embedding import ItemEmbedding
-from graphrec.nn.kernels.fused import plus_centres
+from graphrec.nn.kernels.fused import add_central
 from graphrec.nn.layers.dropout import Dropout
 from graphrec.nn.layers.neighbourhood import Adjacency
 from graphrec.nn.sparse import has_kernels
@@ -65,7 +65,7 @@ class ResEmbedding(ItemEmbedding):
             graph.num_items, dim, l2=l2, l2_scale=l2_scale, padding_idx=padding_idx, sparse=sparse
         )
         if self.padding_idx is not None:
-            graph = graph.isolating(self.padding_idx)
+            graph = graph.without_edges_of(self.padding_idx)
         self.central = (
             registry.central_layers[central](dim) if isinstance(central, str) else central
         )
@@ -74,7 +74,7 @@ class ResEmbedding(ItemEmbedding):
             weights = self.central.edge_weights(graph)
         self.adjacency = Adjacency(graph.neighbours, weights)
         self.dropout = Dropout(dropout)
-        self.register_buffer("dropout_scale", self.for_each_item(dropout_scale, "dropout_scale"))
+        self.register_buffer("dropout_scale", self.per_item_tensor(dropout_scale, "dropout_scale"))
         self.basis = self.new_table(graph.num_nodes)
         self.residual = self.new_table(graph.num_items)
         self.register_load_state_dict_pre_hook(_resize_basis)
@@ -88,7 +88,7 @@ class ResEmbedding(ItemEmbedding):
         residual = self.rows(self.residual, items)
         if type(self.central) in _FUSED and has_kernels(self.basis):
             attends = isinstance(self.central, AttentionCentral)
-            return plus_centres(residual, self.basis, items, self.adjacency, attends, self.sparse)
+            return add_central(residual, self.basis, items, self.adjacency, attends, self.sparse)
         nodes, edge_index, edge_weight = self.adjacency(items)
         basis = self.rows(self.basis, nodes)
         x = (basis, basis[: len(items)])

@@ -42,7 +42,7 @@ def group_sums(x: Tensor, groups: Tensor, size: int) -> Tensor:
     return weighted_sums(x, every_row, x.new_ones(len(x)), groups, size)
 
 
-def group_shares(groups: Tensor, size: int, dtype: torch.dtype) -> Tensor:
+def mean_weights(groups: Tensor, size: int, dtype: torch.dtype) -> Tensor:
     """Return 1 / the size of each entry's group: the weights that turn a sum into a mean."""
     ones = torch.ones_like(groups, dtype=dtype)
     return ones / ones.new_zeros(size).scatter_add_(0, groups, ones).index_select(0, groups)
@@ -50,7 +50,7 @@ def group_shares(groups: Tensor, size: int, dtype: torch.dtype) -> Tensor:
 
 def group_means(x: Tensor, groups: Tensor, size: int) -> Tensor:
     """out[g] = the mean of x[e] over the rows e with groups[e] = g, or 0 if there are none."""
-    shares = group_shares(groups, size, x.dtype)
+    shares = mean_weights(groups, size, x.dtype)
     return weighted_sums(x, torch.arange(len(x), device=x.device), shares, groups, size)
 
 

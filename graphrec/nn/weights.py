@@ -26,7 +26,7 @@ def restored(build: Callable[[], Network], weights: dict[str, np.ndarray], devic
     return network.to(pick_device(device)).eval()
 
 
-def restored_on(
+def restore_network(
     vectors: np.ndarray,
     build: Callable[[ItemEmbedding], Network],
     weights: dict[str, np.ndarray],

@@ -63,14 +63,12 @@ class Artifact:
     tombstones: Tombstones
 
     @property
-    def titled(self) -> pa.Table | None:
+    def title_table(self) -> pa.Table | None:
         """A table of `id` and `title` for every id that has a title, or None if there are none."""
         if self.titles is None:
             return None
-        own, others = (
-            pa.table({"id": self.log.items.ids, "title": self.titles}),
-            self.log.features.titles,
-        )
+        own = pa.table({"id": self.log.items.ids, "title": self.titles})
+        others = self.log.features.titles
         return own.drop_null() if others is None else pa.concat_tables([own.drop_null(), others])
 
     @property

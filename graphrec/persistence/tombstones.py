@@ -40,10 +40,10 @@ class Tombstones:
         (folder / self.FILE).write_text(json.dumps(vars(self)) + "\n")
 
     @property
-    def bars_any(self) -> bool:
+    def has_removals(self) -> bool:
         return bool(self.users or self.items)
 
-    def noting(self, log: Interactions) -> "Tombstones":
+    def with_ingested(self, log: Interactions) -> "Tombstones":
         """Return a copy that records `log` as ingested. A log with times needs no record."""
         if log.rows.time is not None:
             return self
@@ -54,7 +54,7 @@ class Tombstones:
         """Return whether a log with the same content has been recorded as ingested."""
         return bool(self.batches) and _digest(batch) in self.batches
 
-    def barring(self, kind: str, removed: pa.Array, restored: pa.Array) -> "Tombstones":
+    def with_removed(self, kind: str, removed: pa.Array, restored: pa.Array) -> "Tombstones":
         """Return a copy with the `removed` ids barred and the `restored` ones allowed again."""
         gone, back = (Vocabulary(ids).hashes().tolist() for ids in (removed, restored))
         return replace(self, **{kind: sorted({*getattr(self, kind)} - {*back} | {*gone})})
@@ -68,27 +68,29 @@ class Tombstones:
         users, items = {*self.users, *other.users}, {*self.items, *other.items}
         return replace(self, users=sorted(users), items=sorted(items))
 
-    def bars(self, kind: str, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    def is_removed(self, kind: str, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
         """Return a mask over `ids` of those that are barred."""
         barred = np.array(getattr(self, kind), np.uint64)
         return (
             np.isin(Vocabulary(ids).hashes(), barred) if len(barred) else np.zeros(len(ids), bool)
         )
 
-    def bars_rows(self, rows: Events) -> np.ndarray:
+    def removed_rows(self, rows: Events) -> np.ndarray:
         """Return a mask over the rows whose user or item is barred."""
-        of_users = np.repeat(self.bars("users", rows.users.ids), rows.sequences.lengths)
-        return of_users | self.bars("items", rows.items.ids)[rows.sequences.values]
+        of_users = np.repeat(self.is_removed("users", rows.users.ids), rows.sequences.lengths)
+        return of_users | self.is_removed("items", rows.items.ids)[rows.sequences.values]
 
     def applied_to(self, log: Interactions) -> Interactions:
         """Return the log without the rows, ids, features and titles of barred users and items."""
         rows, features = log.rows, log.features
-        if self.bars_any:
-            kept = ~self.bars("items", rows.items.ids)
-            rows = rows.keeping(~self.bars_rows(rows)).renumbered(*rows.items.subset(kept))
+        if self.has_removals:
+            kept = ~self.is_removed("items", rows.items.ids)
+            rows = rows.filter_rows(~self.removed_rows(rows)).renumbered(*rows.items.subset(kept))
         for name, kind in (("users", "users"), ("items", "items"), ("titles", "items")):
             if (table := getattr(features, name)) is not None:
-                features = replace(features, **{name: table.filter(~self.bars(kind, table["id"]))})
+                features = replace(
+                    features, **{name: table.filter(~self.is_removed(kind, table["id"]))}
+                )
         return Interactions(rows.compacted(), log.origin, features)
 
 

@@ -86,7 +86,9 @@ class FaissIndex(ExactIndex):
         is_short = found.items.lengths < k
         if not len(short := np.flatnonzero(is_short)):
             return found
-        scanned = super().search(queries[short], k, eligible.rows(short)).placed(short, len(found))
+        scanned = (
+            super().search(queries[short], k, eligible.rows(short)).scatter_rows(short, len(found))
+        )
         return CsrMatrix.joined(found.where(~is_short[found.items.owners()]), scanned)
 
     def arrays(self) -> Arrays:
@@ -171,10 +173,8 @@ def _build_faiss(kind: str, vectors: np.ndarray) -> Any:
     elif kind == "ivf":
         lists = max(1, min(round(4 * sqrt(size)), size // _IVF_SAMPLES_PER_LIST))
         index = faiss.index_factory(dim, f"IVF{lists},SQ8", faiss.METRIC_INNER_PRODUCT)
-        index.cp.max_points_per_centroid, index.cp.min_points_per_centroid = (
-            _IVF_SAMPLES_PER_LIST,
-            1,
-        )
+        index.cp.max_points_per_centroid = _IVF_SAMPLES_PER_LIST
+        index.cp.min_points_per_centroid = 1
     else:
         index = faiss.IndexLSH(dim, _LSH_BITS_PER_DIMENSION * dim)
     index.train(vectors)

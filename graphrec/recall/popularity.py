@@ -37,7 +37,7 @@ class Popular(Retriever, Scores):
     def features(self, candidates: Ragged) -> list[np.ndarray]:
         return [np.log1p(self.at(candidates))]
 
-    def are_fillers(self, scores: np.ndarray) -> np.ndarray:
+    def are_fallbacks(self, scores: np.ndarray) -> np.ndarray:
         return np.ones(len(scores), bool)
 
     @cached_property

@@ -59,7 +59,7 @@ class Predictor:
         are_counts = is_empty.repeat(found.items.lengths)
         scores = np.where(are_counts, found.scores, self._calibrated(found.scores))
         return Prediction(
-            CsrMatrix(found.items, scores), are_counts | self.retriever.are_fillers(found.scores)
+            CsrMatrix(found.items, scores), are_counts | self.retriever.are_fallbacks(found.scores)
         )
 
     def score(self, examples: Examples, fall_back: bool = False) -> np.ndarray:

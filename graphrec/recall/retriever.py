@@ -93,7 +93,7 @@ class Retriever(ABC):
         """The retriever that `vectors` belong to: this one, or one of a pipeline's parts."""
         return self
 
-    def are_fillers(self, scores: np.ndarray) -> np.ndarray:
+    def are_fallbacks(self, scores: np.ndarray) -> np.ndarray:
         """Mark the scores of results that come from the popularity fallback, not the history."""
         return np.zeros(len(scores), bool)
 

@@ -29,7 +29,7 @@ from graphrec.recall.predictor import Predictor
 from graphrec.recall.retriever import HISTORIES_PER_BATCH
 from graphrec.serving.explanations import reasons_for
 from graphrec.serving.queries import Context, EncodedRequests, QueryBuilder
-from graphrec.serving.requests import USUAL_LENGTH, Request, UnknownIds
+from graphrec.serving.requests import MAX_BATCHED_ITEMS, Request, UnknownIds
 from graphrec.serving.results import Answer, Recommendation, recommendations
 from graphrec.serving.similarity import Similarity
 from graphrec.tasks import TaskRunner, run_serially
@@ -209,7 +209,7 @@ class Recommender:
         encoded, groups = self.queries.for_requests(requests), defaultdict(list)
         lengths = (encoded.query.histories.lengths + encoded.blocked.lengths).tolist()
         for row, each in enumerate(requests):
-            can_batch = each.is_usual and not each.context and lengths[row] <= USUAL_LENGTH
+            can_batch = each.is_batchable and not each.context and lengths[row] <= MAX_BATCHED_ITEMS
             groups[each.k, each.include_seen, None if can_batch else row].append(row)
         results: dict[int, list[Recommendation]] = {}
         for rows in groups.values():

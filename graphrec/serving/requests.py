@@ -8,7 +8,7 @@ from graphrec.data.arguments import check_context, check_count, check_flag, chec
 from graphrec.errors import GraphrecError
 
 LISTS = ("history", "recent", "allow", "block")
-USUAL_LENGTH = 500  # a request that involves more items than this is not batched with others
+MAX_BATCHED_ITEMS = 500  # a request that involves more items than this is not batched with others
 
 UnknownIds = dict[str, list[str]]  # ids that the model lacks, by the field that they were in
 
@@ -43,7 +43,7 @@ class Request:
             object.__setattr__(self, name, value)
 
     @property
-    def is_usual(self) -> bool:
+    def is_batchable(self) -> bool:
         """Whether it is cheap, and can share a batch with others."""
-        few = self.k + len(self.block or ()) <= USUAL_LENGTH
+        few = self.k + len(self.block or ()) <= MAX_BATCHED_ITEMS
         return few and self.allow is None and not self.explain

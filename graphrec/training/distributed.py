@@ -25,7 +25,7 @@ class ProcessGroup:
         """Return this process's slice of a batch, or all of a batch too small to divide."""
         return batch if len(batch) < self.size else batch[self.rank :: self.size]
 
-    def agreed(self, value: Any) -> Any:
+    def broadcast(self, value: Any) -> Any:
         """Return rank 0's `value` in every process, since machines can differ in rounding."""
         distributed.broadcast_object_list(box := [value], 0)
         return box[0]
@@ -42,7 +42,7 @@ class ProcessGroup:
             items = torch.cat([each for own in gathered for each in own]).unique()
             parts[:] = [self.part_of(items).to(parts[0].device)]
 
-    def averaged(self, loss: Tensor, parameters: Sequence[Tensor]) -> float:
+    def average_gradients(self, loss: Tensor, parameters: Sequence[Tensor]) -> float:
         """Replace each parameter's gradient with its mean over processes; return the mean loss.
 
         Of a sparse gradient only the batch's rows are sent, so a step's traffic does not grow with
@@ -86,10 +86,8 @@ class ProcessGroup:
         message = table.new_zeros(count, 1 + table.shape[1])
         message.view(torch.int32)[:, 0] = -1
         if part:
-            message.view(torch.int32)[: len(part[0]), 0], message[: len(part[0]), 1:] = (
-                part[0],
-                part[1] / self.size,
-            )
+            message.view(torch.int32)[: len(part[0]), 0] = part[0]
+            message[: len(part[0]), 1:] = part[1] / self.size
         gathered = message.new_empty(self.size * count, message.shape[1])
         distributed.all_gather(list(gathered.split(count)), message)
         gathered = gathered[gathered.view(torch.int32)[:, 0] >= 0]

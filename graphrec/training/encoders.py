@@ -63,10 +63,8 @@ class EncoderTrainer(Trainer[Encoder]):
         super().__init__(lambda: recipe.build(embedding_for(data)), data, run)
         self.weights = log.positives.weight
         if example_weights is not None:
-            events, self.weights = (
-                self._windows().lengths.sum(),
-                example_weights * log.positives.filled("weight"),
-            )
+            events = self._windows().lengths.sum()
+            self.weights = example_weights * log.positives.filled("weight")
         self.steps_per_epoch = ceil(events * self.settings.sample / self.settings.batch_size)
         self.negatives = SharedNegatives(log.item_counts, self.settings.negatives)
         features, positives = log.context_features, log.positives
@@ -94,7 +92,7 @@ class EncoderTrainer(Trainer[Encoder]):
         )
         items, bias, spans = (torch.from_numpy(each).to(self.device) for each in arrays)
         context = None if self.context is None else Bags.of(self.context[events], self.device)
-        weights = self.shares(None if self.weights is None else self.weights[events])
+        weights = self.unit_weights(None if self.weights is None else self.weights[events])
         lookback = Lookback.of(histories, self.device, last_only=False)
         return SequenceBatch(items, lookback, bias, spans, context, weights)
 
@@ -104,10 +102,8 @@ class EncoderTrainer(Trainer[Encoder]):
         The shapes are [E, dim], [E, dim] and [N, dim].
         """
         items, indices = distinct(batch.items)
-        vectors, size = (
-            take(F.normalize(self.network.embedding(items)), indices),
-            len(batch.lookback),
-        )
+        vectors = take(F.normalize(self.network.embedding(items)), indices)
+        size = len(batch.lookback)
         x, targets, negatives = vectors.split([size, size, len(batch.corrections)])
         users = self.network(x, batch.lookback)
         if batch.context is not None:

@@ -16,12 +16,12 @@ from graphrec.persistence.artifact import Artifact, Summary
 from graphrec.persistence.migrations import POPULARITY
 from graphrec.persistence.tombstones import Tombstones
 from graphrec.training.fitting import (
-    ALONE,
-    VECTORS_KNOW_THE_LOG,
+    LEAKY_VECTORS_WARNING,
+    LOCAL_RUN,
     RunState,
+    check_model_fits,
     epochs_without_validation,
     fitter_for,
-    require_room,
 )
 
 logger = logging.getLogger("graphrec")
@@ -30,12 +30,12 @@ MANY_NEW_ITEMS = 0.2
 
 
 def fit_model(
-    log: Interactions, config: Config, tombstones: Tombstones, run: RunState = ALONE
+    log: Interactions, config: Config, tombstones: Tombstones, run: RunState = LOCAL_RUN
 ) -> Artifact:
     """Pick the number of epochs on held-out events, if need be, and then fit on every event."""
     config = config.with_values({"read": log.origin.settings})  # updates reuse these settings
     recipe, kind, validation = model_recipe(config), None, None
-    require_room(log, config)
+    check_model_fits(log, config)
     if config.split != "auto" or (recipe.needs_validation and not config.training.epochs):
         kind, epochs, validation = _select_epochs(log, config, run)
         if recipe.learns and not config.training.epochs:
@@ -72,8 +72,8 @@ def _select_epochs(
     if not events or has_no_histories:
         logger.warning("too few events to validate on; set training.epochs to choose their number")
         return None, epochs_without_validation(config), None
-    if embedding_recipe(config).has_seen(log, parts.train):
-        logger.warning(VECTORS_KNOW_THE_LOG)
+    if embedding_recipe(config).leaks_held_out(log, parts.train):
+        logger.warning(LEAKY_VECTORS_WARNING)
         return None, epochs_without_validation(config), None
     if (cold := np.mean(events.examples.candidates[:, 0] == UNKNOWN)) > MANY_NEW_ITEMS:
         logger.warning(

@@ -17,7 +17,7 @@ from graphrec.models.resolve import embedding_recipe, model_recipe, title_of
 from graphrec.recall.arrays import Arrays
 
 _EPOCHS_WITHOUT_VALIDATION = 3.0
-VECTORS_KNOW_THE_LOG = (
+LEAKY_VECTORS_WARNING = (
     "the vectors were learned from this log, so no event can validate the model; "
     "training.epochs sets how long it trains"
 )
@@ -55,7 +55,7 @@ class RunState:
     is_distributed: bool = False
 
 
-ALONE = RunState()  # in this process, with no checkpoints
+LOCAL_RUN = RunState()  # in this process, with no checkpoints
 
 
 class Fitter(Protocol):
@@ -79,9 +79,9 @@ def epochs_without_validation(config: Config) -> float:
     return config.training.epochs or min(_EPOCHS_WITHOUT_VALIDATION, config.training.max_epochs)
 
 
-def require_room(log: Interactions, config: Config) -> None:
+def check_model_fits(log: Interactions, config: Config) -> None:
     """Raise before training starts if a low estimate of its memory exceeds the machine's."""
-    needed = len(log.rows) * _BYTES_PER_EVENT + model_recipe(config).least_bytes(log)
+    needed = len(log.rows) * _BYTES_PER_EVENT + model_recipe(config).min_bytes(log)
     if model_recipe(config).learns:
         from graphrec.nn.devices import pick_device  # the other models need no torch
 
@@ -99,7 +99,7 @@ def require_room(log: Interactions, config: Config) -> None:
 
 def require_unseen(log: Interactions, train: Interactions, config: Config) -> None:
     """Raise if pretrained vectors were learned from events of `log` that `train` holds out."""
-    if model_recipe(config).learns and embedding_recipe(config).has_seen(log, train):
+    if model_recipe(config).learns and embedding_recipe(config).leaks_held_out(log, train):
         raise GraphrecError(
             f"{config.embedding.name} was learned from events that are held out here, "
             "so its figures would be too high; name the method instead, as in "
@@ -107,13 +107,13 @@ def require_unseen(log: Interactions, train: Interactions, config: Config) -> No
         )
 
 
-def fitter_for(data: TrainingData, run: RunState = ALONE) -> Fitter:
+def fitter_for(data: TrainingData, run: RunState = LOCAL_RUN) -> Fitter:
     """Build the fitter that the configured model's recipe names."""
     fitter = model_recipe(data.config).fitter
     return (resolve_name(fitter) if isinstance(fitter, str) else fitter)(data, run)
 
 
-class Counter:
+class CountingFitter:
     """The fitter of a retriever that is computed from counts, with no gradient steps."""
 
     def __init__(self, data: TrainingData, run: RunState) -> None:

@@ -78,7 +78,7 @@ class Trainer(ABC, Generic[Network]):
         self.group = ProcessGroup() if run.is_distributed else None
         if self.group:
             self.network.load_state_dict(
-                self.group.agreed({n: w.cpu() for n, w in self.network.state_dict().items()})
+                self.group.broadcast({n: w.cpu() for n, w in self.network.state_dict().items()})
             )
         self.parameters: list[Tensor] = [
             each for each in self.network.parameters() if each.requires_grad
@@ -115,7 +115,7 @@ class Trainer(ABC, Generic[Network]):
         """Return the regularisation term that is added to the current step's loss."""
         return 0
 
-    def shares(self, weights: np.ndarray | None) -> Tensor | None:
+    def unit_weights(self, weights: np.ndarray | None) -> Tensor | None:
         """Scale a batch's [B] weights to a mean of 1, so that the penalty keeps its strength."""
         return (
             None if weights is None else torch.from_numpy(weights / weights.mean()).to(self.device)
@@ -197,7 +197,7 @@ class Trainer(ABC, Generic[Network]):
         self.optimiser.zero_grad()
         (loss + self.penalty()).backward()
         mean = (
-            self.group.averaged(loss, list(self.network.parameters()))
+            self.group.average_gradients(loss, list(self.network.parameters()))
             if self.group
             else loss.item()
         )
@@ -240,7 +240,7 @@ class Trainer(ABC, Generic[Network]):
 
     def _on_rank_zero(self, work: Callable[[], Any]) -> Any:
         """Return `work()`. In a process group only rank 0 calls it, and all get its result."""
-        return self.group.agreed(None if self.group.rank else work()) if self.group else work()
+        return self.group.broadcast(None if self.group.rank else work()) if self.group else work()
 
     def _updated_ema(self, average: list[Tensor]) -> list[Tensor]:
         """Return the EMA moved towards the current weights, or [] if averaging is off."""

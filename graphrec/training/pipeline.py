@@ -14,7 +14,7 @@ from graphrec.models.retrievers.pipeline import PipelineRecipe
 from graphrec.nn.weights import weights_of
 from graphrec.recall.arrays import Arrays, prefixed
 from graphrec.training.fitting import (
-    VECTORS_KNOW_THE_LOG,
+    LEAKY_VECTORS_WARNING,
     EvaluationResult,
     Hook,
     RunState,
@@ -48,9 +48,10 @@ class PipelineFitter:
     ) -> EvaluationResult:
         earlier, latest = hold_out_latest(self.log, HELD_OUT_EVENTS)
         fixed = self.config.training.epochs if latest else epochs_without_validation(self.config)
-        config, is_leaky = self.config, embedding_recipe(self.config).has_seen(self.log, earlier)
+        config = self.config
+        is_leaky = embedding_recipe(self.config).leaks_held_out(self.log, earlier)
         if is_leaky:  # the re-ranker would learn to trust vectors that know its answers
-            logger.warning(VECTORS_KNOW_THE_LOG)
+            logger.warning(LEAKY_VECTORS_WARNING)
             plain = resolve(model=config.model.name, embedding="plain").embedding
             config, fixed = (
                 config.model_copy(update={"embedding": plain}),

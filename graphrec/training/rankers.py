@@ -71,7 +71,9 @@ class RankerTrainer(Trainer[Ranker]):
 
     def to_tensors(self, examples: Examples) -> LabelledBatch:
         labels = torch.from_numpy(examples.labels()).to(self.device)
-        return LabelledBatch(self.network.batch(examples), labels, self.shares(examples.weights))
+        return LabelledBatch(
+            self.network.batch(examples), labels, self.unit_weights(examples.weights)
+        )
 
     def loss(self, batch: LabelledBatch) -> Tensor:
         weights = None if batch.weights is None else batch.weights[:, None]

@@ -12,7 +12,7 @@ from torch import Tensor
 from graphrec.config import TrainingSettings
 from graphrec.data.ragged import Ragged
 from graphrec.data.sampling.examples import Examples
-from graphrec.evaluation.retrieval import discounts, queries_of, ranks_in
+from graphrec.evaluation.retrieval import discounts, query_batches, target_ranks
 from graphrec.graph.csr import CsrMatrix
 from graphrec.models.retrievers.pipeline import CandidateGenerator, PipelineRecipe, Reranker
 from graphrec.models.training_data import TrainingData
@@ -48,13 +48,11 @@ class CandidateLists:
     ) -> "CandidateLists":
         """Generate candidates for each event, and keep the lists that hold the event's item."""
         empty = Ragged.from_lists([])
-        rows, lengths, targets = (
-            [stage.read(events[:0].query(0)).features(empty)],
-            [empty.lengths],
-            [empty.values],
-        )
+        rows = [stage.read(events[:0].query(0)).features(empty)]
+        lengths = [empty.lengths]
+        targets = [empty.values]
         were_found = [np.zeros(0, bool)]
-        for query, next_items in queries_of(events):
+        for query, next_items in query_batches(events):
             eligible = ItemFilter.after(query.histories, include_seen)
             evidence = stage.read(query)
             candidates = evidence.candidates(10, eligible)
@@ -117,7 +115,7 @@ class RerankerTrainer(Trainer[Reranker]):
             lists.owners().astype(np.int64),
             lists.offsets[:-1] + self.lists.targets[examples],
         )
-        return *map(torch.from_numpy, arrays), self.shares(
+        return *map(torch.from_numpy, arrays), self.unit_weights(
             None if weights is None else weights[examples]
         )
 
@@ -133,7 +131,7 @@ class RerankerTrainer(Trainer[Reranker]):
         lists = held_out.features
         chunks = torch.from_numpy(lists.values).split(_ROWS_PER_CALL)
         logits = torch.cat([self.network(chunk) for chunk in chunks]).numpy()
-        ranks = ranks_in(
+        ranks = target_ranks(
             CsrMatrix(Ragged(lists.positions(), lists.offsets), logits), held_out.targets
         )
         return float(discounts(ranks).sum() / held_out.events)

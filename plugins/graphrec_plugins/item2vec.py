@@ -13,7 +13,7 @@ from graphrec.data.roles import GROUPS
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.errors import GraphrecError
 from graphrec.models.recipes import Pretrained, Space, TrainingData
-from graphrec_plugins.skipgram.corpus import Histories
+from graphrec_plugins.skipgram.corpus import SequenceCorpus
 from graphrec_plugins.skipgram.sweep import NONE
 from graphrec_plugins.skipgram.trainer import Negatives, SkipGram, Window
 
@@ -59,7 +59,9 @@ class Item2Vec(SkipGram, Pretrained):
         log, seed, as_sets = data.log, data.config.seed, self.window is None
         sequences = log.item_sets if as_sets else log.sequences
         weights = _weights_in_sets(log) if as_sets else log.positives.weight
-        corpus = Histories(sequences, len(log.items), seed, as_sets, self._converted(log), weights)
+        corpus = SequenceCorpus(
+            sequences, len(log.items), seed, as_sets, self._converted(log), weights
+        )
         fitted = self.fit(
             corpus,
             self.window or self.max_set - 1,

@@ -8,7 +8,7 @@ from pydantic import Field, PositiveInt
 
 from graphrec.data.interactions import Interactions
 from graphrec.errors import GraphrecError
-from graphrec.graph.network import Network, both_ways
+from graphrec.graph.network import Network, symmetrised
 from graphrec.models.recipes import Pretrained, Space, TrainingData, between
 from graphrec_plugins.skipgram.trainer import NOTHING_TO_LEARN, SkipGram, Window
 from graphrec_plugins.walks import Walks
@@ -50,13 +50,13 @@ class Node2Vec(SkipGram, Pretrained):
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         log, seed = data.log, data.config.seed
         if self.graph == "interest":
-            return self._vectors(both_ways(data.graph.to_scipy()), seed)[: len(log.items)]
+            return self._vectors(symmetrised(data.graph.to_scipy()), seed)[: len(log.items)]
         # An item that shares no user with another item would see only users, so it gets NaN.
         sets = log.item_sets
         co_occurs = np.isin(np.arange(len(log.items)), sets.values[sets.lengths[sets.owners()] > 1])
         if not co_occurs.any():
             raise GraphrecError(NOTHING_TO_LEARN)
-        adjacency = both_ways(_users_to_items(log, data.config.graph.half_life))
+        adjacency = symmetrised(_users_to_items(log, data.config.graph.half_life))
         vectors = self._vectors(adjacency, seed)[: len(log.items)]
         return np.where(co_occurs[:, None], vectors, np.float32("nan"))
 

@@ -8,7 +8,7 @@ from graphrec.data.outcomes import damped
 from graphrec.data.ragged import Ragged
 from graphrec.graph.network import Network
 from graphrec.models.recipes import Pretrained, Space, TrainingData
-from graphrec_plugins.skipgram.corpus import Histories
+from graphrec_plugins.skipgram.corpus import SequenceCorpus
 from graphrec_plugins.skipgram.trainer import SkipGram, Window
 
 
@@ -30,7 +30,7 @@ class Siamese(SkipGram, Pretrained):
 
     def item_vectors(self, data: TrainingData) -> np.ndarray:
         log, weights = data.log, data.log.positives.weight
-        corpus = Histories(log.sequences, len(log.items), data.config.seed, weights=weights)
+        corpus = SequenceCorpus(log.sequences, len(log.items), data.config.seed, weights=weights)
         return self._vectors(corpus)
 
     def node_vectors(self, network: Network, seed: int) -> np.ndarray:
@@ -38,8 +38,8 @@ class Siamese(SkipGram, Pretrained):
         self.refuse_unused(window="on a graph, where each edge is one pair")
         ends = np.column_stack(network.adjacency.nonzero())
         weights = damped(network.adjacency[ends[:, 0], ends[:, 1]]).repeat(2)
-        pairs = Histories(Ragged.from_matrix(ends), len(network.nodes), seed, weights=weights)
+        pairs = SequenceCorpus(Ragged.from_matrix(ends), len(network.nodes), seed, weights=weights)
         return self._vectors(pairs)
 
-    def _vectors(self, corpus: Histories) -> np.ndarray:
+    def _vectors(self, corpus: SequenceCorpus) -> np.ndarray:
         return self.fit(corpus, self.window, corpus.seed, shrink=False, tied=True).learned()

@@ -23,7 +23,7 @@ class OverRay:
     `ordered`, and otherwise as they finish. A task whose worker dies is run again.
     """
 
-    resources: Resources = field(default_factory=Resources.settle)
+    resources: Resources = field(default_factory=Resources.for_cluster)
 
     def __call__(
         self, work: Callable[[Any, Any], Any], shared: Any, tasks: Sequence[Any], *, ordered: bool

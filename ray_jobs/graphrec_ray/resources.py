@@ -25,7 +25,9 @@ class Resources:
     gpus: float = 0
 
     @classmethod
-    def settle(cls, cpus: int = 1, gpus: float | None = None, device: str = "auto") -> "Resources":
+    def for_cluster(
+        cls, cpus: int = 1, gpus: float | None = None, device: str = "auto"
+    ) -> "Resources":
         """Choose a share of a GPU if `gpus` is None, and check the request against the cluster.
 
         A request that fits on no running node, and on none that the autoscaler may add, is an

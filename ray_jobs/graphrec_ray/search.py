@@ -36,7 +36,7 @@ from graphrec_ray.journal import Journal, Trial
 from graphrec_ray.ray_internals import QUIET_TUNE
 from graphrec_ray.resources import Resources
 from graphrec_ray.space import Space
-from graphrec_ray.steering import Halving, TrialSearcher
+from graphrec_ray.steering import EarlyStopping, TrialSearcher
 from graphrec_ray.trial import Trials
 
 logger = logging.getLogger("graphrec")
@@ -94,7 +94,7 @@ def tune(
         require_unseen(log, parts.train, each)
 
     with connect(address):
-        resources = Resources.settle(cpus_per_trial, gpus_per_trial, base.device)
+        resources = Resources.for_cluster(cpus_per_trial, gpus_per_trial, base.device)
         logger.info(f"Each trial takes {resources}, so {resources.slots()} run at once.")
         with _journal(folder, log, options) as journal:
             searcher = TrialSearcher(journal, options, limit, base.seed)
@@ -169,12 +169,12 @@ def _run_trials(
     """Run Ray Tune until the searcher has no more trials or the time is up."""
 
     def graphrec_trial(proposal: dict[str, Any], trials: Trials) -> None:
-        trials.run_alone(configure(json.loads(proposal["settings"])))
+        trials.run_or_report(configure(json.loads(proposal["settings"])))
 
     sharing = ray_tune.with_parameters(graphrec_trial, trials=Trials(parts, checkpoints))
     steering = ray_tune.TuneConfig(
         search_alg=searcher,
-        scheduler=Halving(searcher.journal),
+        scheduler=EarlyStopping(searcher.journal),
         num_samples=-1,
         time_budget_s=minutes and 60 * minutes,
         reuse_actors=True,

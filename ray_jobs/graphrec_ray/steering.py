@@ -120,7 +120,7 @@ class TrialSearcher(Searcher):
             self.study.add_trial(outcome)
 
 
-class Halving(ASHAScheduler):
+class EarlyStopping(ASHAScheduler):
     """ASHA early stopping: after ½, 2, 8, … epochs, only the best quarter of the trials continue.
 
     A trial also stops if its score has stopped improving and is below the best of any trial. Trial

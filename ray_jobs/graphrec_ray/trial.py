@@ -64,7 +64,7 @@ class Trials:
         reporter.restore(fitter)
         reporter.finish(fitter.fit(validation, [reporter]))
 
-    def run_alone(self, config: Config) -> None:
+    def run_or_report(self, config: Config) -> None:
         """Like `run`, but report an error as the trial's result, unless it is Ray's own.
 
         Such an error would only happen again on a retry, and catching it keeps the worker alive.

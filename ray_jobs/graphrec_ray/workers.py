@@ -32,7 +32,7 @@ class Workers:
     """
 
     count: int
-    resources: Resources = field(default_factory=Resources.settle)
+    resources: Resources = field(default_factory=Resources.for_cluster)
 
     def __call__(self, work: Callable[[], Any]) -> Any:
         from ray.train import RunConfig, ScalingConfig, TrainingFailedError

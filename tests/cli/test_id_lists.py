@@ -57,7 +57,7 @@ def test_removing_and_restoring_take_the_same_ids(cli, shop):
     assert model.users.ids.to_pylist() == ["ann", "bob"]
     assert {*ITEMS} - {*model.items.ids.to_pylist()} == {"Eat, Pray", "toys/cars"}
     assert not cli("update", "shop", *(f"--restore-{each}" for each in named)).status
-    assert not graphrec.load("shop").artifact.tombstones.bars_any
+    assert not graphrec.load("shop").artifact.tombstones.has_removals
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])

@@ -27,7 +27,7 @@ def test_inspect_says_what_describes_what(cli, files):
     assert (facts["interactions"], facts["negatives"]) == (sum(rated > 2), sum(rated <= 2))
     assert facts["features"] == {
         "item": ["items.brand (category)"],
-        "user and occasion": ["users.age (number)", "slot (number)"],
+        "user and context": ["users.age (number)", "slot (number)"],
     }
 
 
@@ -44,7 +44,7 @@ def test_each_command_says_what_its_scores_are(cli, files, flags, meaning):
     assert ("the log's own negatives" if flags else meaning) in table
 
 
-def test_score_takes_the_occasion_and_the_history_from_its_file(cli, files):
+def test_score_takes_the_context_and_the_history_from_its_file(cli, files):
     cli("train", *files, "--rating-above=2", *QUICK, "-o", "model")
     pairs = {"user": [1, 99, 1], "item": [22, 3, 3], "Slot": [0, 1, 2], "history": ["4 5", "", "6"]}
     pd.DataFrame(pairs).to_csv("pairs.csv", index=False)

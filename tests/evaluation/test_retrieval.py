@@ -5,7 +5,7 @@ import pytrec_eval
 from graphrec.data.ragged import Ragged
 from graphrec.data.splits import split
 from graphrec.evaluation.intervals import mean_gain
-from graphrec.evaluation.retrieval import CUTOFFS, evaluate_placings, place, popularity_bands
+from graphrec.evaluation.retrieval import CUTOFFS, popularity_bands, rank_events, ranking_metrics
 from graphrec.models.recipes import TrainingData
 from graphrec.models.resolve import model_recipe, resolve
 from graphrec.recall.popularity import Popular
@@ -25,7 +25,7 @@ def test_metrics_match_trec_eval(no_repeats, kind, name):
     config = resolve({"training.epochs": 2, "embedding.dim": 8}, model=name)
     (fitter := fitter_for(TrainingData(train, config))).fit()
     model = model_recipe(config).open(fitter.arrays(), "cpu")
-    found = evaluate_placings(train, parts.test, place(model, train, events, max(CUTOFFS)))
+    found = ranking_metrics(train, parts.test, rank_events(model, train, events, max(CUTOFFS)))
 
     histories, targets = events.histories(10**6), events.candidates[:, 0]
     every = Ragged.from_matrix(np.tile(np.arange(size), (len(events), 1)))
@@ -68,7 +68,7 @@ def test_a_model_that_scores_all_alike_gets_nothing(no_repeats):
     parts = split(no_repeats, "user")
     events = parts.test.examples[parts.test.examples.depths > 0]
     flat = Popular(np.ones(len(parts.train.items)))
-    assert np.isinf(place(flat, parts.train, events, 50).ranks).all()
+    assert np.isinf(rank_events(flat, parts.train, events, 50).ranks).all()
 
 
 def test_bands_hold_a_third_of_the_events_each_and_never_part_equal_counts():

@@ -35,7 +35,7 @@ def domain_shares(graph, domains):
 
 @pytest.mark.parametrize("search", ["no attributes", "exact", "along edges"])
 def test_its_neighbours_share_a_domain_more_often_than_raw_ones(search, monkeypatch):
-    monkeypatch.setattr(smoothing, "MOST_FOR_EXACT", 0 if search == "along edges" else 10**6)
+    monkeypatch.setattr(smoothing, "MAX_ITEMS_TO_SCAN", 0 if search == "along edges" else 10**6)
     simulator = graphrec.Simulator(events=20_000, items=2000, domains=10)
     log = simulator.log()
     if search != "no attributes":  # exact search needs some; these say nothing of the domains
@@ -51,7 +51,7 @@ def test_its_neighbours_share_a_domain_more_often_than_raw_ones(search, monkeypa
 @pytest.mark.parametrize(("limit", "is_scanned"), [(200, True), (199, False)])
 def test_attributes_place_an_item_that_no_event_links(limit, is_scanned, monkeypatch):
     """Only in a catalogue small enough for exact search. A larger one is searched along edges."""
-    monkeypatch.setattr(smoothing, "MOST_FOR_EXACT", limit)
+    monkeypatch.setattr(smoothing, "MAX_ITEMS_TO_SCAN", limit)
     events = pd.DataFrame({"user": range(200), "item": range(200)})
     items = events.assign(brand=events["item"] % 4).drop(columns="user").astype(str)
     log = fit_features(with_features(events, configure({"items.kinds.brand": "category"}), items))

@@ -352,7 +352,7 @@ def test_a_removal_during_training_holds(events, tmp_path, monkeypatch):
     graphrec.train(events, "pnn", items=titles, config=BRIEF, output=tmp_path)
     model = graphrec.load(tmp_path)
     assert len(model.log) == sum((events.user != "u1") & (events.item != "i5"))
-    assert model.artifact.titled["title"].to_pylist() == ["Kept"]
+    assert model.artifact.title_table["title"].to_pylist() == ["Kept"]
     assert graphrec.update(tmp_path, events).added_events == 0
 
 

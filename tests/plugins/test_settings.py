@@ -11,7 +11,7 @@ import graphrec
 from graphrec import GraphrecError, registry
 from graphrec.data.ragged import Ragged
 from graphrec.models.recipes import Pretrained
-from graphrec_plugins.skipgram.corpus import Histories
+from graphrec_plugins.skipgram.corpus import SequenceCorpus
 from graphrec_plugins.skipgram.trainer import SkipGram
 
 METHODS = ["item2vec", "node2vec", "siamese"]
@@ -87,7 +87,7 @@ def test_a_pair_counts_for_the_geometric_mean_of_its_weights(shuffled):
     """At a tiny rate, an output row gains its partner's input row each time the pair is learned."""
     weights = np.tile(np.float32([1, 1, 1, 9, 0.25, 1]), 4000)
     sequences = Ragged.from_lists([[0, 1], [2, 3], [4, 5]] * 4000)
-    corpus = Histories(sequences, 6, shuffled=shuffled, weights=weights)
+    corpus = SequenceCorpus(sequences, 6, shuffled=shuffled, weights=weights)
     fitted = SkipGram(epochs=2, learning_rate=1e-9, subsample=0).fit(corpus, 1)
     gains = np.linalg.lstsq(fitted.vectors.T, fitted.outputs.T, rcond=None)[0]
     counts = gains[[1, 0, 3, 2, 5, 4], range(6)]

@@ -7,7 +7,7 @@ from gensim.models import Word2Vec
 
 from graphrec import GraphrecError
 from graphrec.data.ragged import Ragged
-from graphrec_plugins.skipgram.corpus import Histories
+from graphrec_plugins.skipgram.corpus import SequenceCorpus
 from graphrec_plugins.skipgram.trainer import SkipGram
 
 TOPICS = np.arange(200) // 10
@@ -33,7 +33,7 @@ def sentences():
 
 @pytest.fixture(scope="module")
 def corpus(sentences):
-    return Histories(Ragged.from_lists(sentences), 200)
+    return SequenceCorpus(Ragged.from_lists(sentences), 200)
 
 
 def cosines(vectors):
@@ -93,7 +93,7 @@ def test_an_untrained_pair_costs_the_logarithm_of_two(corpus):
 
 
 def test_an_item_far_into_a_sequence_is_trained():
-    long = Histories(Ragged.from_lists([[*np.arange(100_000) % 9, 9]]), 11)
+    long = SequenceCorpus(Ragged.from_lists([[*np.arange(100_000) % 9, 9]]), 11)
     still, moved = (SkipGram(epochs=1, learning_rate=r).fit(long, 5).vectors for r in (1e-12, 0.03))
     assert np.abs(moved - still)[9].max() > 1e-4
     assert np.array_equal(moved[10], still[10])
@@ -102,7 +102,7 @@ def test_an_item_far_into_a_sequence_is_trained():
 def test_ctrl_c_stops_it_within_a_few_chunks(corpus):
     asked = []
 
-    class Interrupting(Histories):
+    class Interrupting(SequenceCorpus):
         def __len__(self):
             return 5000
 
@@ -121,13 +121,13 @@ def test_what_cannot_be_learned_is_refused(corpus):
     with pytest.raises(GraphrecError, match="nothing is learned"):
         SkipGram.parse({"negatives": 0})
     with pytest.raises(GraphrecError, match="no two items occur together"):
-        SkipGram().fit(Histories(Ragged.from_lists([[0], [1]]), 2), 5)
+        SkipGram().fit(SequenceCorpus(Ragged.from_lists([[0], [1]]), 2), 5)
     with pytest.raises(GraphrecError, match=r"diverged; lower embedding\.learning_rate"):
         SkipGram(learning_rate=50).fit(corpus, 5)
 
 
 def test_an_epoch_of_shuffled_histories_holds_each_once(sentences):
-    corpus = Histories(Ragged.from_lists(sentences), 200, shuffled=True)
+    corpus = SequenceCorpus(Ragged.from_lists(sentences), 200, shuffled=True)
     rng = np.random.default_rng(0)
     chunks = [corpus.chunk(number, rng).sequences.values for number in range(len(corpus))]
     rows = np.concatenate(chunks).reshape(sentences.shape)

@@ -37,7 +37,9 @@ def alive(processes):
 
 def test_a_search_survives_losing_a_node(log, tmp_path, monkeypatch, wait_for):
     monkeypatch.setattr("graphrec_ray.trial.CHECKPOINT_SECONDS", 0)
-    monkeypatch.setattr("graphrec_ray.steering.Halving.on_trial_result", lambda *_: "CONTINUE")
+    monkeypatch.setattr(
+        "graphrec_ray.steering.EarlyStopping.on_trial_result", lambda *_: "CONTINUE"
+    )
     config = {
         "model": "pnn",
         "embedding": "plain",

@@ -118,20 +118,23 @@ def test_a_search_ends_on_time(log, tmp_path):
 
 
 def test_requests_that_no_node_can_meet_are_refused(log, tmp_path):
-    assert (Resources.settle(), Resources.settle(device="cpu").gpus) == (Resources(1, 1), 0)
+    assert (Resources.for_cluster(), Resources.for_cluster(device="cpu").gpus) == (
+        Resources(1, 1),
+        0,
+    )
     with pytest.raises(GraphrecError, match=r"needs 1 CPU and 4 GPU .* 1 × \(2 CPU and 2 GPU\)$"):
         tune(log, tmp_path / "model", gpus_per_trial=4)
     assert not (tmp_path / "model").exists()
     with pytest.raises(GraphrecError, match="whole GPUs"):
-        Resources.settle(gpus=1.5)
+        Resources.for_cluster(gpus=1.5)
 
     report = ray._private.worker.global_worker.gcs_client.report_cluster_config
     large = {"name": "large", "max_count": 3, "resources": {"CPU": 16, "GPU": 4}}
     report(ClusterConfig(node_group_configs=[large]).SerializeToString())
     try:
-        assert (Resources.settle(gpus=4).gpus, Resources.settle().gpus) == (4, 0.25)
+        assert (Resources.for_cluster(gpus=4).gpus, Resources.for_cluster().gpus) == (4, 0.25)
         with pytest.raises(GraphrecError, match=r"autoscaler can add 1 × \(16 CPU and 4 GPU\)"):
-            Resources.settle(gpus=8)
+            Resources.for_cluster(gpus=8)
     finally:
         report(ClusterConfig().SerializeToString())
 

@@ -9,7 +9,7 @@ from graphrec.models.resolve import configure, resolve
 from graphrec_ray.journal import Journal, Trial
 from graphrec_ray.report import importances
 from graphrec_ray.space import Space
-from graphrec_ray.steering import Halving, TrialSearcher
+from graphrec_ray.steering import EarlyStopping, TrialSearcher
 
 SEARCHES = Path(__file__).parents[2] / "ray_jobs" / "searches"
 
@@ -121,7 +121,7 @@ def test_a_bad_space_is_named(given, message):
 
 def test_halving_remembers_earlier_trials_and_spares_the_defaults(tmp_path):
     past = [Trial(n, {}, "finished", curve=[[1, 0.7]]) for n in range(3)]
-    halving = Halving(Journal(tmp_path, {}, past))
+    halving = EarlyStopping(Journal(tmp_path, {}, past))
 
     def verdict(number, score, **state):
         trial = SimpleNamespace(trial_id=str(number), config={"number": number})

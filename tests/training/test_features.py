@@ -36,7 +36,7 @@ def shown(rows=20_000, seed=0):
 
 
 def clicks(events=4000):
-    """Positives alone, each of the genre that its occasion asks for."""
+    """Positives alone, each of the genre that its context asks for."""
     rng = np.random.default_rng(0)
     moods, users = rng.integers(4, size=events), rng.integers(400, size=events)
     items = 4 * rng.integers(50, size=events) + moods
@@ -86,7 +86,7 @@ def test_a_rankers_shortlist_reaches_new_items():
 
 
 @pytest.mark.parametrize("model", ["pnn", "dssm", "pipeline"])
-def test_the_occasion_steers_recommendations(model):
+def test_the_context_steers_recommendations(model):
     table = clicks()
     log = graphrec.read(table.assign(click=True).pipe(with_unclicked), features=["mood"])
     trained = graphrec.train(log, model, items=ITEMS[:200], config=QUICK)

@@ -51,7 +51,7 @@ def with_features(
     return log if features is log.features else replace(log, features=features)
 
 
-def amended(features: Features, config: Config, items: Any, users: Any) -> Features:
+def updated_features(features: Features, config: Config, items: Any, users: Any) -> Features:
     """Add the rows of the `items` and `users` files or tables, replacing any with the same id."""
     titles = features.titles
     for name, given, schema in (("items", items, ITEMS), ("users", users, USERS)):

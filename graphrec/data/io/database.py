@@ -26,7 +26,7 @@ def database() -> Iterator[duckdb.DuckDBPyConnection]:
 
 
 @contextmanager
-def blaming(name: str) -> Iterator[None]:
+def errors_prefixed_with(name: str) -> Iterator[None]:
     """Turn a failure into one line that starts with the source's name."""
     try:
         yield

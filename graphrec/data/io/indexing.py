@@ -83,10 +83,8 @@ def indexed(
     sequences = Ragged(columns.pop("item")[order], offsets)
     fields = {name: columns.pop(name)[order] for name in numbers}
     texts = None if texts is None else texts.take((np.cumsum(present) - 1)[order])
-    histories, others = (
-        None if lists is False else items.encode_lists(lists["ids"]),
-        fields.pop(OTHERS, None),
-    )
+    histories = None if lists is False else items.encode_lists(lists["ids"])
+    others = fields.pop(OTHERS, None)
     events = Events(users, items, sequences, histories=histories, columns=texts)
     return events.with_arrays(fields), others, order
 

@@ -76,7 +76,7 @@ def check_for_hidden_labels(source: Source, settings: ReadSettings) -> None:
         logger.warning(f"not used, and holding only 0 and 1: {listing(flags)}; {advice(flags[0])}")
 
 
-def check_for_twins_of_the_label(rows: Events) -> None:
+def check_label_leak(rows: Events) -> None:
     """Raise if a feature column is a copy of the label under other values."""
     labels = rows.label
     if labels is None or rows.columns is None or len(rows) < 20:

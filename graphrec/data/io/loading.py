@@ -11,7 +11,7 @@ import pyarrow as pa
 from graphrec.config import ReadSettings
 from graphrec.data.io.cells import cleaned, time_text
 from graphrec.data.io.columns.dates import SPREADSHEET, possible_dates
-from graphrec.data.io.database import blaming
+from graphrec.data.io.database import errors_prefixed_with
 from graphrec.data.io.formats.opening import format_of
 from graphrec.data.io.paths import paths_in
 from graphrec.data.io.sources import Source, open_sources
@@ -25,10 +25,7 @@ _SAMPLED_BYTES, _LONG_FILE_BYTES = 1 << 22, 1 << 26
 
 
 def load(
-    connection: duckdb.DuckDBPyConnection,
-    source: Any,
-    settings: ReadSettings,
-    schema: Schema,
+    connection: duckdb.DuckDBPyConnection, source: Any, settings: ReadSettings, schema: Schema
 ) -> list[Source]:
     """Load `source` into the DuckDB table `events`, and return a `Source` for each of its files.
 
@@ -36,14 +33,14 @@ def load(
     """
     expected = 0
     for path in paths_in(source) or ():
-        with blaming(str(path)):
+        with errors_prefixed_with(str(path)):
             _require_within_limits(expected := expected + _least_rows(connection, path, settings))
     sources = list(open_sources(connection, source, settings, schema))
     if not settings.time_format:
         sources = _with_date_formats(sources)
     first, loaded = sources[0], 0
     for number, each in enumerate(sources):
-        with blaming(each.name):
+        with errors_prefixed_with(each.name):
             rows = cleaned(each, schema, settings.time_format or each.date_format)
             if each is first:
                 rows.create("events")
@@ -105,7 +102,7 @@ def _with_date_formats(sources: list[Source]) -> list[Source]:
     """
     possible = []
     for each in sources:
-        with blaming(each.name):
+        with errors_prefixed_with(each.name):
             is_timed = "time" in each.columns
             possible.append(
                 possible_dates(each.rows, each.first_rows, time_text(each)) if is_timed else []

@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from graphrec.config import FeatureKind, LookupSettings, ReadSettings
 from graphrec.data.io.cells import FEATURE
-from graphrec.data.io.database import blaming, database
+from graphrec.data.io.database import database, errors_prefixed_with
 from graphrec.data.io.histories import split_histories
 from graphrec.data.io.loading import load
 from graphrec.data.io.sql import identifier
@@ -43,7 +43,7 @@ def read_lookup(
     """
     with database() as connection:
         first = load(connection, source, ReadSettings(**dict(settings)), schema)[0]
-        with blaming(first.name):
+        with errors_prefixed_with(first.name):
             kinds = kinds_by_column([*first.types], first.features, settings.kinds)
         if settings.features is None and (unused := first.unused):
             advice = f"--set {schema.ids[0]}s.features=... names the columns to use"
@@ -83,7 +83,10 @@ def read_pairs(
     """
     with database() as connection:
         first = load(
-            connection, source, _layout_only(settings), replace(PAIRS, described=bool(features))
+            connection,
+            source,
+            _layout_only(settings),
+            replace(PAIRS, rest_are_features=bool(features)),
         )[0]
         rows = "FROM events"
         if "history" in first.columns:

@@ -10,15 +10,11 @@ import numpy as np
 from graphrec.config import ReadSettings
 from graphrec.data.duplicates import duplicates
 from graphrec.data.interactions import Features, Interactions
-from graphrec.data.io.database import blaming, database
+from graphrec.data.io.database import database, errors_prefixed_with
 from graphrec.data.io.false_times import false_times
 from graphrec.data.io.histories import remove_padding, split_histories
 from graphrec.data.io.indexing import indexed
-from graphrec.data.io.labels import (
-    check_for_hidden_labels,
-    check_for_twins_of_the_label,
-    label_events,
-)
+from graphrec.data.io.labels import check_for_hidden_labels, check_label_leak, label_events
 from graphrec.data.io.loading import load
 from graphrec.data.io.sources import Source
 from graphrec.data.origin import Origin
@@ -29,7 +25,15 @@ from graphrec.errors import GraphrecError
 logger = logging.getLogger("graphrec")
 
 # Settings that decide what the events are, and not how a file is laid out.
-MEANINGS = ("rating_above", "types", "features", "item_features", "kinds", "session_gap", "k_core")
+EVENT_SETTINGS = (
+    "rating_above",
+    "types",
+    "features",
+    "item_features",
+    "kinds",
+    "session_gap",
+    "k_core",
+)
 
 
 class NoRows(GraphrecError):
@@ -63,14 +67,14 @@ def read(source: Any, **options: Any) -> Interactions:
     core = k_core(rows, settings.k_core) if settings.k_core else rows
     origin = replace(log.origin, rows_outside_core=len(rows) - len(core))
     log = replace(log, rows=core, origin=origin).resolved()
-    with blaming(name):
+    with errors_prefixed_with(name):
         if not len(log.rows):
             raise GraphrecError("no events: every row was returned, or has a weight of 0")
         if not log.rows.filled("label").any():
             raise GraphrecError(
                 f"no events: no row has a user and an item, where {origin.positive_when}"
             )
-        check_for_twins_of_the_label(log.rows)
+        check_label_leak(log.rows)
     for revision in log.origin.revisions():
         logger.warning(revision)
     return log
@@ -103,7 +107,7 @@ def read_rows(source: Any, settings: ReadSettings, times_are_dates: bool = False
         name = first.name if len(sources) == 1 else str(source)
         if not connection.sql("FROM events LIMIT 1").fetchall():
             raise NoRows(f"{name}: no events: it has no rows")
-        with blaming(name):
+        with errors_prefixed_with(name):
             _require_columns_for(settings, first)
             check_for_hidden_labels(first, settings)
             without_ids = _drop(connection, '"user" IS NULL OR item IS NULL')

@@ -15,7 +15,7 @@ import duckdb
 from graphrec.config import ReadSettings, Role
 from graphrec.data.io.columns import inference
 from graphrec.data.io.columns.dates import holds_dates, holds_times_of_day
-from graphrec.data.io.database import blaming
+from graphrec.data.io.database import errors_prefixed_with
 from graphrec.data.io.formats.exports import reshaped
 from graphrec.data.io.formats.layouts import advice_for
 from graphrec.data.io.formats.opening import FORMATS, open_file, open_frame, unused_settings
@@ -68,12 +68,12 @@ def open_sources(
 ) -> Iterator[Source]:
     """Yield a `Source` for a dataframe, or for each file of a path, folder, glob or list."""
     if (paths := paths_in(source)) is None:
-        with blaming(DATAFRAME):
+        with errors_prefixed_with(DATAFRAME):
             rows = open_frame(connection, source)
             yield _matched(connection, DATAFRAME, "dataframe", rows, {}, settings, schema)
     inferred: dict[Role, str] = {}
     for path in paths or ():
-        with blaming(str(path)):
+        with errors_prefixed_with(str(path)):
             format, rows = open_file(connection, path, settings, schema)
             # Reuse the roles inferred from earlier files, since this one may show too little.
             shared = {role: name for role, name in inferred.items() if name in rows.columns}

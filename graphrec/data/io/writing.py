@@ -58,9 +58,9 @@ def check_output(
     names = _column_names(path.expanduser())
     if len(names) < 2 or names == list(columns) or {"score", "vector"} & {*names}:
         return
-    from graphrec.data.roles import ITEMS, USERS, names_its_columns  # a slow import
+    from graphrec.data.roles import ITEMS, USERS, is_header  # a slow import
 
-    if any(names_its_columns(names, {}, schema) for schema in (ITEMS, USERS)):
+    if any(is_header(names, {}, schema) for schema in (ITEMS, USERS)):
         raise GraphrecError(
             f"{path} holds data and not earlier results (its columns are {', '.join(names[:5])}); "
             "write to another file, or delete this one first"

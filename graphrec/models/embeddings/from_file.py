@@ -10,10 +10,7 @@ from graphrec.data.interactions import Interactions
 from graphrec.data.io.vectors import Vectors, events_seen_by, read_vectors
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary
 from graphrec.errors import GraphrecError
-from graphrec.models.recipes import (
-    Pretrained,
-    TrainingData,
-)
+from graphrec.models.recipes import Pretrained, TrainingData
 
 logger = logging.getLogger("graphrec")
 
@@ -41,7 +38,7 @@ class FromFile(Pretrained):
     def check(self, log: Interactions) -> None:
         self._matched(log.items)
 
-    def has_seen(self, log: Interactions, train: Interactions) -> bool:
+    def leaks_held_out(self, log: Interactions, train: Interactions) -> bool:
         seen = events_seen_by(self.path)
         return seen is not None and seen.include_held_out(log, train)
 

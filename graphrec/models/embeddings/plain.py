@@ -1,12 +1,7 @@
 """Recipes for a table with one free vector for each item."""
 
 from graphrec.config import Dim
-from graphrec.models.recipes import (
-    DEFAULT_DIM,
-    EmbeddingRecipe,
-    Penalised,
-    TrainingData,
-)
+from graphrec.models.recipes import DEFAULT_DIM, EmbeddingRecipe, Penalised, TrainingData
 from graphrec.nn.embedding import ItemEmbedding, PlainEmbedding
 
 

@@ -8,14 +8,7 @@ from pydantic import Field, PositiveFloat
 from graphrec.config import Dim
 from graphrec.graph.domains import RESOLUTION, find_domains, graph_of_domains
 from graphrec.graph.interest_graph import InterestGraph
-from graphrec.models.recipes import (
-    DEFAULT_DIM,
-    Penalised,
-    Space,
-    TrainingData,
-    between,
-    rarity,
-)
+from graphrec.models.recipes import DEFAULT_DIM, Penalised, Space, TrainingData, between, rarity
 from graphrec.nn.embedding import ItemEmbedding
 
 

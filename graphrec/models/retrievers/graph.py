@@ -32,7 +32,7 @@ class GraphRecipe(SpreadingRecipe):
         own = {f"model.{name}": between(0, 1, log=False) for name in shares}
         return super().space() | own | {"model.window": between(1, 50)}
 
-    def least_bytes(self, log: Interactions) -> int:
+    def min_bytes(self, log: Interactions) -> int:
         """Estimate the memory of half of the most edges that there could be."""
         reach = min(self.window, len(log) // len(log.users)) // 2
         return 4 * int(

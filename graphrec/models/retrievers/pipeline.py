@@ -92,8 +92,8 @@ class PipelineRecipe(RetrieverRecipe):
         }
         return {name: config.model_copy(update={"model": each}) for name, each in choices.items()}
 
-    def least_bytes(self, log: Interactions) -> int:
-        return sum(each.least_bytes(log) for each in self.recipes().values())
+    def min_bytes(self, log: Interactions) -> int:
+        return sum(each.min_bytes(log) for each in self.recipes().values())
 
     def candidate_generator(self, arrays: Arrays, device: str) -> "CandidateGenerator":
         recipes = self.recipes().items()

@@ -52,10 +52,8 @@ class SwingRecipe(SpreadingRecipe):
 
     def _baskets(self, data: TrainingData, users: np.ndarray) -> tuple[Ragged, np.ndarray]:
         """Return these users' latest distinct items, and √(mean event weight) for each entry."""
-        events, edge_weights = (
-            data.log.sequences,
-            data.log.edge_weights(data.config.graph.half_life),
-        )
+        events = data.log.sequences
+        edge_weights = data.log.edge_weights(data.config.graph.half_life)
         latest = events.latest(self.max_items).rows(users)
         baskets = latest.as_sets()
         if edge_weights is None:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from graphrec.jit import kernel
-from graphrec.row_kernels import prefetch_ahead, require_inside
+from graphrec.row_kernels import check_bounds, prefetch_ahead
 
 
 @kernel
@@ -19,7 +19,7 @@ def adam_rows(
 
     `constants` holds the bias-corrected step size, 1 − β₁, 1 − β₂ and ε.
     """
-    require_inside(rows, len(table))
+    check_bounds(rows, len(table))
     step_size, mean_rate, square_rate, epsilon = constants
     width = table.shape[1]
     for position, row in enumerate(rows.view(np.uint64)):

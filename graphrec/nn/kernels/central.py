@@ -7,7 +7,7 @@ edge e leads to the neighbour `nodes[e]` with the weight `shares[e]`. `basis` is
 import numpy as np
 
 from graphrec.jit import kernel
-from graphrec.row_kernels import add_row, prefetch_ahead, require_inside, row_dot
+from graphrec.row_kernels import add_row, check_bounds, prefetch_ahead, row_dot
 from graphrec.simd import LANES, LOOKAHEAD, load, prefetch, splat, store
 
 
@@ -16,7 +16,7 @@ def rows_of(
     offsets: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, items: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Copy the items' rows out of a CSR matrix, as (bounds, nodes, shares)."""
-    require_inside(items, len(offsets) - 1)
+    check_bounds(items, len(offsets) - 1)
     bounds = np.zeros(len(items) + 1, np.int64)
     for row, item in enumerate(items):
         bounds[row + 1] = bounds[row] + offsets[item + 1] - offsets[item]
@@ -37,7 +37,7 @@ def attention_logits(
     basis: np.ndarray, items: np.ndarray, bounds: np.ndarray, nodes: np.ndarray, out: np.ndarray
 ) -> None:
     """Write C[i]·C[j] for each edge to `out`, less its row's maximum so that exp is safe."""
-    require_inside(nodes, len(basis))
+    check_bounds(nodes, len(basis))
     for row, item in enumerate(items):
         edges, peak = range(np.uint64(bounds[row]), np.uint64(bounds[row + 1])), np.float32(-np.inf)
         for edge in edges:
@@ -61,7 +61,7 @@ def add_centres(
 
     With `normalise`, each row's shares are first scaled in place to sum to 1.
     """
-    require_inside(nodes, len(basis))
+    check_bounds(nodes, len(basis))
     for row in range(len(out)):
         edges = range(np.uint64(bounds[row]), np.uint64(bounds[row + 1]))
         if normalise:

@@ -14,7 +14,7 @@ from graphrec.nn.sparse import as_array, sparse_rows
 from graphrec.row_kernels import distinct
 
 
-def plus_centres(
+def add_central(
     rows: Tensor, basis: Tensor, items: Tensor, graph: Adjacency, attends: bool, sparse: bool
 ) -> Tensor:
     """Add the central vectors (g(Z)·C)[items] to the [items, dim] `rows`, in place.

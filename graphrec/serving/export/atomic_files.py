@@ -18,7 +18,7 @@ _SWITCH = "current"
 
 
 @contextmanager
-def replacing_together(path: Path) -> Iterator[Path]:
+def replacing_all(path: Path) -> Iterator[Path]:
     """Yield a temporary path to write to.
 
     When the block ends, that file replaces `path`, and any files written beside it replace those of

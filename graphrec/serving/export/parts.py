@@ -16,7 +16,7 @@ from graphrec.data.vocabulary import Vocabulary
 from graphrec.errors import GraphrecError, needs_extra, unknown
 from graphrec.models.resolve import model_recipe
 from graphrec.serving.export import tables
-from graphrec.serving.export.atomic_files import replacing_together
+from graphrec.serving.export.atomic_files import replacing_all
 from graphrec.serving.export.graphml import write_graphml
 from graphrec.serving.recommender import Recommender, load
 
@@ -119,7 +119,7 @@ def _onnx(model: Recommender, path: Path) -> list[Path]:
 
 def _with_ids(path: Path, ids: Vocabulary, write: Callable[[Path], object]) -> list[Path]:
     """Atomically write a file that holds only indices, and their ids in NAME.ids.json beside it."""
-    with replacing_together(path) as partial:
+    with replacing_all(path) as partial:
         write(partial)
         listing = json.dumps(ids.ids.to_pylist(), indent=0) + "\n"
         partial.with_name(f"{partial.name}.ids.json").write_text(listing)

@@ -106,7 +106,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
     batcher = Batcher(answer)
 
     async def recommended(request: Request) -> Response:
-        if request.is_usual:
+        if request.is_batchable:
             return await batcher.ask(request)
         return (await asyncio.wrap_future(executor.submit(answer, [request])))[0]
 
@@ -154,11 +154,7 @@ def create_app(folder: Path, token: str | None = None, device: str = "cpu") -> F
         model, version = reloader.served
         sizes = {"users": len(model.users), "items": len(model.items)}
         return messages.Health(
-            status="ok",
-            version=version,
-            model=model.title,
-            refused=reloader.refusing,
-            **sizes,
+            status="ok", version=version, model=model.title, refused=reloader.refusing, **sizes
         )
 
     @app.get("/metrics", response_class=PlainTextResponse, **guarded(_DENIED))

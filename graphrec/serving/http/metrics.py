@@ -23,7 +23,7 @@ class Metrics(Collector):
         prometheus.ProcessCollector(registry=self.registry)
         self.seconds = prometheus.Histogram(
             "graphrec_request_seconds",
-            "From a request's ingested to its answer.",
+            "From a request's arrival to its answer.",
             ("route", "status"),
             buckets=_BUCKETS,
             registry=self.registry,

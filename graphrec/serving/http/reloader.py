@@ -45,7 +45,7 @@ class ModelReloader:
 
         def watch() -> None:
             while not stopped.wait(POLL_SECONDS):
-                self.look()
+                self.poll()
 
         threading.Thread(target=watch, daemon=True).start()
         try:
@@ -53,7 +53,7 @@ class ModelReloader:
         finally:
             stopped.set()
 
-    def look(self) -> None:
+    def poll(self) -> None:
         """Reload the model if the folder has changed, and keep the old one if that fails.
 
         A refused model is tried again when its files change, as they do during a copy.

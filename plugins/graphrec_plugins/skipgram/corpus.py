@@ -34,7 +34,7 @@ class Corpus(Protocol):
 
 
 @dataclass(frozen=True, eq=False)
-class Histories:
+class SequenceCorpus:
     """A corpus of sequences held in memory, which are visited in a seeded order.
 
     Attributes:

@@ -89,10 +89,8 @@ def possible_dates(rows: DuckDBPyRelation, first_rows: DuckDBPyRelation, text: s
             return [date]
     if numbers:
         low, high = SPREADSHEET_DAYS
-        days, small = (
-            sum(low <= n <= high for n in numbers),
-            sum(n < LEAST_UNIX_TIME for n in numbers),
-        )
+        days = sum(low <= n <= high for n in numbers)
+        small = sum(n < LEAST_UNIX_TIME for n in numbers)
         return [SPREADSHEET, SECONDS] if days > small / 2 else [SECONDS] * bool(small)
 
     def time(date: str) -> str:  # %Y would take 24 for the year 24

@@ -15,7 +15,7 @@ import duckdb
 from graphrec.config import ReadSettings
 from graphrec.data.io.formats.decoding import Text
 from graphrec.data.io.sql import file_literal, identifier, literal, sql_list
-from graphrec.data.roles import Schema, names_its_columns
+from graphrec.data.roles import Schema, is_header
 from graphrec.data.vocabulary import MISSING
 from graphrec.errors import GraphrecError
 
@@ -42,7 +42,7 @@ def read_csv(
 ) -> duckdb.DuckDBPyRelation:
     """Read every column as text. The columns are called `names`, unless the file has a header."""
     layout = _find_layout(connection, text, settings, schema)
-    if names and not names_its_columns(layout.names, {}, schema):
+    if names and not is_header(layout.names, {}, schema):
         if len(layout.names) != len(names):
             raise GraphrecError(f"it has {len(layout.names)} columns, and not {', '.join(names)}")
         layout = layout._replace(names=list(names), header=bool(settings.header))
@@ -117,7 +117,7 @@ def _find_layout(
     def header_after(rows: int) -> _Layout | None:
         with suppress(duckdb.InvalidInputException):  # past the end of the file
             layout = sniff(skip=rows)
-            return layout if names_its_columns(layout.names, settings.columns, schema) else None
+            return layout if is_header(layout.names, settings.columns, schema) else None
         return None
 
     if schema.positional:  # edge lists come with comments on top, and often with spaces
@@ -126,7 +126,7 @@ def _find_layout(
         if len(sniff().names) == 1:
             given.setdefault("sep", "' '")
     top = sniff()
-    if settings.header is False or names_its_columns(top.names, settings.columns, schema):
+    if settings.header is False or is_header(top.names, settings.columns, schema):
         return top
     titles = range(top.skip + 1, top.skip + 1 + MAX_TITLE_ROWS)
     for layout in filter(None, map(header_after, titles)):

@@ -157,6 +157,10 @@ class Config(Settings):
         """Build a config from the user's settings, by dotted key, and record them in `given`."""
         return cls.parse(_nested(given)).model_copy(update={"given": dict(given)})
 
+    def flat_values(self) -> dict[str, Any]:
+        """Return every value by its dotted key, whether the user set it or not."""
+        return flat(self.model_dump(mode="json"))
+
     def with_values(self, values: Mapping[str, Any]) -> "Config":
         """Return a copy with these derived values. They are not added to `given`."""
         merged = flat(self.model_dump()) | flat(values)

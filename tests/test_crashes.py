@@ -72,7 +72,9 @@ def scene(request, start, tmp_path, monkeypatch):
     simulator, config = graphrec.Simulator(events=600, items=80, domains=4), {"training.epochs": 1}
     simulator.write("all.csv")
     log = simulator.log()
-    old = graphrec.train(log.where(log.sequences.ages() > 5), "pnn", "plain", config=config)
+    old = graphrec.train(
+        log.with_rows(log.rows.where(log.sequences.ages() > 5)), "pnn", "plain", config=config
+    )
     graphrec.train(log, "pnn", "plain", config=config, output="other")
 
     def reset():

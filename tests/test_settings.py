@@ -7,7 +7,7 @@ import xxhash
 
 import graphrec
 from graphrec import GraphrecError, registry
-from graphrec.config import Config, flat
+from graphrec.config import Config
 from graphrec.models.resolve import configure, model_recipe, resolve
 
 SMALL = {"training.epochs": 1, "training.batch_size": 32, "embedding.dim": 4}
@@ -192,7 +192,8 @@ def test_embed_refuses_the_settings_of_models(config, events):
 def test_a_saved_config_is_taken_whole(events):
     for name, config in (("graph", {}), ("pnn", SMALL)):
         model = graphrec.train(events, name, config=config)
-        assert flat(graphrec.train(events, config=model.config).config) == flat(model.config)
+        again = graphrec.train(events, config=model.config)
+        assert again.config.flat_values() == model.config.flat_values()
 
 
 @pytest.mark.parametrize(

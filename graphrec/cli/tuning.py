@@ -67,7 +67,6 @@ def tune(
 
 
 def _print_search(search: "Search", output: Path) -> None:
-    from graphrec.config import flat
     from graphrec.models.resolve import title_of
 
     winner, metric, first = search.winner, search.metric, search.trials[0]
@@ -78,7 +77,7 @@ def _print_search(search: "Search", output: Path) -> None:
     )
     cut = sum(trial.state == "unfinished" for trial in search.trials)
     print(f"Time ran out with {cut} trials unfinished; --resume goes on.\n" if cut else "")
-    values, shares = flat(search.config.model_dump()), search.importances
+    values, shares = search.config.flat_values(), search.importances
     keys = dict.fromkeys([*shares, *winner.settings])
     rows = (
         [k, str(values[k]), f"{shares[k]:.0%}" if k in shares else ""] for k in keys if k in values

@@ -168,7 +168,7 @@ def _settings(
         for key in unused_settings(format_of(paths[0], own) if paths else "dataframe", own):
             named[f"{group}.{key}"] = type(own).model_fields[key].default
     settings = saved.with_values(named | asked)
-    held, now = (flat(each.model_dump(mode="json")) for each in (saved, settings))
+    held, now = saved.flat_values(), settings.flat_values()
     changed = {key: value for key, value in asked.items() if now.get(key) != held.get(key)}
     for key in changed:
         if not key.startswith(_ADJUSTABLE) or key.removeprefix("read.") in EVENT_SETTINGS:

@@ -18,7 +18,7 @@ def user_settings(*sources: ConfigSource, **shortcuts: Any) -> dict[str, Any]:
         values = flat(source)
         if values.keys() >= {*TrainingSettings.dotted_keys("training.")}:
             names = {key: values[key] for key in NAME_KEYS & values.keys()}
-            defaults = flat(resolve(names).model_dump(mode="json")).items()
+            defaults = resolve(names).flat_values().items()
             values = {key: v for key, v in values.items() if (key, v) not in defaults} | names
         settings |= values
     return settings

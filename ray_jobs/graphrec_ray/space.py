@@ -14,7 +14,7 @@ from optuna.distributions import (
 )
 
 from graphrec import registry
-from graphrec.config import FILE_GROUPS, Config, ConfigSource, as_mapping, flat
+from graphrec.config import FILE_GROUPS, Config, ConfigSource, as_mapping
 from graphrec.errors import GraphrecError
 from graphrec.models.resolve import (
     configure,
@@ -82,7 +82,7 @@ class Space:
         names = {MODEL: _picked(pick, MODEL, self.names[MODEL])}
         embeds = registry.model_recipe(names[MODEL]).takes_embedding
         names[EMBEDDING] = _picked(pick, EMBEDDING, self.names[EMBEDDING][: None if embeds else 1])
-        specs, defaults = self._specs(names), flat(resolve(self.config(names)))
+        specs, defaults = self._specs(names), resolve(self.config(names)).flat_values()
         return names | {key: _picked(pick, key, specs[key], defaults.get(key)) for key in specs}
 
     def locate(self, values: Values) -> tuple[Values, dict[str, BaseDistribution]]:
@@ -92,7 +92,7 @@ class Space:
         """
         params: Values = {}
         distributions: dict[str, BaseDistribution] = {}
-        known = flat(resolve(self.config(values)).model_dump(mode="json")) | values
+        known = resolve(self.config(values)).flat_values() | values
 
         def note(name: str, distribution: BaseDistribution) -> Any:
             value = known.get(key_of(name))

@@ -57,7 +57,7 @@ def test_time_needs_times(log_of):
 def test_user_holds_out_whole_users(log):
     parts = split(log, "user")
     trained = set(log.users.encode(parts.train.users.ids))
-    validated, tested = (set(each.examples.users) for each in (parts.validation, parts.test))
+    validated, tested = (set(each.users) for each in (parts.validation, parts.test))
     assert len(trained) + len(validated) + len(tested) == len(trained | validated | tested)
     assert len(trained) / len(log.users) == pytest.approx(0.8, abs=0.01)
     assert parts.test.cold_users.all()
@@ -73,7 +73,7 @@ def test_negatives_are_fixed_and_of_their_positives_kind(log, kind):
         if positive in histories[row]:
             assert negative in histories[row] and negative != positive
         else:
-            assert negative not in examples.sequences[examples.users[row]]
+            assert negative not in examples.pasts.histories[examples.sources[row]]
     again = split(log, kind).test.pairs.examples
     np.testing.assert_array_equal(examples.candidates, again.candidates)
 

@@ -51,7 +51,7 @@ def test_metrics_match_trec_eval(no_repeats, kind, name):
 
     for k in CUTOFFS:
         hits = per_event(f"success_{k}")
-        by_user = [hits[events.users == user].mean() for user in set(events.users)]
+        by_user = [hits[parts.test.users == user].mean() for user in set(parts.test.users)]
         assert found[f"hr@{k}"] == pytest.approx(hits.mean())
         assert found[f"recall@{k}"] == pytest.approx(np.mean(by_user))
         assert found[f"ndcg@{k}"] == pytest.approx(per_event(f"ndcg_cut_{k}").mean())

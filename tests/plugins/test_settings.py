@@ -103,7 +103,10 @@ def test_equal_weights_change_nothing(log, method):
 def test_in_a_set_an_item_has_its_heaviest_events_weight(log_of):
     once = with_field(log_of({"u": "abc", "v": "ca"}), "weight", [5, 1, 2, 1, 3])
     repeated = with_field(log_of({"u": "cabac", "v": "ac"}), "weight", [2, 1, 1, 5, 1, 3, 1])
-    values = [embed(each, "item2vec").values for each in (once, repeated, replace(once, fields={}))]
+    values = [
+        embed(each, "item2vec").values
+        for each in (once, repeated, once.with_rows(replace(once.rows, weight=None)))
+    ]
     assert np.array_equal(values[0], values[1])
     assert not np.array_equal(values[0], values[2])
 

@@ -4,7 +4,6 @@ from types import SimpleNamespace
 import pytest
 
 from graphrec import GraphrecError, registry
-from graphrec.config import flat
 from graphrec.models.resolve import configure, resolve
 from graphrec_ray.journal import Journal, Trial
 from graphrec_ray.report import importances
@@ -23,7 +22,7 @@ def propose(tmp_path):
         searcher = run.searcher = TrialSearcher(Journal(tmp_path / "journal", {}), space, count, 0)
         found = []
         while searcher.suggest("id") != TrialSearcher.FINISHED:
-            found.append(flat(resolve(space.config(searcher.running["id"].settings))))
+            found.append(resolve(space.config(searcher.running["id"].settings)).flat_values())
             result = {"score": objective(found[-1]), "epoch": 1, "interim": False, "finished": True}
             searcher.on_trial_complete("id", result)
         return found
@@ -38,7 +37,7 @@ def varied(trials):
 @pytest.mark.parametrize("model", sorted({*registry.rankers.names(), *registry.retrievers.names()}))
 def test_each_model_brings_a_space_and_starts_at_its_defaults(propose, model):
     trials = propose({"model": model}, count=4)
-    assert trials[0] == flat(resolve(model=model))
+    assert trials[0] == resolve(model=model).flat_values()
     assert len(trials) == (1 if model == "popular" else 4)
 
 

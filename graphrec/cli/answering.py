@@ -10,8 +10,7 @@ from typer import Argument, Context, Option
 import graphrec
 from graphrec.cli import options
 from graphrec.cli.clusters import task_runner_at
-from graphrec.cli.output import deliver, meaning_of_scores, remark
-from graphrec.cli.results import deliver_results
+from graphrec.cli.output import deliver, deliver_results, meaning_of_scores, remark
 from graphrec.errors import GraphrecError
 
 if TYPE_CHECKING:
@@ -24,6 +23,8 @@ if TYPE_CHECKING:
 _LAYOUT = ("format", "sep", "header", "quoted", "encoding", "columns.item")
 _PAIRS = [f"read.{key}" for key in (*_LAYOUT, "columns.user", "columns.history")]
 _TITLES = [f"items.{key}" for key in (*_LAYOUT, "columns.title")]
+
+IdFiles = Annotated[list[Path] | None, Option(help="The same, with one on each line.")]
 
 
 @options.reading(options.TABLE)
@@ -65,13 +66,9 @@ def recommend(
     allow: Annotated[
         list[str] | None, Option(help="A comma list of the only items to give.")
     ] = None,
-    allow_file: Annotated[
-        list[Path] | None, Option(help="The same, with one on each line.")
-    ] = None,
+    allow_file: IdFiles = None,
     block: Annotated[list[str] | None, Option(help="A comma list of items never to give.")] = None,
-    block_file: Annotated[
-        list[Path] | None, Option(help="The same, with one on each line.")
-    ] = None,
+    block_file: IdFiles = None,
     explain: Annotated[bool, Option("--explain", help="Name the items behind each.")] = False,
     context_text: Annotated[
         str | None, Option("--context", help="Features' values now, as in device=phone,hour=20.")

@@ -34,13 +34,10 @@ def _print_pairs(comparison: "Comparison", cells: list["Cell"]) -> None:
         print("\nTest figures, with one random negative an event.")
         print(f"{meaning_of_scores(False)}\n")
     others = ("per_user_auc", "log_loss", "calibration", "calibration_error")
-    print_table(
-        [*_NAMES, "AUC", _GAIN, "per user", "log loss", "predicted / real", "ECE", "seconds"],
-        [
-            *(_row(cell, "auc", others) for cell in cells),
-            ["popularity", "", *_figures(comparison.popularity, ["auc"])],
-        ],
-    )
+    header = [*_NAMES, "AUC", _GAIN, "per user", "log loss", "predicted / real", "ECE", "seconds"]
+    rows = [_row(cell, "auc", others) for cell in cells]
+    rows.append(["popularity", "", *_figures(comparison.popularity, ["auc"])])
+    print_table(header, rows)
     users, items = (comparison.events[f"test_cold_{kind}"] for kind in ("users", "items"))
     if users or items:
         print(
@@ -55,17 +52,10 @@ def _print_catalogue(comparison: "Comparison") -> None:
     seen = "left out" if comparison.seen_items_masked else "allowed"
     print(f"\nTest figures at 10, against the whole catalogue, with seen items {seen}:\n")
     others, baseline = ("hr@10", "recall@10", "mrr@10", "coverage@10"), comparison.popularity
-    print_table(
-        [*_NAMES, "NDCG", _GAIN, "HR", "recall", "MRR", "coverage", "seconds"],
-        [
-            *(
-                _row(cell, "ndcg@10", others)
-                for cell in comparison.cells
-                if cell.model != "popular"
-            ),
-            ["popularity", "", *_figures(baseline, ["ndcg@10"]), "", *_figures(baseline, others)],
-        ],
-    )
+    rows = [_row(cell, "ndcg@10", others) for cell in comparison.cells if cell.model != "popular"]
+    ndcg = _figures(baseline, ["ndcg@10"])
+    rows.append(["popularity", "", *ndcg, "", *_figures(baseline, others)])
+    print_table([*_NAMES, "NDCG", _GAIN, "HR", "recall", "MRR", "coverage", "seconds"], rows)
     print("\nNDCG@10 by the item's popularity; each band has a third of the training events.")
     slices = {band: band for band in ("head", "middle", "tail")}
     if comparison.events["test_cold_users"] or comparison.events["test_cold_items"]:

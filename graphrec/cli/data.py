@@ -30,7 +30,8 @@ def inspect(
     events = with_features(log, options.config_from(context.params), items, users)
     facts = _facts(events)
     if as_json:
-        return print_json(facts)
+        print_json(facts)
+        return
     files, lengths = facts["files"], facts["history_length"]
     lines = {
         "read": f"{files[0] if len(files) == 1 else f'{len(files)} files'} as {facts['format']}",
@@ -41,14 +42,11 @@ def inspect(
         "histories": "{min:,} to {max:,} events, median {median:,}".format(**lengths),
         "repeats": f"{events.repeat_rate:.1%} of a user's events, on average",
     }
-    for title, text in [
-        *lines.items(),
-        *(("note", note) for note in [*events.origin.omissions(), *events.origin.revisions()]),
-        *(("note", note) for note in _notes(events, facts["features"])),
-    ]:
+    notes = [*events.origin.omissions(), *events.origin.revisions()]
+    notes += _notes(events, facts["features"])
+    for title, text in [*lines.items(), *(("note", note) for note in notes)]:
         if text:
             print(f"{title:<11}{printable(text)}")
-    return None
 
 
 def fetch(
@@ -105,10 +103,9 @@ def _notes(log: "Interactions", features: dict[str, list[str]]) -> list[str]:
     if origin.type_weights:
         weights = (f"{name}={_weight(weight)}" for name, weight in origin.type_weights.items())
         notes.append(f"Event types weigh {','.join(weights)}.")
-    if origin.settings.get("padding"):
-        notes.append(
-            f"{origin.settings['padding']!r} is padding, and is taken out of the histories."
-        )
+    padding = origin.settings.get("padding")
+    if padding:
+        notes.append(f"{padding!r} is padding, and is taken out of the histories.")
     if rows.label is not None:
         positives = f"{rows.label.sum():,} of {len(rows):,} rows are positives"
         notes.append(f"{positives}, where {origin.positive_when}; the others are the negatives.")
@@ -134,10 +131,8 @@ def _features(log: "Interactions") -> dict[str, list[str]]:
 
     fitted = fit_features(log).fitted
     assert fitted is not None
-    sides = {
-        "item": fitted.item_fields,
-        "user and context": fitted.context and fitted.context.fields,
-    }
+    context_fields = fitted.context and fitted.context.fields
+    sides = {"item": fitted.item_fields, "user and context": context_fields}
     return {who: [f"{f.name} ({f.kind})" for f in side.each] for who, side in sides.items() if side}
 
 

@@ -141,12 +141,13 @@ def _settings_in_flags(flags: dict[str, Any]) -> dict[str, Any]:
 
     from graphrec.config import flat
 
+    # If a key is repeated, its last value wins.
+    texts = dict(_pair(text, "--set") for text in flags.get("overrides") or ())
     overrides = {}
-    for key, text in _overrides(flags).items():
+    for key, text in texts.items():
+        stays_text = key.startswith(("read.", "items.", "users."))
         try:
-            overrides[key] = (
-                text if key.startswith(("read.", "items.", "users.")) else yaml.safe_load(text)
-            )
+            overrides[key] = text if stays_text else yaml.safe_load(text)
         except yaml.YAMLError:
             raise GraphrecError(f"--set {key}: cannot read the value {text!r}") from None
     reader = {name: flags[name] for name in LOG if flags.get(name) is not None}
@@ -154,11 +155,6 @@ def _settings_in_flags(flags: dict[str, Any]) -> dict[str, Any]:
     reader["types"] = pairs(comma_list(flags.get("types")), "--types")
     own = {name: flags[name] for name in ("seed", "split", "device") if flags.get(name) is not None}
     return flat(overrides) | flat({"read": reader}) | own
-
-
-def _overrides(flags: dict[str, Any]) -> dict[str, str]:
-    """Parse each --set KEY=VALUE. If a key is repeated, its last value wins."""
-    return dict(_pair(text, "--set") for text in flags.get("overrides") or ())
 
 
 def check_settings(flags: dict[str, Any], usable: Collection[str]) -> None:

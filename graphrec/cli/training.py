@@ -53,17 +53,15 @@ def train(
         trained = graphrec.train(
             events, config=settings, output=output, resume=resume, workers=group
         )
-    remark(meaning_of_scores(trained.summary.gives_probabilities))
     summary = trained.summary
+    remark(meaning_of_scores(summary.gives_probabilities))
     if as_json:
-        print_json(
-            {"output": str(output), "config": trained.config.model_dump(), **asdict(summary)}
-        )
+        used = trained.config.model_dump()
+        print_json({"output": str(output), "config": used, **asdict(summary)})
         return
     if summary.validation is not None:
-        where = (
-            "users' latest events" if summary.split == "latest" else f"the {summary.split!r} split"
-        )
+        is_latest = summary.split == "latest"
+        where = "users' latest events" if is_latest else f"the {summary.split!r} split"
         print(f"Validation {summary.metric.upper()} {summary.validation:.4f} on {where}.")
     trained_for = f", after {summary.epochs:.3g} epochs on all events" if summary.epochs else ""
     print(f"Saved {trained.title} to {output}{trained_for}.")

@@ -97,6 +97,10 @@ def check_outside_model(path: Path) -> None:
         raise GraphrecError(f"{path} is part of a saved model; write somewhere else")
 
 
+def is_parquet(path: Path) -> bool:
+    return path.suffix.lower() == ".parquet"
+
+
 def flush(path: Path) -> None:
     """Wait until a file, or a folder's listing, is on the disk."""
     if os.name == "posix":
@@ -114,14 +118,11 @@ def write_arrays(arrays: "dict[str, np.ndarray]", path: Path) -> None:
 
     path.touch()  # shows the mode that the umask gives, which safetensors replaces with 0600
     mode = path.stat().st_mode
+    contiguous = {
+        name: each if each.flags.c_contiguous else each.copy() for name, each in arrays.items()
+    }
     try:
-        save_file(
-            {
-                name: each if each.flags.c_contiguous else each.copy()
-                for name, each in arrays.items()
-            },
-            path,
-        )
+        save_file(contiguous, path)
     except SafetensorError as error:
         raise OSError(f"cannot write {path}: {error}") from None
     path.chmod(mode)

@@ -50,7 +50,8 @@ class Registry:
 
         graphrec's own entry keeps a shared name, or else the one whose distribution sorts first.
         """
-        plugged = [Entry(p.name, p.value, _origin(p)) for p in entry_points(group=self.group)]
+        points = entry_points(group=self.group)
+        plugged = [Entry(p.name, p.value, p.dist.name if p.dist else p.module) for p in points]
         plugged.sort(key=lambda entry: (entry.origin != OURS, entry.origin, entry.name))
         owners: dict[str, Entry] = {}
         found = []
@@ -91,10 +92,6 @@ class Registry:
 
     def _message(self, entry: Entry, cause: str) -> str:
         return f"the {self.kind} {entry.name!r} from {entry.origin} cannot be used: {cause}"
-
-
-def _origin(point: EntryPoint) -> str:
-    return point.dist.name if point.dist else point.module
 
 
 rankers = Registry(

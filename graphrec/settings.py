@@ -22,15 +22,14 @@ class Settings(BaseModel):
             first = error.errors()[0]
             # Among several allowed types, the path ends with the first that was tried.
             key = prefix + ".".join(map(str, first["loc"])).removesuffix(".constrained-float")
+            cause = first["msg"].removeprefix("Value error, ")
             if first["type"] == "extra_forbidden":
                 raise unknown("setting", key, cls.dotted_keys(prefix)) from None
             if not first["loc"]:
-                cause = first["msg"].removeprefix("Value error, ")
                 raise GraphrecError(f"{prefix.rstrip('.') or 'settings'}: {cause}") from None
             if first["type"] == "missing":
                 raise GraphrecError(f"{key} has no default, and must be set") from None
             key = key.removesuffix(f".{first['input']}.[key]")
-            cause = first["msg"].removeprefix("Value error, ")
             raise GraphrecError(f"{key} cannot be {first['input']!r}: {cause}") from None
 
     @classmethod

@@ -76,7 +76,8 @@ def check_ranker(name: str, **settings: Any) -> None:
     Example:
         >>> check_ranker("pnn")
     """
-    _check_model(_config(model={"name": name, **settings}, embedding="res-gcn"))
+    config = _config(model={"name": name, **settings}, embedding="res-gcn")
+    _check_answers(_check_end_to_end(config))
 
 
 def check_retriever(name: str, **settings: Any) -> None:
@@ -91,7 +92,8 @@ def check_retriever(name: str, **settings: Any) -> None:
     """
     config = configure(model={"name": name, **settings})
     learns = model_recipe(config).learns
-    _check_model(_config(**flat(config), **{"embedding.dim": 16}) if learns else resolve(config))
+    config = _config(**flat(config), **{"embedding.dim": 16}) if learns else resolve(config)
+    _check_answers(_check_end_to_end(config))
 
 
 def check_central_layer(name: str) -> None:
@@ -118,14 +120,9 @@ def check_central_layer(name: str) -> None:
     check_embedding(f"res-{name}")
 
 
-def _check_model(config: Config) -> None:
-    _check_answers(_check_end_to_end(config))
-
-
 def _check_answers(model: Recommender) -> None:
-    query = model.queries.for_histories(
-        Ragged.from_lists([[], [4], [7, 1, 7], np.arange(300) % 50])
-    )
+    histories = Ragged.from_lists([[], [4], [7, 1, 7], np.arange(300) % 50])
+    query = model.queries.for_histories(histories)
     candidates = np.array([[1, 2, 3], [4, UNKNOWN, 0], [7, 7, 9], [5, 6, 8]])
     batched = model.retriever.predict(Examples.after(query, candidates))
     _require(bool(np.isfinite(batched).all()), "empty histories and unknown items must score")
@@ -149,10 +146,8 @@ def _check_answers(model: Recommender) -> None:
 
 def _check_end_to_end(config: Config) -> Recommender:
     """Check the config's round trip, learning, seeding and saving. Return the reloaded model."""
-    _require(
-        resolve(json.loads(config.model_dump_json())).model_dump() == config.model_dump(),
-        "settings must survive a round trip through JSON",
-    )
+    survives = resolve(json.loads(config.model_dump_json())).model_dump() == config.model_dump()
+    _require(survives, "settings must survive a round trip through JSON")
     parts = split(_log(), "last")
     auc = run(parts, config, catalogue=False).metrics(parts)["auc"]
     floor = popularity_auc(parts.train, parts.test.pairs) + 0.05

@@ -47,9 +47,8 @@ def check_ids(ids: Any, name: str, ordered: bool = False) -> Any:
     if ordered and isinstance(ids, set | frozenset):
         raise GraphrecError(f"the order of {name} matters, so give a list and not a set")
     if isinstance(ids := listed(ids), list):
-        is_plain = all(
-            issubclass(kind, str | int | float | np.number) for kind in {*map(type, ids)}
-        )
+        kinds = {*map(type, ids)}
+        is_plain = all(issubclass(kind, str | int | float | np.number) for kind in kinds)
     else:
         is_plain = not pa.types.is_nested(ids.type)
     for each in () if is_plain else ids:

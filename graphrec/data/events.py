@@ -70,9 +70,8 @@ class Events:
 
     def filled(self, name: str) -> np.ndarray:
         """Return a [rows] column, filled from `MISSING_VALUES` if the table lacks it."""
-        return (
-            self.arrays[name] if name in self.arrays else np.full(len(self), MISSING_VALUES[name])
-        )
+        values = self.arrays.get(name)
+        return np.full(len(self), MISSING_VALUES[name]) if values is None else values
 
     @property
     def are_impressions(self) -> bool:
@@ -94,9 +93,8 @@ class Events:
         columns = self.columns
         if columns is not None:
             columns = columns.filter(rows) if rows.dtype == bool else columns.take(rows)
-        taken = replace(
-            self, sequences=Ragged(self.sequences.values[rows], offsets), columns=columns
-        )
+        sequences = Ragged(self.sequences.values[rows], offsets)
+        taken = replace(self, sequences=sequences, columns=columns)
         return taken.with_arrays({name: values[rows] for name, values in self.arrays.items()})
 
     def filter_rows(self, keep: np.ndarray) -> "Events":
@@ -222,9 +220,8 @@ class Events:
         rows, active = np.flatnonzero(self.filled("label")), self.sequences.lengths > 0
         items, owners = self.sequences.values[rows], self.sequences.owners()[rows]
         latest = numbers[self.sequences.offsets[1:].clip(1) - 1] if len(self) else 0 * active
-        past = histories.spans(
-            histories.offsets[latest], np.append(histories.lengths, 0)[latest] * active
-        )
+        lengths = np.append(histories.lengths, 0)[latest] * active
+        past = histories.spans(histories.offsets[latest], lengths)
         follows, size = numbers[rows] == latest[owners], np.int64(len(self.items))
         keep = follows | ~np.isin(owners * size + items, past.owners() * size + past.values)
         sort_keys = np.r_[2 * follows[keep], np.ones(len(past.values))]

@@ -46,13 +46,8 @@ def fit_features(
     table = pa.table(attributes)
     item_fields = like.item_fields if like else Fields.fit(table[: len(log.items)], features.kinds)
     tokens = item_fields.encode(table) if item_fields else None
-    parts = FittedFeatures(
-        len(items) - len(log.items),
-        of_items,
-        item_fields,
-        tokens,
-        _context_features(log, of_items, like),
-    )
+    context = _context_features(log, of_items, like)
+    parts = FittedFeatures(len(items) - len(log.items), of_items, item_fields, tokens, context)
     return replace(log, rows=replace(rows, items=items), fitted=parts)
 
 
@@ -69,11 +64,8 @@ def item_columns(log: Interactions) -> list[str]:
         codes = _codes(rows.columns[name])  # type: ignore[index]
         by_item, by_user = _agreement(codes, items, users), _agreement(codes, users, items)
         unsure = np.isnan(by_item) or by_item > np.fmax(by_user, _WEAK)
-        if (
-            name in log.features.of_items
-            or by_item > MOSTLY
-            or (unsure and not log.has_real_negatives)
-        ):
+        describes_item = name in log.features.of_items or by_item > MOSTLY
+        if describes_item or (unsure and not log.has_real_negatives):
             found.append(name)
     return found
 

@@ -215,9 +215,8 @@ class Interactions:
         if rows.rating is not None:  # beside other labels, a 0 may stand for no rating
             found = (rows.rating > 0) | ("rating_above" in self.origin.settings)
         if rows.type is not None:
-            found |= np.array([type_key(n) in DISLIKES for n in self.origin.type_weights])[
-                rows.type
-            ]
+            is_dislike = np.array([type_key(n) in DISLIKES for n in self.origin.type_weights])
+            found |= is_dislike[rows.type]
         return found if (found := found & ~rows.filled("label")).any() else None
 
     def edge_weights(self, half_life: float | None) -> np.ndarray | None:
@@ -240,13 +239,11 @@ class Interactions:
         """Return a hash of the events and features, whatever files they were read from."""
         tables, features = [self.rows, self.logged], self.features
         facts = [each.fingerprint() for each in tables if each is not None]
-        digest = xxhash.xxh3_128(
-            f"{facts}{sorted(features.kinds.items())}{features.of_items}".encode()
-        )
+        text = f"{facts}{sorted(features.kinds.items())}{features.of_items}"
+        digest = xxhash.xxh3_128(text.encode())
         for table in filter(None, (features.items, features.users)):
-            digest.update(
-                f"{table.column_names}".encode() + np.array(column_hashes(table)).tobytes()
-            )
+            digest.update(f"{table.column_names}".encode())
+            digest.update(np.array(column_hashes(table)).tobytes())
         return digest.hexdigest()
 
     @property

@@ -36,24 +36,22 @@ class Origin:
 
     def omissions(self) -> list[str]:
         """A sentence for each kind of row that was left out."""
-        return _counted(
-            {
-                "Rows left out for having no user or no item": self.rows_without_ids,
-                "Rows left out for their type, or for no rating": self.rows_without_labels,
-                "Rows left out for a time that cannot be true": self.rows_with_false_times,
-                "Duplicate rows, which count once": self.duplicate_rows,
-            }
-        )
+        counts = {
+            "Rows left out for having no user or no item": self.rows_without_ids,
+            "Rows left out for their type, or for no rating": self.rows_without_labels,
+            "Rows left out for a time that cannot be true": self.rows_with_false_times,
+            "Duplicate rows, which count once": self.duplicate_rows,
+        }
+        return _counted(counts)
 
     def revisions(self) -> list[str]:
         """A sentence for each way in which later rows changed earlier ones."""
-        return _counted(
-            {
-                "Returns, what they cancel, and rows that weigh 0": self.rows_returned,
-                "Events that turn an earlier impression positive": self.rows_joined,
-                "Ratings replaced by a later one": self.rows_rerated,
-            }
-        )
+        counts = {
+            "Returns, what they cancel, and rows that weigh 0": self.rows_returned,
+            "Events that turn an earlier impression positive": self.rows_joined,
+            "Ratings replaced by a later one": self.rows_rerated,
+        }
+        return _counted(counts)
 
 
 def _counted(counts: dict[str, int]) -> list[str]:

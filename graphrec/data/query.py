@@ -96,10 +96,8 @@ class Query:
         )._with_events(order.values, order.offsets)
 
     def _with_events(self, events: np.ndarray, offsets: np.ndarray) -> "Query":
-        times, weights, types = (
-            None if each is None else each[events]
-            for each in (self.times, self.weights, self.types)
-        )
+        per_event = self.times, self.weights, self.types
+        times, weights, types = (None if each is None else each[events] for each in per_event)
         histories = Ragged(self.histories.values[events], offsets)
         return Query(
             histories, self.users, times, weights, types, self.now, self.context, self.disliked

@@ -78,9 +78,8 @@ def match_columns(
         free = [name for name in names if name not in chosen.values()]
         if role == "weight" and schema is EVENTS:  # a log's `count` could be of anything
             free = [name for name in free if plain(name) == "weight"]
-        if usual := usual_column(free, role) or (
-            role in schema.ids and usual_column(partitions, role)
-        ):
+        fallbacks = partitions if role in schema.ids else ()
+        if usual := usual_column(free, role) or usual_column(fallbacks, role):
             chosen[role] = usual
     if absent := next((role for role in schema.ids if role not in chosen), None):
         raise NoColumn(f"no {absent} column among {listing(names)}")
@@ -101,9 +100,8 @@ def match_features(
     taken: dict[str, str] = {name: role for role, name in roles.items() if role != "title"}
     outcomes: tuple[Role, ...] = ("label", "rating", "type")
     if named is None or not schema.lookup:  # in a catalogue, Action may be a genre
-        taken |= {
-            n: role for role in outcomes for n in names if n not in taken and is_usual(n, role)
-        }
+        free = [name for name in names if name not in taken]
+        taken |= {name: role for role in outcomes for name in free if is_usual(name, role)}
     if named is not None:
         for name in (features := [_named(names, each) for each in named]):
             if taken.get(name, "time") not in ("time", *(["user"] if schema is EVENTS else [])):
@@ -158,9 +156,8 @@ def _in_order(names: Sequence[str], given: Given, schema: Schema) -> dict[Role, 
 
 def usual_column(names: Sequence[str], role: Role) -> str | None:
     """Return the column with the most trusted of the role's `USUAL_NAMES`, or None."""
-    matches = (
-        name for usual in USUAL_NAMES[role].split() for name in names if plain(name) == usual
-    )
+    usual_names = USUAL_NAMES[role].split()
+    matches = (name for usual in usual_names for name in names if plain(name) == usual)
     return next(matches, None)
 
 

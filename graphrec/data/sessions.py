@@ -23,11 +23,8 @@ def cut_into_sessions(rows: Events, minutes: float | None) -> Events:
     begins = np.diff(rows.time, prepend=-np.inf) > 60 * minutes
     begins[rows.sequences.offsets[:-1]] = True
     sessions = Ragged(np.flatnonzero(begins), running_total(begins)[rows.sequences.offsets])
-    parts = (
-        rows.users.decode(sessions.owners()),
-        pa.array(sessions.positions() + 1),
-        pa.scalar("#"),
-    )
+    numbers = pa.array(sessions.positions() + 1)
+    parts = rows.users.decode(sessions.owners()), numbers, pa.scalar("#")
     names = pc.binary_join_element_wise(*(each.cast(pa.large_string()) for each in parts))
     offsets = np.append(sessions.values, len(rows))
     return replace(rows, users=Vocabulary(names), sequences=Ragged(rows.sequences.values, offsets))

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -43,11 +42,8 @@ class HeldOut:
         return len(self.examples)
 
     def __getitem__(self, rows: np.ndarray) -> "HeldOut":
-        return HeldOut(*(each[rows] for each in self._columns))
-
-    @property
-    def _columns(self) -> tuple[Any, ...]:
-        return self.examples, self.users, self.cold_items, self.has_negative
+        arrays = self.users, self.cold_items, self.has_negative
+        return HeldOut(self.examples[rows], *(each[rows] for each in arrays))
 
     @property
     def cold_users(self) -> np.ndarray:
@@ -80,9 +76,8 @@ class Split:
 
     def require_held_out(self, with_negatives: bool) -> None:
         """Raise if validation or test has nothing to evaluate on."""
-        if not all(
-            each.pairs if with_negatives else each.events for each in (self.validation, self.test)
-        ):
+        parts = self.validation, self.test
+        if not all(each.pairs if with_negatives else each.events for each in parts):
             raise GraphrecError(
                 f"the {self.kind!r} split leaves nothing to validate or test on; "
                 "it takes users with three events, and for a ranker negatives too"
@@ -125,9 +120,8 @@ def with_fewer_users(train: Interactions, share: float) -> Interactions:
     if share >= 1:
         return train
     rows, order = train.rows, np.random.default_rng(0).permutation(len(train.users))
-    return replace(
-        train, rows=rows.filter_rows((order < max(1, share * len(order)))[rows.sequences.owners()])
-    )
+    is_kept = order < max(1, share * len(order))
+    return replace(train, rows=rows.filter_rows(is_kept[rows.sequences.owners()]))
 
 
 def _training(log: Interactions, parts: np.ndarray, as_logged: bool = False) -> Interactions:
@@ -140,20 +134,16 @@ def _training(log: Interactions, parts: np.ndarray, as_logged: bool = False) -> 
 
 
 def _by_last_events(rows: Events) -> np.ndarray:
-    """Return [rows] parts, holding out each user's last two events.
+    """Return [rows] parts, holding out the last two events of each user with three or more.
 
     Impressions that were shown together count as one event.
     """
     begins = rows.history_ends() == np.arange(len(rows))
-    return _last_two(rows.sequences.where(begins))[np.cumsum(begins) - 1]
-
-
-def _last_two(sequences: Ragged) -> np.ndarray:
-    """Assign the last two values of each list of three or more to validation and test."""
-    parts = np.full(len(sequences.values), TRAIN, np.int8)
-    ends = sequences.offsets[1:][sequences.lengths >= 3]
+    events = rows.sequences.where(begins)
+    parts = np.full(len(events.values), TRAIN, np.int8)
+    ends = events.offsets[1:][events.lengths >= 3]
     parts[ends - 2], parts[ends - 1] = VALIDATION, TEST
-    return parts
+    return parts[np.cumsum(begins) - 1]
 
 
 def _by_time(rows: Events) -> np.ndarray:
@@ -185,9 +175,8 @@ def _hold_out(
     if len(wanted := np.flatnonzero(is_wanted)) > MAX_EXAMPLES[part]:
         wanted = wanted[np.sort(rng.choice(len(wanted), MAX_EXAMPLES[part], replace=False))]
     rows, indices = so_far.rows, train.items.encode(log.items.ids)
-    in_training_terms = replace(
-        so_far, rows=rows.renumbered(train.items, indices), fitted=train.fitted
-    )
+    renumbered = rows.renumbered(train.items, indices)
+    in_training_terms = replace(so_far, rows=renumbered, fitted=train.fitted)
     examples = Examples.of_rows(in_training_terms, wanted)
     is_new = (indices == UNKNOWN) | (indices >= train.trained_items)
     users = train.users.encode(log.users.ids)[examples.users]

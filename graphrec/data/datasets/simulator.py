@@ -80,13 +80,12 @@ class Simulator(Settings):
             domains = self._domains(users, steps, len(sizes), rng)
             ranks = np.searchsorted(popularity, rng.random(size) * popularity[sizes[domains] - 1])
             first_times = rng.integers(_START, _START + _YEAR, users[-1] + 1)
-            yield pa.table(
-                {
-                    "user": _named("u", users + users_so_far),
-                    "item": _named("i", members[starts[domains] + ranks]),
-                    "time": first_times[users] + 3600 * steps,
-                }
-            )
+            columns = {
+                "user": _named("u", users + users_so_far),
+                "item": _named("i", members[starts[domains] + ranks]),
+                "time": first_times[users] + 3600 * steps,
+            }
+            yield pa.table(columns)
             users_so_far += users[-1] + 1
 
     def _users(self, size: int, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -28,12 +28,11 @@ class ContextFeatures:
         A column of `given` has a value for each row, and overrides the users' stored values.
         """
         rows, own = self._ids.find(users)[owners], [] if given is None else given.column_names
-        return self.fields.encode(
-            {
-                name: given[name] if given is not None and name in own else picked(column, rows)
-                for name, column in self._columns.items()
-            }
-        )
+        columns = {
+            name: given[name] if given is not None and name in own else picked(column, rows)
+            for name, column in self._columns.items()
+        }
+        return self.fields.encode(columns)
 
     @cached_property
     def _ids(self) -> Vocabulary:

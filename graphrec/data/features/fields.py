@@ -124,12 +124,11 @@ class Fields:
 
     @classmethod
     def from_lists(cls, lists: list[Any]) -> "Fields":
-        return cls(
-            tuple(
-                Field(name, kind, np.array(known, np.uint64), np.array(knots), *mark)
-                for name, kind, known, knots, *mark in lists
-            )
+        fields = (
+            Field(name, kind, np.array(known, np.uint64), np.array(knots), *mark)
+            for name, kind, known, knots, *mark in lists
         )
+        return cls(tuple(fields))
 
 
 def _kind_of(name: str, cells: pa.Array, rows: np.ndarray) -> FeatureKind:

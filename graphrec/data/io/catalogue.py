@@ -67,9 +67,8 @@ def updated_features(features: Features, config: Config, items: Any, users: Any)
                 logger.warning(f"the model has no features of {name}; only training adds them")
             continue
         if absent := [each for each in held.column_names if each not in table.column_names]:
-            raise GraphrecError(
-                f"the {name} lack the model's feature {absent[0].partition('.')[2]!r}"
-            )
+            feature = absent[0].partition(".")[2]
+            raise GraphrecError(f"the {name} lack the model's feature {feature!r}")
         features = replace(features, **{name: _overlaid(held, table.select(held.column_names))})
     return replace(features, titles=titles)
 

@@ -50,9 +50,8 @@ def cleaned(source: Source, schema: Schema, time_format: str | None) -> duckdb.D
     where = f"' (' || {where} || ')'"
     for role in (role for role in schema.extras if role in text):
         if role == "history" and source.types[source.columns[role]].endswith("]"):
-            each = (
-                f"[{literal(LISTED)} || id FOR id IN {identifier(source.columns[role])}::VARCHAR[]]"
-            )
+            lists = identifier(source.columns[role])
+            each = f"[{literal(LISTED)} || id FOR id IN {lists}::VARCHAR[]]"
             selected[role] = f"array_to_string({each}, '')"
             continue
         if role in ("title", "type", "history"):
@@ -145,10 +144,8 @@ def _time(source: Source, time_format: str | None) -> Parsed:
     iso = f"coalesce({iso}, if(prefix({text}, '0000-00-00'), {_NO_TIME}, NULL))"
     if time_format and time_format not in (SECONDS, SPREADSHEET):
         otherwise = "NULL" if time_format.lower().startswith("%y") else f"if({is_iso}, {iso}, NULL)"
-        return (
-            f"coalesce(epoch({parsed(text, time_format)}), {otherwise})",
-            f"a time like {time_format}",
-        )
+        value = f"coalesce(epoch({parsed(text, time_format)}), {otherwise})"
+        return value, f"a time like {time_format}"
     number = _NUMBER
     # A Unix time past the year 5000 is really in milli-, micro- or nanoseconds.
     value = f"""CASE WHEN abs({number}) < 1e11 THEN {number}
@@ -161,10 +158,8 @@ def _time(source: Source, time_format: str | None) -> Parsed:
     elif time_format is None:  # among real times, a stray day would land in 1970
         low, high = SPREADSHEET_DAYS
         value = f"if({number} BETWEEN {low} AND {high}, NULL, {value})"
-    return (
-        value,
-        "a Unix time or an ISO date; see --time-format, such as '%d/%m/%Y' or spreadsheet",
-    )
+    expected = "a Unix time or an ISO date; see --time-format, such as '%d/%m/%Y' or spreadsheet"
+    return value, expected
 
 
 def _rating(text: str) -> Parsed:
@@ -183,9 +178,8 @@ def _number(text: str) -> str:
 
     It accepts 1,250.5 and 1.250,5, and the accounting negatives (3) and 3-.
     """
-    signed = (
-        rf"regexp_replace(translate({text}, '− {NO_BREAK}', '-'), '^\((.*)\)$|^(.*)-$', '-\1\2')"
-    )
+    unspaced = f"translate({text}, '− {NO_BREAK}', '-')"
+    signed = rf"regexp_replace({unspaced}, '^\((.*)\)$|^(.*)-$', '-\1\2')"
     commas_group = rf"{signed} SIMILAR TO '-?[1-9]\d{{0,2}}(,\d{{3}})+(\.\d+)?'"
     normalised = f"""if({commas_group}, replace({signed}, ',', ''),
         if(contains({text}, ','), replace(replace({signed}, '.', ''), ',', '.'), {signed}))"""

@@ -20,14 +20,12 @@ def false_times(times: np.ndarray, are_dates: bool = False) -> np.ndarray:
     sample = times[:: 1 + len(times) // 100_000]
     possible = sample[(sample > _EARLIEST) & (sample < _LATEST) & (np.abs(sample) > 86_400)]
     if not (are_dates or 2 * np.sum(possible >= LEAST_UNIX_TIME) >= len(sample)):
-        return (
-            times < _EARLIEST if (possible >= LEAST_UNIX_TIME).any() else np.zeros(len(times), bool)
-        )
+        has_unix_times = (possible >= LEAST_UNIX_TIME).any()
+        return times < _EARLIEST if has_unix_times else np.zeros(len(times), bool)
     earliest, latest = float(_EARLIEST), float(_LATEST)
     if len(possible):
-        first, low, middle, high, last = np.quantile(
-            possible, (0.005, 0.25, 0.5, 0.75, 0.995), method="nearest"
-        )
+        shares = (0.005, 0.25, 0.5, 0.75, 0.995)
+        first, low, middle, high, last = np.quantile(possible, shares, method="nearest")
         earliest = max(earliest, min(_BEFORE_ANY_LOG, low - 5 * (high - low)))
         latest = min(latest, last + max(_YEAR, last - max(first, earliest)))
         if middle <= (now := time.time()):

@@ -22,9 +22,8 @@ def split_histories(connection: duckdb.DuckDBPyConnection) -> None:
     """
 
     def in_no_item(mark: str) -> bool:
-        return not connection.execute(
-            "FROM events WHERE contains(item, ?) LIMIT 1", [mark]
-        ).fetchall()
+        query = "FROM events WHERE contains(item, ?) LIMIT 1"
+        return not connection.execute(query, [mark]).fetchall()
 
     marks = literal("|".join(map(re.escape, filter(in_no_item, LISTED + _MARKS))))
     text = r"regexp_replace(cell, 'np\.\w+\(', '(', 'g')"  # as numpy prints its scalars

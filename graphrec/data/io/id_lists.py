@@ -66,9 +66,8 @@ def read_item_list(path: Path, are_ids: AreIds, encoding: str = "utf-8") -> list
     try:
         text = path.expanduser().read_bytes().decode(encoding).removeprefix("\ufeff")
     except (UnicodeError, LookupError) as error:
-        raise GraphrecError(
-            f"{path}: cannot be read as {encoding}; save it as UTF-8: {error}"
-        ) from None
+        cause = f"cannot be read as {encoding}; save it as UTF-8: {error}"
+        raise GraphrecError(f"{path}: {cause}") from None
     lines = io.StringIO(text, newline="").readlines()
     unclear = [number for number, line in enumerate(lines) if "," in line or '"' in line]
     for number in compress(unclear, are_ids([lines[number].strip() for number in unclear])):
@@ -77,9 +76,8 @@ def read_item_list(path: Path, are_ids: AreIds, encoding: str = "utf-8") -> list
             raise _ambiguous(str(path), whole, inner)
         lines[number] = f"{_quoted(whole)}\n"
     try:
-        rows = [
-            [cell.strip() for cell in row if cell.strip()] for row in csv.reader(lines, strict=True)
-        ]
+        reader = csv.reader(lines, strict=True)
+        rows = [[cell.strip() for cell in row if cell.strip()] for row in reader]
     except csv.Error as error:
         raise GraphrecError(f"{path}: expected one id on each line: {error}") from None
     if wide := next((row for row in rows if len(row) > 1), None):

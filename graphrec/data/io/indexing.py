@@ -99,9 +99,8 @@ def _numbered(connection: duckdb.DuckDBPyConnection, role: str, others: str = ""
         SELECT id, (row_number() OVER (ORDER BY id) - 1)::INTEGER AS code
         FROM (SELECT DISTINCT "{role}" AS id FROM events {others})
     """)
-    return Vocabulary(
-        connection.sql(f"SELECT id FROM {role}s ORDER BY code").to_arrow_table()["id"]
-    )
+    table = connection.sql(f"SELECT id FROM {role}s ORDER BY code").to_arrow_table()
+    return Vocabulary(table["id"])
 
 
 def _in_file_order(

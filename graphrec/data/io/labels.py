@@ -103,13 +103,8 @@ def _type_weights(
     connection: duckdb.DuckDBPyConnection, source: Source, settings: ReadSettings
 ) -> TypeWeights:
     """Return the weight of each event type in the log. A type with no known weight is an error."""
-    query = (
-        f"SELECT DISTINCT type FROM events WHERE type IS NOT NULL ORDER BY 1 LIMIT {_MAX_TYPES + 1}"
-    )
-    found = [name for (name,) in connection.sql(query).fetchall()]
-    advice = (
-        "as in --types view=1,cart=2,buy=4, where 0 is a negative; --columns type= ignores them"
-    )
+    query = "SELECT DISTINCT type FROM events WHERE type IS NOT NULL ORDER BY 1"
+    found = [name for (name,) in connection.sql(f"{query} LIMIT {_MAX_TYPES + 1}").fetchall()]
     if len(found) > _MAX_TYPES:
         raise GraphrecError(f"over {_MAX_TYPES} event types; --columns type= ignores the column")
     known = dict(USUAL_WEIGHTS)
@@ -118,7 +113,10 @@ def _type_weights(
         del known["view"]
     known |= {type_key(n): RETURN if w == "return" else w for n, w in settings.types.items()}
     if unknown_types := ", ".join(repr(name[:40]) for name in found if type_key(name) not in known):
-        raise GraphrecError(f"give the event types {unknown_types} a weight, {advice}")
+        raise GraphrecError(
+            f"give the event types {unknown_types} a weight, as in --types view=1,cart=2,buy=4, "
+            "where 0 is a negative; --columns type= ignores them"
+        )
     if absent := [name for name in settings.types if type_key(name) not in map(type_key, found)]:
         logger.warning(f"no event has the type {absent[0]!r}; the log has {', '.join(found)}")
     return {name: known[type_key(name)] for name in found}

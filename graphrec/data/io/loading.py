@@ -39,15 +39,16 @@ def load(
     if not settings.time_format:
         sources = _with_date_formats(sources)
     first, loaded = sources[0], 0
+    contents = [", ".join([*each.columns, *each.features]) for each in sources]
     for number, each in enumerate(sources):
         with errors_prefixed_with(each.name):
             rows = cleaned(each, schema, settings.time_format or each.date_format)
             if each is first:
                 rows.create("events")
-            elif (found := _contents(each)) == _contents(first):
+            elif contents[number] == contents[0]:
                 _append(connection, rows)
             else:
-                raise GraphrecError(f"has {found}, but {first.name} has {_contents(first)}")
+                raise GraphrecError(f"has {contents[number]}, but {first.name} has {contents[0]}")
             ((total,),) = connection.table("events").count("*").fetchall()
             _require_within_limits(total)
             _require_whole_last_row(each)
@@ -66,10 +67,6 @@ def _append(connection: duckdb.DuckDBPyConnection, rows: duckdb.DuckDBPyRelation
     rows.project(", ".join(listed)).insert_into("events")
 
 
-def _contents(source: Source) -> str:
-    return ", ".join([*source.columns, *source.features])
-
-
 def _least_rows(connection: duckdb.DuckDBPyConnection, path: Path, settings: ReadSettings) -> int:
     """Estimate a lower bound on a file's rows without reading it all, to refuse a huge log early.
 
@@ -77,9 +74,8 @@ def _least_rows(connection: duckdb.DuckDBPyConnection, path: Path, settings: Rea
     megabytes suggest, and a small one as 0.
     """
     if format_of(path, settings) == "parquet" and path.stat().st_size:
-        return (
-            connection.sql(f"FROM read_parquet({file_literal(path)})").count("*").fetchall()[0][0]
-        )
+        rows = connection.sql(f"FROM read_parquet({file_literal(path)})")
+        return rows.count("*").fetchall()[0][0]
     if (size := path.stat().st_size) < _LONG_FILE_BYTES:
         return 0
     with path.open("rb") as file:
@@ -104,9 +100,8 @@ def _with_date_formats(sources: list[Source]) -> list[Source]:
     for each in sources:
         with errors_prefixed_with(each.name):
             is_timed = "time" in each.columns
-            possible.append(
-                possible_dates(each.rows, each.first_rows, time_text(each)) if is_timed else []
-            )
+            dates = possible_dates(each.rows, each.first_rows, time_text(each)) if is_timed else []
+            possible.append(dates)
     sure = {dates[0] for dates in possible if len(dates) == 1}
     for number, (each, dates) in enumerate(zip(sources, possible, strict=True)):
         if len(dates) > 1 and len(fitting := sure & {*dates}) != 1:

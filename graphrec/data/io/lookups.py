@@ -52,9 +52,8 @@ def read_lookup(
         connection.execute(f"DELETE FROM events WHERE {key} IS NULL")
         columns = [identifier(FEATURE + name) for name in first.features]
         query = f"SELECT {', '.join([key, *columns, *['title'] * titled])} FROM events"
-        if connection.sql(
-            f"SELECT 1 FROM events GROUP BY {key} HAVING count(*) > 1 LIMIT 1"
-        ).fetchall():
+        repeated = f"SELECT 1 FROM events GROUP BY {key} HAVING count(*) > 1 LIMIT 1"
+        if connection.sql(repeated).fetchall():
             # Lists, since a DISTINCT aggregate takes a table of its own for each column.
             values = [f"list_distinct(list({each}))" for each in columns]
             merged = [_MERGED.format(each, f"try_cast({each} AS DOUBLE[])") for each in values]
@@ -66,11 +65,8 @@ def read_lookup(
     if titled and (title := texts.pop()).null_count < len(title):
         titles = pa.table({"id": ids, "title": title})
         kinds.setdefault(first.columns["title"], "text")
-    return (
-        pa.table([ids, *texts], ["id", *(f"{schema.ids[0]}s.{n}" for n in first.features)]),
-        titles,
-        kinds,
-    )
+    names = ["id", *(f"{schema.ids[0]}s.{name}" for name in first.features)]
+    return pa.table([ids, *texts], names), titles, kinds
 
 
 def read_pairs(
@@ -82,12 +78,8 @@ def read_pairs(
     `features` that the source has.
     """
     with database() as connection:
-        first = load(
-            connection,
-            source,
-            _layout_only(settings),
-            replace(PAIRS, rest_are_features=bool(features)),
-        )[0]
+        schema = replace(PAIRS, rest_are_features=bool(features))
+        first = load(connection, source, _layout_only(settings), schema)[0]
         rows = "FROM events"
         if "history" in first.columns:
             split_histories(connection)

@@ -71,9 +71,8 @@ def read(source: Any, **options: Any) -> Interactions:
         if not len(log.rows):
             raise GraphrecError("no events: every row was returned, or has a weight of 0")
         if not log.rows.filled("label").any():
-            raise GraphrecError(
-                f"no events: no row has a user and an item, where {origin.positive_when}"
-            )
+            rule = origin.positive_when
+            raise GraphrecError(f"no events: no row has a user and an item, where {rule}")
         check_label_leak(log.rows)
     for revision in log.origin.revisions():
         logger.warning(revision)
@@ -166,9 +165,8 @@ def _amounts(
     first, quantity = sources[0], next((each.quantity for each in sources if each.quantity), None)
     if quantity is None:
         return "weight" if "weight" in first.columns else None, first
-    ((returned,),) = connection.sql(
-        "SELECT avg(coalesce(quantity < 0, false)::INT) FROM events"
-    ).fetchall()
+    query = "SELECT avg(coalesce(quantity < 0, false)::INT) FROM events"
+    ((returned,),) = connection.sql(query).fetchall()
     if "weight" in first.columns:
         negative = "-coalesce(nullif(nullif(abs(weight), 0), 'NaN'), 'inf')"
         return f"if(quantity < 0, {negative}, weight)", first
@@ -178,9 +176,9 @@ def _amounts(
             "returns, and --columns weight= ignores the column"
         )
     # Without returns a quantity is not a weight, but is kept for a later partial return.
-    return "quantity", replace(
-        first, columns=first.columns | {"weight": quantity}
-    ) if returned else first
+    if returned:
+        first = replace(first, columns=first.columns | {"weight": quantity})
+    return "quantity", first
 
 
 def _for_later_files(settings: ReadSettings, first: Source) -> dict[str, Any]:

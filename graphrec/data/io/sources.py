@@ -7,7 +7,6 @@ import re
 import secrets
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
 import duckdb
@@ -78,9 +77,8 @@ def open_sources(
             # Reuse the roles inferred from earlier files, since this one may show too little.
             shared = {role: name for role, name in inferred.items() if name in rows.columns}
             own = settings.model_copy(update={"columns": shared | settings.columns})
-            found = _matched(
-                connection, str(path), format, rows, partitions_of(Path(path)), own, schema
-            )
+            partitions = partitions_of(path)
+            found = _matched(connection, str(path), format, rows, partitions, own, schema)
             inferred |= {r: n for r, n in found.columns.items() if r in ("time", "type")}
             yield found
 
@@ -153,18 +151,10 @@ def _with_inferred_roles(source: Source, given: Mapping[Role, Any]) -> Source:
             day = inference.time_column(own, False) or inference.time_column(folders, False)
     names = [*flat, *source.features]
     quantity = inference.quantity_column(names, columns) if "weight" not in given else None
-    orders = inference.order_columns(flat) + source.partitions * (time in source.partitions)
-    return replace(
-        source,
-        columns=dict(sorted(columns.items(), key=_role_order)),
-        day=day,
-        quantity=quantity,
-        order_columns=orders if time else [],
-    )
-
-
-def _role_order(column: tuple[Role, str]) -> int:
-    return (EVENTS.ids + EVENTS.extras).index(column[0])
+    orders = inference.order_columns(flat) if time else []
+    orders += source.partitions * (time in source.partitions)
+    columns = {role: columns[role] for role in EVENTS.ids + EVENTS.extras if role in columns}
+    return replace(source, columns=columns, day=day, quantity=quantity, order_columns=orders)
 
 
 def _advice(names: list[str], first_rows: duckdb.DuckDBPyRelation, schema: Schema) -> str:

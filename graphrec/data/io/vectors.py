@@ -16,7 +16,7 @@ from pyarrow import parquet
 from graphrec.data.seen_events import SeenEvents
 from graphrec.data.vocabulary import UNKNOWN, Vocabulary, as_texts
 from graphrec.errors import GraphrecError
-from graphrec.files import check_target, checksum, replacing
+from graphrec.files import check_target, checksum, is_parquet, replacing
 
 _TEXT_SUFFIXES = (".txt", ".vec", ".emb", ".txt.gz", ".vec.gz")
 _ROWS_PER_WRITE = 4096
@@ -65,11 +65,12 @@ class Vectors:
 
         `seen` goes in Parquet's metadata, or beside the text in `NAME.seen.json`.
         """
-        check_writable(Path(path), self.ids)
+        path = Path(path)
+        check_writable(path, self.ids)
         flat = pa.array(self.values.ravel())
         lists = pa.FixedSizeListArray.from_arrays(flat, self.values.shape[1])
-        with replacing(Path(path)) as partial:
-            if _is_parquet(Path(path)):
+        with replacing(path) as partial:
+            if is_parquet(path):
                 noted = self.seen and {_SEEN: self.seen.to_json()}
                 table = pa.table({"id": self.ids.ids, "vector": lists}, metadata=noted)
                 parquet.write_table(table, partial)
@@ -82,7 +83,7 @@ class Vectors:
                     lines = zip(self.ids.ids[rows].to_pylist(), numbers.to_pylist(), strict=True)
                     sink.write("".join(f"{id} {vector}\n" for id, vector in lines).encode())
             if self.seen:
-                with replacing(_note_beside(Path(path))) as note:
+                with replacing(_note_beside(path)) as note:
                     facts = {"checksum": checksum(partial), _SEEN: self.seen.to_json()}
                     note.write_text(json.dumps(facts) + "\n")
 
@@ -93,7 +94,7 @@ def check_writable(path: Path, ids: Vocabulary, also: str = "") -> None:
     `also` is another suffix that the caller accepts, to be named in the error.
     """
     check_target(path)
-    if _is_parquet(path):
+    if is_parquet(path):
         return
     if not path.name.lower().endswith(_TEXT_SUFFIXES):
         others = " or ".join(filter(None, [".parquet", also]))
@@ -118,7 +119,7 @@ def read_vectors(path: str | PathLike[str]) -> Vectors:
     """
     path = Path(path).expanduser()
     try:
-        ids, values = _from_parquet(path) if _is_parquet(path) else _from_text(path)
+        ids, values = _from_parquet(path) if is_parquet(path) else _from_text(path)
         if not values.size:
             raise GraphrecError("it holds no vectors")
         if (broken := np.flatnonzero(~np.isfinite(values).all(1))).size:
@@ -136,7 +137,7 @@ def read_vectors(path: str | PathLike[str]) -> Vectors:
 def events_seen_by(path: Path) -> SeenEvents | None:
     """Read the `SeenEvents` saved with a file of vectors. None if it is absent or out of date."""
     with suppress(OSError, ValueError, KeyError):
-        if _is_parquet(path):
+        if is_parquet(path):
             return SeenEvents.from_json((parquet.read_schema(path).metadata or {})[_SEEN.encode()])
         if (facts := json.loads(_note_beside(path).read_bytes()))["checksum"] == checksum(path):
             return SeenEvents.from_json(facts[_SEEN])
@@ -145,10 +146,6 @@ def events_seen_by(path: Path) -> SeenEvents | None:
 
 def _note_beside(path: Path) -> Path:
     return path.with_name(f"{path.name}.seen.json")
-
-
-def _is_parquet(path: Path) -> bool:
-    return path.suffix.lower() == ".parquet"
 
 
 def _from_text(path: Path) -> tuple[pa.Array, np.ndarray]:

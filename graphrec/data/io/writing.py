@@ -13,7 +13,7 @@ from pyarrow import csv, parquet
 
 from graphrec.data.vocabulary import MISSING
 from graphrec.errors import GraphrecError
-from graphrec.files import check_target, replacing
+from graphrec.files import check_target, is_parquet, replacing
 
 logger = logging.getLogger("graphrec")
 
@@ -32,12 +32,12 @@ def write_tables(tables: Iterable[pa.Table], path: Path) -> int:
     text. Parquet is always exact.
     """
     suffix = Path(path.name.lower().removesuffix(".gz")).suffix
-    if not _is_parquet(path) and suffix not in _SEPARATORS:
+    if not is_parquet(path) and suffix not in _SEPARATORS:
         raise GraphrecError(f"{path}: name a .csv, .csv.gz, .tsv or .parquet file")
     with replacing(path) as partial:
         first = next(tables := iter(tables))
         check_output(path, columns=first.column_names)
-        if _is_parquet(path):
+        if is_parquet(path):
             with parquet.ParquetWriter(partial, first.schema) as writer:
                 for table in chain([first], tables):
                     writer.write_table(table)
@@ -90,9 +90,8 @@ def _write_rows(table: pa.Table, sink: Any, separator: str) -> int:
             needs_quotes |= _count(cells, f'[{separator};"\t\r\n]|{_READS_AS_MISSING}') > 0
             if _count(cells, _FORMULA):
                 is_number = pc.match_substring_regex(cells, _NUMBER)
-                safe = pc.if_else(
-                    is_number, cells, pc.replace_substring_regex(cells, _FORMULA, r"'\1")
-                )
+                quoted = pc.replace_substring_regex(cells, _FORMULA, r"'\1")
+                safe = pc.if_else(is_number, cells, quoted)
                 escaped += pc.sum(pc.not_equal(safe, cells)).as_py()
                 table = table.set_column(position, name, safe)
     quoting = "needed" if needs_quotes else "none"
@@ -104,17 +103,13 @@ def _write_rows(table: pa.Table, sink: Any, separator: str) -> int:
 def _column_names(path: Path) -> list[str]:
     """The header of an existing table. A file that is absent or unreadable has none."""
     try:
-        if _is_parquet(path):
+        if is_parquet(path):
             return parquet.read_schema(path).names
         with pa.input_stream(path) as file:
             header = file.read(_HEADER_BYTES).decode("utf-8-sig", "replace").partition("\n")[0]
     except (OSError, pa.ArrowException):
         return []
     return [name.strip('" \r') for name in re.split(r"[,;|\t]", header)]
-
-
-def _is_parquet(path: Path) -> bool:
-    return path.suffix.lower() == ".parquet"
 
 
 def _count(cells: pa.ChunkedArray, pattern: str) -> int:

@@ -49,9 +49,8 @@ class Examples:
     def of_rows(cls, log: Interactions, wanted: np.ndarray | None = None) -> "Examples":
         """Make an example of each row, or each `wanted` row. Histories skip unknown items."""
         rows = log.rows
-        examples = replace(
-            cls._after_earlier(rows, rows.label), clicked=rows.label, weights=rows.weight
-        )
+        examples = cls._after_earlier(rows, rows.label)
+        examples = replace(examples, clicked=rows.label, weights=rows.weight)
         if rows.histories is not None and rows.history is not None:
             pasts, depths = Query.of_histories(rows.histories), rows.histories.lengths[rows.history]
             if rows.time is not None:  # a history's events take the time of the last row using it
@@ -64,9 +63,8 @@ class Examples:
         columns, features = rows.columns, log.context_features
         if wanted is not None:
             examples, columns = examples[wanted], columns and columns.take(wanted)
-        return replace(
-            examples, context=features and features.encode(rows.users.ids, examples.users, columns)
-        )
+        context = features and features.encode(rows.users.ids, examples.users, columns)
+        return replace(examples, context=context)
 
     @classmethod
     def for_training(cls, log: Interactions, wanted: np.ndarray | None = None) -> "Examples":
@@ -95,9 +93,8 @@ class Examples:
         counted, pasts = known if counted is None else known & counted, Query.of_events(rows)
         pasts = pasts if counted.all() else pasts.where(counted)
         depths = running_total(counted)[rows.history_ends()] - pasts.histories.offsets[users]
-        return cls(
-            pasts, users, depths.astype(np.int32), rows.sequences.values[:, None], users, rows.time
-        )
+        candidates = rows.sequences.values[:, None]
+        return cls(pasts, users, depths.astype(np.int32), candidates, users, rows.time)
 
     def __len__(self) -> int:
         return len(self.users)

@@ -61,11 +61,8 @@ def parsed(text: str, date: str) -> str:
     """Return SQL that parses `text` in the format `date`, optionally followed by a time of day."""
     formats = [date]
     if "%H" not in date and "%I" not in date and "%z" not in date:
-        formats = [
-            f"{date} {_CLOCKS[0]}",
-            date,
-            *(f"{date}{gap}{c}" for gap in (" ", ", ") for c in _CLOCKS),
-        ]
+        with_clocks = (f"{date}{gap}{clock}" for gap in (" ", ", ") for clock in _CLOCKS)
+        formats = [f"{date} {_CLOCKS[0]}", date, *with_clocks]
     return f"try_strptime({text}, {sql_list(formats)})"
 
 
@@ -103,9 +100,8 @@ def possible_dates(rows: DuckDBPyRelation, first_rows: DuckDBPyRelation, text: s
     if len(dates) < 2:
         return dates
     both = filled(rows).distinct().project(f"{time(dates[0])} AS one, {time(dates[1])} AS other")
-    ((ones, others, differ),) = both.aggregate(
-        "count(one), count(other), bool_or(one != other)"
-    ).fetchall()
+    counts = both.aggregate("count(one), count(other), bool_or(one != other)")
+    ((ones, others, differ),) = counts.fetchall()
     if ones != others:
         return [dates[ones < others]]
     return dates[: 1 + bool(differ)]

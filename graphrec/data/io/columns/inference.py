@@ -39,11 +39,8 @@ def time_column(sample: Sample, must_be_sure: bool = True) -> str | None:
         if holds_dates(sample[name])
         or (re.search("dat|day|^dt$|^ds$", plain(name)) and holds_dates_as_numbers(sample[name]))
     ]
-    numbers = [
-        name
-        for name in names
-        if name not in dates and not _CODE.search(plain(name)) and may_hold_times(sample[name])
-    ]
+    others = [name for name in names if name not in dates and not _CODE.search(plain(name))]
+    numbers = [name for name in others if may_hold_times(sample[name])]
     if must_be_sure and (numbers or len(dates) > 1):
         found = [*dates, *numbers]
         raise GraphrecError(

@@ -84,9 +84,8 @@ def _no_rows_swallowed(layout: _Layout) -> str:
     Two stray quotes are valid CSV, and turn all the rows between them into one cell.
     """
     sep, cells = re.escape(layout.sep[0]), len(layout.names)
-    three_rows = (
-        rf"(\n([^\n{sep}]*{re.escape(layout.sep)}){{{min(cells - 1, 300)}}}[^\n{sep}]*){{3}}"
-    )
+    row = rf"\n([^\n{sep}]*{re.escape(layout.sep)}){{{min(cells - 1, 300)}}}[^\n{sep}]*"
+    three_rows = f"({row}){{3}}"
     message = f"a quoted cell seems to hold other rows; {QUOTE_ADVICE}, and =true trusts them: "
     return " AND ".join(
         f"""if(contains({cell}, chr(10)) AND regexp_matches({cell}, {literal(three_rows)}),

@@ -36,12 +36,12 @@ class Layout:
     def over(self, given: ReadSettings) -> ReadSettings:
         """Add this layout's separator and quoting to the settings, unless the user has set them."""
         own: dict[str, Any] = {"sep": self.sep, "quoted": False} if self.sep else {}
-        return given.model_copy(
-            update=own | given.model_dump(include={*own}, exclude_defaults=True)
-        )
+        chosen = given.model_dump(include={*own}, exclude_defaults=True)
+        return given.model_copy(update=own | chosen)
 
 
 _RATINGS = "user item rating timestamp"
+_NEWS = "item category subcategory title abstract url entities mentions"
 _GENRES = (
     "unknown action_film adventure animation children comedy crime documentary drama fantasy "
     "film_noir horror musical mystery romance sci_fi thriller war western"
@@ -60,13 +60,7 @@ LAYOUTS = (
     Layout("recbole", "user item", "*.inter", sep="\t"),
     Layout("recbole", "item", "*.item", sep="\t"),
     Layout("recbole", "user", "*.user", sep="\t"),
-    Layout(
-        "mind",
-        "item",
-        "news.tsv",
-        "item category subcategory title abstract url entities mentions",
-        "\t",
-    ),
+    Layout("mind", "item", "news.tsv", _NEWS, "\t"),
 )
 
 _ASIN, _REVIEWER = r"B[0-9A-Z]{9}|\d{9}[\dX]", r"A[0-9A-Z]{8,}"

@@ -84,9 +84,8 @@ def _typed(frame: Any) -> Any:
     frame, index = frame.copy(deep=False), frame.index
     for level, name in enumerate(index.names):
         values = index.get_level_values(level)
-        name = name or (
-            "index" if values.inferred_type in ("datetime64", "date", "period") else None
-        )
+        if not name:
+            name = "index" if values.inferred_type in ("datetime64", "date", "period") else None
         if name is not None and name not in frame.columns:
             frame[name] = values
     for position, dtype in enumerate(frame.dtypes):

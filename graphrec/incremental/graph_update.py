@@ -28,9 +28,8 @@ def updated_graph(
     )
     kept = IdRemap(sources, len(before.items), graph).moved_graph(graph)
     edges = CsrMatrix.joined(kept.edges.where(~changed[kept.neighbours.owners()]), counted.edges)
-    return IdRemap(sources, len(before.items), InterestGraph(edges, len(sources))), int(
-        changed.sum()
-    )
+    updated = InterestGraph(edges, len(sources))
+    return IdRemap(sources, len(before.items), updated), int(changed.sum())
 
 
 def extended_graph(former: InterestGraph, remap: IdRemap, k: int) -> InterestGraph:
@@ -110,7 +109,6 @@ def _mark_changed(
         ):
             stop, last = stop - 1, last - 1
         if start < stop or first < last:
-            for item in items[
-                max(start - window, offsets[user]) : min(stop + window, offsets[user + 1])
-            ]:
+            low, high = max(start - window, offsets[user]), min(stop + window, offsets[user + 1])
+            for item in items[low:high]:
                 changed[item] = True

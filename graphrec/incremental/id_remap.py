@@ -69,8 +69,7 @@ class IdRemap:
         sources = np.concatenate([self.sources, extras])
         indices = np.full(graph.num_nodes + 1, UNKNOWN, np.int32)
         indices[sources] = np.arange(len(sources))
-        edges = graph.edges.rows(sources[sources != UNKNOWN]).scatter_rows(
-            np.flatnonzero(sources != UNKNOWN), len(sources)
-        )
+        kept = np.flatnonzero(sources != UNKNOWN)
+        edges = graph.edges.rows(sources[kept]).scatter_rows(kept, len(sources))
         moved = CsrMatrix(Ragged(indices[edges.items.values], edges.items.offsets), edges.scores)
         return InterestGraph(moved.where(moved.items.values != UNKNOWN), size)

@@ -134,9 +134,8 @@ def _respelled(ids: Vocabulary, held: Vocabulary) -> Vocabulary:
         for each in (held, ids)
     )
     matches = held.ids.take(pc.index_in(later_keys, held_keys))
-    return Vocabulary(
-        pc.if_else(held.encode(ids.ids) == UNKNOWN, pc.coalesce(matches, ids.ids), ids.ids)
-    )
+    is_unknown = held.encode(ids.ids) == UNKNOWN
+    return Vocabulary(pc.if_else(is_unknown, pc.coalesce(matches, ids.ids), ids.ids))
 
 
 def _require_compatible(held: Interactions, later: Interactions) -> None:
@@ -171,9 +170,9 @@ def _require_compatible(held: Interactions, later: Interactions) -> None:
         known = held.users.encode(users.ids[:1000]), held.items.encode(items.ids[:1000])
         return float(np.mean(np.concatenate(known) != UNKNOWN))
 
-    if len(later.rows) >= MIN_EVIDENCE and share_known(
-        later.items, later.users
-    ) > 0.5 + share_known(later.users, later.items):
+    if len(later.rows) < MIN_EVIDENCE:
+        return
+    if share_known(later.items, later.users) > 0.5 + share_known(later.users, later.items):
         raise GraphrecError("the new log's users are the model's items; name them with --columns")
 
 

@@ -48,18 +48,16 @@ def merged(log: Interactions, batch: Interactions) -> Interactions:
     else:
         is_held[is_held] = _repeat_whole_histories(held.sequences, later.sequences)
     origin = replace(log.origin, type_weights=types, files=log.origin.files + batch.origin.files)
-    return Interactions(
-        joined.filter_rows(~is_held) if is_held.any() else joined, origin, log.features
-    )
+    kept = joined.filter_rows(~is_held) if is_held.any() else joined
+    return Interactions(kept, origin, log.features)
 
 
 def _regrouped(rows: Events, users: Vocabulary) -> Events:
     """Regroup the rows by the vocabulary `users`, with an empty list for a user who has none."""
     if len(rows.users) <= len(users) and users.ids[: len(rows.users)].equals(rows.users.ids):
         lengths = np.pad(rows.sequences.lengths, (0, len(users) - len(rows.users)))
-        return replace(
-            rows, users=users, sequences=Ragged.from_lengths(rows.sequences.values, lengths)
-        )
+        sequences = Ragged.from_lengths(rows.sequences.values, lengths)
+        return replace(rows, users=users, sequences=sequences)
     owners = users.encode(rows.users.ids)[rows.sequences.owners()]
     offsets = running_total(np.bincount(owners, minlength=len(users)))
     return replace(rows.take(np.argsort(owners, kind="stable"), offsets), users=users)

@@ -95,10 +95,10 @@ class _WarmStart:
             arrays = {"counts": data.popularity} | prefixed("reranker", under("reranker", former))
             learned = False
             for name, config in parts.items():
-                part, has_learned = self.fit(
-                    replace(data, config=config), under(f"parts.{name}", former)
-                )
-                arrays, learned = (arrays | prefixed(f"parts.{name}", part), learned or has_learned)
+                prefix = f"parts.{name}"
+                part, has_learned = self.fit(replace(data, config=config), under(prefix, former))
+                arrays |= prefixed(prefix, part)
+                learned = learned or has_learned
             return arrays, learned
         data = replace(data, cache=self._cache_from(former))
         if not recipe.learns:
@@ -106,12 +106,10 @@ class _WarmStart:
         from graphrec.incremental.warm_start import warm_start  # it needs torch
 
         weights = example_weights(data, self.new_rows, self.new_positives)
-        trainer: Any = fitter_for(
-            replace(data, config=self._fine_tuning_config(data.config), example_weights=weights)
-        )
-        warm_start(
-            trainer.network, under("weights", former), (self.trained, self.remap), not self.rebuild
-        )
+        config = self._fine_tuning_config(data.config)
+        trainer: Any = fitter_for(replace(data, config=config, example_weights=weights))
+        remaps = self.trained, self.remap
+        warm_start(trainer.network, under("weights", former), remaps, not self.rebuild)
         learned = trainer.fit().epoch > 0
         return trainer.arrays(), learned
 
@@ -138,9 +136,8 @@ class _WarmStart:
 
         It is under `embedding.ids` if the embedding was wrapped to add item features.
         """
-        saved = under("weights.embedding.ids.adjacency", former) or under(
-            "weights.embedding.adjacency", former
-        )
+        wrapped = under("weights.embedding.ids.adjacency", former)
+        saved = wrapped or under("weights.embedding.adjacency", former)
         edges = CsrMatrix.from_arrays(saved | {"values": saved["neighbours"]})
         return InterestGraph(edges, self.trained.former_size)
 

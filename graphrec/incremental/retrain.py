@@ -78,8 +78,7 @@ def _removed_from(folder: Path) -> Tombstones:
     if not (folder / store.POINTER).exists():
         return Tombstones()
     try:
-        return replace(
-            store.open_current(folder, Tombstones.read, only=Tombstones.FILE), batches=[]
-        )
+        saved = store.open_current(folder, Tombstones.read, only=Tombstones.FILE)
+        return replace(saved, batches=[])
     except GraphrecError as error:
         raise GraphrecError(f"{error}, so its removed ids are lost; use another folder") from None

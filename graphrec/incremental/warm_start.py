@@ -47,9 +47,8 @@ def warm_start(
             size = getattr(module, "num_embeddings", len(tensor)) if name in kinds else len(tensor)
             values = _remapped_table(values, tensor, size, remap, kinds.get(name, "mean"))
         if values.shape != tensor.shape:
-            raise GraphrecError(
-                f"{type(module).__name__}.{name} cannot follow new items; train anew"
-            )
+            owner = type(module).__name__
+            raise GraphrecError(f"{owner}.{name} cannot follow new items; train anew")
         tensor.detach().copy_(torch.from_numpy(values))
     for name, child in module.named_children():
         warm_start(child, under(name, former), remaps, keep_vectors)

@@ -99,11 +99,8 @@ class Artifact:
     def read(cls, folder: Path, mapped: bool = False) -> "Artifact":
         """Read one version's folder. With `mapped`, large arrays are memory-mapped."""
         about = json.loads((folder / "model.json").read_bytes())
-        log = read_log(
-            folder,
-            ReadSettings(**about["config"]["read"]).model_dump(mode="json", exclude_defaults=True),
-            mapped,
-        )
+        settings = ReadSettings(**about["config"]["read"])
+        log = read_log(folder, settings.model_dump(mode="json", exclude_defaults=True), mapped)
         arrays = read_arrays(folder / "model.safetensors", mapped)
         if "given" not in about:
             upgrade_format_1(about, log, arrays)
@@ -113,6 +110,5 @@ class Artifact:
             titles = parquet.ParquetFile(folder / "titles.parquet").read()["title"].combine_chunks()
         config = Config.parse(about["config"] | {"given": about["given"]})
         graph = InterestGraph(edges, len(log.items))
-        return cls(
-            config, Summary(**about["summary"]), log, graph, arrays, titles, Tombstones.read(folder)
-        )
+        summary = Summary(**about["summary"])
+        return cls(config, summary, log, graph, arrays, titles, Tombstones.read(folder))

@@ -32,6 +32,12 @@ def write_log(log: Interactions, folder: Path) -> None:
     for name, table in tables.items():
         parquet.write_table(table, folder / f"{name}.parquet")
     sources = [*log.origin.files, *features.files]
+    described = fitted and {
+        "new_items": fitted.new_items,
+        "item_columns": fitted.item_columns,
+        "item_fields": fitted.item_fields.to_lists(),
+        "profile_fields": context and context.fields.to_lists(),
+    }
     meta = {
         "tables": list(tables),
         "files": sorted(set(filter(None, map(path_digest, sources)))),
@@ -39,7 +45,7 @@ def write_log(log: Interactions, folder: Path) -> None:
         "type_weights": log.origin.type_weights,
         "kinds": features.kinds,
         "of_items": features.of_items,
-        "described": fitted and _fitted_metadata(fitted),
+        "described": described,
     }
     (folder / "log.json").write_text(json.dumps(meta) + "\n")
 
@@ -66,9 +72,8 @@ def read_log(folder: Path, settings: dict[str, Any], mapped: bool) -> Interactio
             histories = Ragged(arrays.pop("joined"), arrays.pop("joined_offsets"))
         users, items = (Vocabulary(tables[prefix + kind]["id"]) for kind in ("users", "items"))
         columns = tables.get(f"{prefix}columns")
-        return Events(users, items, sequences, histories=histories, columns=columns).with_arrays(
-            arrays
-        )
+        events = Events(users, items, sequences, histories=histories, columns=columns)
+        return events.with_arrays(arrays)
 
     logged = rows_under(_LOGGED) if f"{_LOGGED}users" in tables else None
     features = Features(*lookups, meta["kinds"], meta["of_items"])
@@ -88,26 +93,14 @@ def _write_row_arrays(rows: Events, folder: Path, prefix: str) -> dict[str, pa.T
     }
 
 
-def _fitted_metadata(fitted: FittedFeatures) -> dict[str, Any]:
-    return {
-        "new_items": fitted.new_items,
-        "item_columns": fitted.item_columns,
-        "item_fields": fitted.item_fields.to_lists(),
-        "profile_fields": fitted.context and fitted.context.fields.to_lists(),
-    }
-
-
 def _fitted_features(meta: dict[str, Any], context_table: pa.Table | None) -> FittedFeatures:
     """Rebuild the fitted features, without the items' tokens, which only training reads."""
+    # A model without features needs no scipy.sparse.
     from graphrec.data.features.context import ContextFeatures
-    from graphrec.data.features.fields import (
-        Fields,  # a model without features needs no scipy.sparse
-    )
+    from graphrec.data.features.fields import Fields
 
-    context = (
-        None
-        if context_table is None
-        else ContextFeatures(Fields.from_lists(meta["profile_fields"]), context_table)
-    )
+    context = None
+    if context_table is not None:
+        context = ContextFeatures(Fields.from_lists(meta["profile_fields"]), context_table)
     fields = Fields.from_lists(meta["item_fields"])
     return FittedFeatures(meta["new_items"], meta["item_columns"], fields, None, context)

@@ -124,10 +124,8 @@ def open_current(folder: Path, read: Callable[[Path], Loaded], only: str | None 
             return read(version)
         except FileNotFoundError as error:
             if _read_pointer(folder) == pointer:  # else a save has just replaced this version
-                missing = Path(error.filename or "").name
-                raise GraphrecError(
-                    f"{folder} is damaged: {version.name}/{missing} is missing"
-                ) from None
+                missing = f"{version.name}/{Path(error.filename or '').name}"
+                raise GraphrecError(f"{folder} is damaged: {missing} is missing") from None
 
 
 def state_of(folder: Path) -> list[tuple[Any, ...]]:
@@ -173,8 +171,5 @@ def _read_pointer(folder: Path) -> dict[str, Any]:
 
 def _is_ours(entry: Path) -> bool:
     name = entry.name
-    return (
-        name in (MODEL_LOCK, SEARCH, TRAINING)
-        or name.startswith(PARTIAL_PREFIX)
-        or bool(MODEL_VERSION.fullmatch(name))
-    )
+    is_version = bool(MODEL_VERSION.fullmatch(name))
+    return is_version or name in (MODEL_LOCK, SEARCH, TRAINING) or name.startswith(PARTIAL_PREFIX)

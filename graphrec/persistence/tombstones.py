@@ -71,9 +71,9 @@ class Tombstones:
     def is_removed(self, kind: str, ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
         """Return a mask over `ids` of those that are barred."""
         barred = np.array(getattr(self, kind), np.uint64)
-        return (
-            np.isin(Vocabulary(ids).hashes(), barred) if len(barred) else np.zeros(len(ids), bool)
-        )
+        if not len(barred):
+            return np.zeros(len(ids), bool)
+        return np.isin(Vocabulary(ids).hashes(), barred)
 
     def removed_rows(self, rows: Events) -> np.ndarray:
         """Return a mask over the rows whose user or item is barred."""
@@ -88,9 +88,8 @@ class Tombstones:
             rows = rows.filter_rows(~self.removed_rows(rows)).renumbered(*rows.items.subset(kept))
         for name, kind in (("users", "users"), ("items", "items"), ("titles", "items")):
             if (table := getattr(features, name)) is not None:
-                features = replace(
-                    features, **{name: table.filter(~self.is_removed(kind, table["id"]))}
-                )
+                is_removed = self.is_removed(kind, table["id"])
+                features = replace(features, **{name: table.filter(~is_removed)})
         return Interactions(rows.compacted(), log.origin, features)
 
 

@@ -200,9 +200,7 @@ class AttachedEmbedding(nn.Module):
         return super().__getstate__() | {"_pending": _PendingPenalty(), "_applied_by": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        super().__setstate__(
-            {"_replaced": ReplacedWeight(None, {})} | state
-        )  # older pickles lack it
+        super().__setstate__(state)
         watch_steps(self)
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import xxhash
 from filelock import FileLock, Timeout
@@ -18,9 +18,7 @@ from graphrec.errors import GraphrecError
 from graphrec.files import replacing
 from graphrec.persistence import store
 from graphrec.persistence.artifact import Artifact
-
-if TYPE_CHECKING:
-    from graphrec.training.fitting import EvaluationResult
+from graphrec.training.fitting import EvaluationResult
 
 logger = logging.getLogger("graphrec")
 
@@ -57,7 +55,7 @@ class Checkpoint:
         except Exception as error:
             raise GraphrecError(f"{self.path} is damaged; run without --resume") from error
 
-    def __call__(self, trainer: Any, check: "EvaluationResult") -> None:
+    def __call__(self, trainer: Any, check: EvaluationResult) -> None:
         # A worker on another machine may not see the folder.
         if (started := time.monotonic()) < self.due or not self.path.parent.is_dir():
             return
@@ -67,9 +65,8 @@ class Checkpoint:
             with replacing(self.path) as temporary, temporary.open("wb") as file:
                 torch.save(trainer.snapshot(), file)
         except (OSError, RuntimeError) as error:  # torch reports a full disk as either
-            logger.warning(
-                f"training goes on without a new checkpoint: {error.__context__ or error}"
-            )
+            cause = error.__context__ or error
+            logger.warning(f"training goes on without a new checkpoint: {cause}")
         now = time.monotonic()
         self.due = now + (self.period and max(self.period, _WORK_PER_SAVE * (now - started)))
 

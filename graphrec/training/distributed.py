@@ -58,20 +58,18 @@ class ProcessGroup:
         ]
         sizes = torch.tensor(counts, device=loss.device)
         distributed.all_reduce(sizes, distributed.ReduceOp.MAX)
-        dense = [
-            each for each, count in zip(parameters, sizes.tolist(), strict=True) if count == _DENSE
-        ]
+        counts = sizes.tolist()
+        dense = [each for each, count in zip(parameters, counts, strict=True) if count == _DENSE]
         flat = [
             each.new_zeros(each.numel()) if each.grad is None else each.grad.flatten()
             for each in dense
         ]
         summed = torch.cat([loss.detach()[None], *flat]) / self.size
         distributed.all_reduce(summed)
-        for each, gradient in zip(
-            dense, summed[1:].split([each.numel() for each in dense]), strict=True
-        ):
+        means = summed[1:].split([each.numel() for each in dense])
+        for each, gradient in zip(dense, means, strict=True):
             each.grad = gradient.view_as(each)
-        for table, part, count in zip(parameters, parts, sizes.tolist(), strict=True):
+        for table, part, count in zip(parameters, parts, counts, strict=True):
             if count > 0:
                 table.grad = self._sparse_mean(table, part, count)
         return summed[0].item()
@@ -91,6 +89,5 @@ class ProcessGroup:
         gathered = message.new_empty(self.size * count, message.shape[1])
         distributed.all_gather(list(gathered.split(count)), message)
         gathered = gathered[gathered.view(torch.int32)[:, 0] >= 0]
-        return sparse_rows(
-            gathered.view(torch.int32)[:, 0].long(), gathered[:, 1:].contiguous(), len(table)
-        )
+        rows = gathered.view(torch.int32)[:, 0].long()
+        return sparse_rows(rows, gathered[:, 1:].contiguous(), len(table))

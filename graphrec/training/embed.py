@@ -48,9 +48,8 @@ def embed(
     settings = configure({"embedding": DEFAULT_METHOD}, config, embedding=method, seed=seed)
     recipe = method_of(settings)
     network, seen = as_network(source), None
-    refuse_unused(
-        settings, [unused_in_embedding(settings, network is not None, recipe.reads_graph())]
-    )
+    unused = unused_in_embedding(settings, network is not None, recipe.reads_graph())
+    refuse_unused(settings, [unused])
     if network is not None:
         ids, values = network.nodes, recipe.node_vectors(network, settings.seed)
     else:

@@ -55,10 +55,8 @@ class EncoderTrainer(Trainer[Encoder]):
     def __init__(self, data: TrainingData, run: RunState) -> None:
         log, recipe, example_weights = data.log, model_recipe(data.config), data.example_weights
         assert isinstance(recipe, EncoderRecipe)
-        if (
-            not (events := len(log) - int(np.count_nonzero(log.sequences.lengths)))
-            and example_weights is None
-        ):
+        events = len(log) - int(np.count_nonzero(log.sequences.lengths))
+        if not events and example_weights is None:
             raise GraphrecError("no user has two events, so only the model 'popular' can be fitted")
         super().__init__(lambda: recipe.build(embedding_for(data)), data, run)
         self.weights = log.positives.weight
@@ -85,11 +83,8 @@ class EncoderTrainer(Trainer[Encoder]):
         histories, events = windows.histories(), windows.target_events()
         # Seen items will be filtered out, so nothing is gained by learning to score them low.
         hidden = windows.hidden_negatives(negatives, not self.data.log.repeats_are_common)
-        arrays = (
-            np.concatenate([histories.values, windows.targets(), negatives]),
-            corrections,
-            hidden,
-        )
+        looked_up = np.concatenate([histories.values, windows.targets(), negatives])
+        arrays = (looked_up, corrections, hidden)
         items, bias, spans = (torch.from_numpy(each).to(self.device) for each in arrays)
         context = None if self.context is None else Bags.of(self.context[events], self.device)
         weights = self.unit_weights(None if self.weights is None else self.weights[events])
@@ -126,9 +121,8 @@ class EncoderTrainer(Trainer[Encoder]):
         """Return the item vectors, the weights, and a search index tuned on a sample of users."""
         model, log = self._exact_retriever(), self.data.log
         active = np.flatnonzero(log.sequences.lengths)
-        users = np.random.default_rng(self.seed).choice(
-            active, min(len(active), _INDEX_QUERIES), replace=False
-        )
+        rng = np.random.default_rng(self.seed)
+        users = rng.choice(active, min(len(active), _INDEX_QUERIES), replace=False)
         histories = log.sequences.rows(users).latest(model.max_history)
         eligible = ItemFilter.after(histories, log.repeats_are_common)
         queries = model.scores(Query.of_histories(histories)).queries[0]

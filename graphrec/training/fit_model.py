@@ -66,9 +66,8 @@ def _select_epochs(
     """
     parts = split(log, config.split)
     events = parts.validation.pairs if is_ranker(config) else parts.validation.events
-    has_no_histories = (
-        len(parts.train.rows) == len(parts.train.users) and not log.rows.are_impressions
-    )
+    one_event_each = len(parts.train.rows) == len(parts.train.users)
+    has_no_histories = one_event_each and not log.rows.are_impressions
     if not events or has_no_histories:
         logger.warning("too few events to validate on; set training.epochs to choose their number")
         return None, epochs_without_validation(config), None

@@ -87,11 +87,8 @@ def check_model_fits(log: Interactions, config: Config) -> None:
 
         recipe, on_cpu = embedding_recipe(config), pick_device(config.device).type == "cpu"
         # A trained table has Adam's two moments beside it, and perhaps its moving average.
-        copies = (
-            1
-            if getattr(recipe, "freeze", False) or not on_cpu
-            else 3 + bool(config.training.averaging)
-        )
+        is_trained_on_cpu = on_cpu and not getattr(recipe, "freeze", False)
+        copies = 3 + bool(config.training.averaging) if is_trained_on_cpu else 1
         needed += 4 * len(log.items) * getattr(recipe, "dim", 0) * (1 + copies * recipe.tables)
     advice = "lower embedding.dim or model.neighbours, or drop rare items with --k-core"
     require_memory(needed, f"{title_of(config)} on {len(log.items):,} items", advice)

@@ -77,12 +77,9 @@ class Trainer(ABC, Generic[Network]):
             self.network = build().to(self.device)
         self.group = ProcessGroup() if run.is_distributed else None
         if self.group:
-            self.network.load_state_dict(
-                self.group.broadcast({n: w.cpu() for n, w in self.network.state_dict().items()})
-            )
-        self.parameters: list[Tensor] = [
-            each for each in self.network.parameters() if each.requires_grad
-        ]
+            state = {name: each.cpu() for name, each in self.network.state_dict().items()}
+            self.network.load_state_dict(self.group.broadcast(state))
+        self.parameters: list[Tensor] = [p for p in self.network.parameters() if p.requires_grad]
         # Batch norm statistics are averaged and restored along with the weights that they match.
         norms = [each for each in self.network.modules() if isinstance(each, nn.BatchNorm1d)]
         self.parameters += [b for each in norms for b in each.buffers() if b.is_floating_point()]
@@ -164,10 +161,8 @@ class Trainer(ABC, Generic[Network]):
         """Return the state from which a new trainer can resume exactly. Call it from a hook."""
         assert self.progress.best is not None
         random = torch.cuda.get_rng_state(self.device) if self._on_gpu else torch.get_rng_state()
-        progress = vars(self.progress) | {
-            "best": astuple(self.progress.best),
-            "dropout_state": random,
-        }
+        best = astuple(self.progress.best)
+        progress = vars(self.progress) | {"best": best, "dropout_state": random}
         return {"progress": progress, "optimiser": self.optimiser.state_dict(), "gpu": self._on_gpu}
 
     def restore(self, snapshot: dict[str, Any]) -> float:
@@ -196,11 +191,10 @@ class Trainer(ABC, Generic[Network]):
                     self.group.pool_lookups(each)
         self.optimiser.zero_grad()
         (loss + self.penalty()).backward()
-        mean = (
-            self.group.average_gradients(loss, list(self.network.parameters()))
-            if self.group
-            else loss.item()
-        )
+        if self.group:
+            mean = self.group.average_gradients(loss, list(self.network.parameters()))
+        else:
+            mean = loss.item()
         self.optimiser.step()
         return mean
 
@@ -263,10 +257,9 @@ class Trainer(ABC, Generic[Network]):
             torch.default_generator.manual_seed(self.seed)
             generator = torch.default_generator
             if self._on_gpu:
-                index = self.device.index
-                generator = torch.cuda.default_generators[
-                    torch.cuda.current_device() if index is None else index
-                ]
+                chosen = self.device.index
+                index = torch.cuda.current_device() if chosen is None else chosen
+                generator = torch.cuda.default_generators[index]
                 generator.manual_seed(self.seed)
             if self.progress.dropout_state is not None:
                 generator.set_state(self.progress.dropout_state)

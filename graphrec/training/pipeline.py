@@ -53,14 +53,11 @@ class PipelineFitter:
         if is_leaky:  # the re-ranker would learn to trust vectors that know its answers
             logger.warning(LEAKY_VECTORS_WARNING)
             plain = resolve(model=config.model.name, embedding="plain").embedding
-            config, fixed = (
-                config.model_copy(update={"embedding": plain}),
-                epochs_without_validation(config),
-            )
+            fixed = epochs_without_validation(config)
+            config = config.model_copy(update={"embedding": plain})
         first = replace(self.data, log=earlier, config=config)
-        first_fit, epochs = self._fit_parts(
-            first, dict.fromkeys(self.recipe.parts, fixed), latest, hooks
-        )
+        fixed_epochs = dict.fromkeys(self.recipe.parts, fixed)
+        first_fit, epochs = self._fit_parts(first, fixed_epochs, latest, hooks)
         reranker, result = self._fit_reranker(first_fit, latest)
         del first_fit
         self.fitted = self._fit_parts(self.data, epochs, None)[0] | prefixed("reranker", reranker)
@@ -109,7 +106,7 @@ class PipelineFitter:
         else:
             logger.warning("too few events to train the re-ranker on; it blends its inputs evenly")
         trainer = RerankerTrainer(lists, self.recipe, self.data, self.run)
-        result = trainer.fit(
-            CandidateLists.of(stage, events[is_val], repeats) if is_val.any() else None
-        )
+        validates = len(lists.targets) > 0 and is_val.any()
+        validation = CandidateLists.of(stage, events[is_val], repeats) if validates else None
+        result = trainer.fit(validation)
         return weights_of(trainer.network), result

@@ -44,9 +44,8 @@ class RankerTrainer(Trainer[Ranker]):
     def __init__(self, data: TrainingData, run: RunState) -> None:
         log, recipe, example_weights = data.log, model_recipe(data.config), data.example_weights
         assert isinstance(recipe, RankerRecipe)
-        self.examples = Examples.for_training(
-            log, None if example_weights is None else np.flatnonzero(example_weights)
-        )
+        rows = None if example_weights is None else np.flatnonzero(example_weights)
+        self.examples = Examples.for_training(log, rows)
         if not self.examples and example_weights is None:
             raise GraphrecError("every user has had every item, so there are no negatives to learn")
         super().__init__(lambda: recipe.build(embedding_for(data)), data, run)
@@ -54,9 +53,8 @@ class RankerTrainer(Trainer[Ranker]):
         rate = log.rows.filled("label").mean(dtype=np.float32) / (1 + self.negatives)
         self.network.prior += torch.tensor(rate).logit(1e-6).item()
         self.events_per_step = ceil(self.settings.batch_size / (1 + self.negatives))
-        self.steps_per_epoch = ceil(
-            len(self.examples) * self.settings.sample / self.events_per_step
-        )
+        events_per_epoch = len(self.examples) * self.settings.sample
+        self.steps_per_epoch = ceil(events_per_epoch / self.events_per_step)
 
     def epoch(self) -> Iterator[Examples]:
         order = self.sampled(len(self.examples))
@@ -71,9 +69,8 @@ class RankerTrainer(Trainer[Ranker]):
 
     def to_tensors(self, examples: Examples) -> LabelledBatch:
         labels = torch.from_numpy(examples.labels()).to(self.device)
-        return LabelledBatch(
-            self.network.batch(examples), labels, self.unit_weights(examples.weights)
-        )
+        weights = self.unit_weights(examples.weights)
+        return LabelledBatch(self.network.batch(examples), labels, weights)
 
     def loss(self, batch: LabelledBatch) -> Tensor:
         weights = None if batch.weights is None else batch.weights[:, None]

@@ -1,6 +1,6 @@
 """Training a pipeline's second stage to find the next item among the first stage's candidates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from math import ceil
 from typing import Any
@@ -18,7 +18,7 @@ from graphrec.models.retrievers.pipeline import CandidateGenerator, PipelineReci
 from graphrec.models.training_data import TrainingData
 from graphrec.nn.sparse import group_logsumexp
 from graphrec.recall.filters import ItemFilter
-from graphrec.training.fitting import EvaluationResult, Hook, RunState
+from graphrec.training.fitting import RunState
 from graphrec.training.loop import Trainer, weighted_mean
 
 _SCHEDULE = TrainingSettings(batch_size=64, learning_rate=5e-3, epochs=10, averaging=0.6)
@@ -72,7 +72,7 @@ class RerankerTrainer(Trainer[Reranker]):
     """Trains the re-ranker with a softmax cross-entropy over each list of candidates.
 
     A small second term pushes each list's sum of exp(logit) towards 1, so that scores are
-    comparable across users.
+    comparable across users. With no lists to learn from, it blends its inputs evenly.
     """
 
     checks_per_epoch = 1
@@ -84,24 +84,14 @@ class RerankerTrainer(Trainer[Reranker]):
         config = data.config.model_copy(update={"training": _SCHEDULE, "device": "cpu"})
         # It is small, and its lists may differ a little between machines, so each trains its own.
         run = RunState() if run.is_distributed else run
-        super().__init__(
-            lambda: Reranker(features.shape[1], recipe.hidden), replace(data, config=config), run
-        )
+        data = replace(data, config=config)
+        super().__init__(lambda: Reranker(features.shape[1], recipe.hidden), data, run)
         self.network.standardise(features)
         self.steps_per_epoch = ceil(len(lists.targets) / self.settings.batch_size)
 
-    def fit(
-        self, validation: CandidateLists | None = None, hooks: Sequence[Hook] = ()
-    ) -> EvaluationResult:
-        """Train the re-ranker. With no lists to learn from, it blends its inputs evenly."""
-        return (
-            super().fit(validation, hooks) if self.steps_per_epoch else EvaluationResult(0, 0, None)
-        )
-
     def epoch(self) -> Iterator[np.ndarray]:
-        yield from np.array_split(
-            self.rng.permutation(len(self.lists.targets)), self.steps_per_epoch
-        )
+        order = self.rng.permutation(len(self.lists.targets))
+        yield from np.array_split(order, self.steps_per_epoch)
 
     def to_tensors(self, examples: np.ndarray) -> tuple[Any, ...]:
         """Flatten the L lists at these indices, which have C candidates in all.
@@ -109,15 +99,11 @@ class RerankerTrainer(Trainer[Reranker]):
         Returns [C, features] features, [C] each candidate's list, [L] each target's row among the
         C, and [L] weights or None.
         """
-        lists, weights = self.lists.features.rows(examples), self.lists.weights
-        arrays = (
-            lists.values,
-            lists.owners().astype(np.int64),
-            lists.offsets[:-1] + self.lists.targets[examples],
-        )
-        return *map(torch.from_numpy, arrays), self.unit_weights(
-            None if weights is None else weights[examples]
-        )
+        lists = self.lists.features.rows(examples)
+        targets = lists.offsets[:-1] + self.lists.targets[examples]
+        arrays = (lists.values, lists.owners().astype(np.int64), targets)
+        weights = None if self.lists.weights is None else self.lists.weights[examples]
+        return *map(torch.from_numpy, arrays), self.unit_weights(weights)
 
     def loss(self, batch: tuple[Any, ...]) -> Tensor:
         features, owners, targets, weights = batch
@@ -131,7 +117,6 @@ class RerankerTrainer(Trainer[Reranker]):
         lists = held_out.features
         chunks = torch.from_numpy(lists.values).split(_ROWS_PER_CALL)
         logits = torch.cat([self.network(chunk) for chunk in chunks]).numpy()
-        ranks = target_ranks(
-            CsrMatrix(Ragged(lists.positions(), lists.offsets), logits), held_out.targets
-        )
+        scored = CsrMatrix(Ragged(lists.positions(), lists.offsets), logits)
+        ranks = target_ranks(scored, held_out.targets)
         return float(discounts(ranks).sum() / held_out.events)

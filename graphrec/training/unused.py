@@ -38,12 +38,10 @@ def refuse_unused(given: ConfigSource, each_run: Iterable[Reasons]) -> None:
 
 def reason_for(key: str, reasons: Reasons) -> str | None:
     """Return why a setting is unused, by its own key or by its group, or None if it is used."""
-    matches = (
-        why
-        for name, why in reasons.items()
-        if key == name or (name[-1] == "." and key.startswith(name))
-    )
-    return next(matches, None)
+    for name, why in reasons.items():
+        if key == name or (name[-1] == "." and key.startswith(name)):
+            return why
+    return None
 
 
 def unused_in_training(config: Config, log: Interactions) -> dict[str, str]:
@@ -104,12 +102,10 @@ def unused_in_updating(
 
     `sources` maps "read", "items" and "users" to the update's log and feature files, or to None.
     """
-    reasons = {
-        key: why for key, why in unused_in_training(config, log).items() if key[:-1] not in sources
-    }
-    reasons |= {
-        f"{name}.": "no such file is given" for name, each in sources.items() if each is None
-    }
+    in_training = unused_in_training(config, log)
+    reasons = {key: why for key, why in in_training.items() if key[:-1] not in sources}
+    missing = [f"{name}." for name, each in sources.items() if each is None]
+    reasons |= dict.fromkeys(missing, "no such file is given")
     if not fine_tune or sources["read"] is None:
         reasons |= dict.fromkeys(_FINE_TUNING, "nothing is fine-tuned")
     return reasons

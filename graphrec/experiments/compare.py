@@ -136,9 +136,8 @@ class Experiment:
             require_unseen(log, parts.train, cell)
             if spread is run_serially:
                 check_model_fits(parts.train, cell)
-        for recipe in {
-            cell.embedding.name: embedding_recipe(cell) for cell in grid.values()
-        }.values():
+        recipes = {cell.embedding.name: embedding_recipe(cell) for cell in grid.values()}
+        for recipe in recipes.values():
             recipe.check(parts.train)
         # Workers may have other devices, so their runs are kept apart.
         scope = f"{log.fingerprint()} {catalogue} {spread is run_serially}"
@@ -169,10 +168,8 @@ class Experiment:
             runs[task.identity] = finished
             if self.kept:
                 self.kept.put(task, finished)
-            figures = (
-                f"{finished.metric.upper()} {finished.validation:.4f}, {finished.seconds:.0f} s"
-            )
-            logger.info(f"{task.name}: validation {figures}")
+            score = f"{finished.metric.upper()} {finished.validation:.4f}"
+            logger.info(f"{task.name}: validation {score}, {finished.seconds:.0f} s")
         return {key: runs[task.identity] for key, task in tasks.items()}
 
     def by_cell(self, runs: Mapping[Any, Run]) -> dict[tuple[str, str], list[Run]]:
@@ -266,9 +263,8 @@ def _gain(ours: list[Run], base: list[Run], parts: Split) -> Gain:
     if ours[0].metric == NDCG:
         ndcgs = np.array([discounts(each.rankings.ranks) for each in ours + base if each.rankings])
         return mean_gain(parts.test.events.users, ndcgs[: len(ours)] - ndcgs[len(ours) :])
-    return auc_gain(
-        parts.test.pairs, [each.scores for each in ours], [each.scores for each in base]
-    )
+    scores = [each.scores for each in ours + base]
+    return auc_gain(parts.test.pairs, scores[: len(ours)], scores[len(ours) :])
 
 
 def _popularity(parts: Split, catalogue: bool) -> dict[str, float]:
@@ -276,7 +272,6 @@ def _popularity(parts: Split, catalogue: bool) -> dict[str, float]:
     train, test, popular = parts.train, parts.test.events, Popular(parts.train.popularity())
     metrics = {AUC: popularity_auc(train, parts.test.pairs)}
     if catalogue:
-        metrics |= ranking_metrics(
-            train, test, rank_events(popular, train, test.examples, max(CUTOFFS))
-        )
+        rankings = rank_events(popular, train, test.examples, max(CUTOFFS))
+        metrics |= ranking_metrics(train, test, rankings)
     return metrics

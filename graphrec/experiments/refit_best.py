@@ -17,9 +17,8 @@ def refit_best(
     log: Interactions, parts: Split | None, config: Config, spread: TaskRunner
 ) -> tuple[dict[str, float] | None, Artifact]:
     """Return the config's test metrics, or None without `parts`, and its fit on every event."""
-    done = dict(
-        spread(_job, (log, parts, config), ["refit", "test"][: 2 if parts else 1], ordered=False)
-    )
+    jobs = ["refit", "test"] if parts else ["refit"]
+    done = dict(spread(_job, (log, parts, config), jobs, ordered=False))
     return done.get("test"), done["refit"]
 
 

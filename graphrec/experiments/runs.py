@@ -87,10 +87,8 @@ def run(
     started, diagnostics = time.perf_counter(), Arrays()
     fitter = fitter_for(TrainingData(with_fewer_users(parts.train, share), config))
     if detailed:
-        from graphrec.experiments.diagnostics import (  # they need torch
-            LossCurves,
-            weight_diagnostics,
-        )
+        # They need torch.
+        from graphrec.experiments.diagnostics import LossCurves, weight_diagnostics
 
         best = fitter.fit(parts.validation, [curves := LossCurves(fitter, parts)])
         started += curves.seconds
@@ -102,9 +100,8 @@ def run(
         diagnostics = {"curves": np.reshape(curves.points, (-1, 3)), **weight_diagnostics(fitter)}
         if model.vectors is not None:
             counts = parts.train.item_counts
-            items = np.argsort(-counts, kind="stable")[
-                : min(MAX_DETAILED_ITEMS, (counts > 0).sum())
-            ]
+            kept = min(MAX_DETAILED_ITEMS, (counts > 0).sum())
+            items = np.argsort(-counts, kind="stable")[:kept]
             diagnostics |= {"items": items, "vectors": model.vectors[items]}
     scores = model.predict(parts.test.pairs.examples)
     events = parts.test.events.examples

@@ -6,7 +6,7 @@ from math import inf
 from os import PathLike
 from typing import Any
 
-from graphrec.config import Config, ConfigSource
+from graphrec.config import ConfigSource
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import with_fewer_users
 from graphrec.errors import GraphrecError
@@ -90,43 +90,31 @@ def study(
     grid[name, f"{BASELINE}, {wide} wide"] = resolve(plain, {"embedding.dim": wide})
     experiment = Experiment.of(log, items, users, base, grid, seeds, False, report, cache, spread)
 
-    kinds = [
-        n for n in names if isinstance(embedding_recipe(grid[name, n]), Res | Smooth | Domains)
-    ]
+    residual = Res | Smooth | Domains
+    kinds = [n for n in names if isinstance(embedding_recipe(grid[name, n]), residual)]
     swept = [each for each in (_PAPER_EMBEDDING, "res") if each in kinds] or kinds[:1]
     by_penalty = {
-        (each, l2): Task(_penalised(grid[name, each], l2), detailed=True)
+        ("l2", each, l2): Task(resolve(grid[name, each], {"embedding.l2": l2}), detailed=True)
         for each in swept
         for l2 in PENALTIES
     }
-    shares = [
-        s for s in SHARES if Examples.for_training(with_fewer_users(experiment.parts.train, s))
-    ]
+    train = experiment.parts.train
+    shares = [s for s in SHARES if Examples.for_training(with_fewer_users(train, s))]
     by_share = {
-        (each, share): Task(grid[name, each], share=share)
+        ("share", each, share): Task(grid[name, each], share=share)
         for each in (BASELINE, *swept)
         for share in shares
     }
-    runs = experiment.run(
-        {**experiment.tasks(detailed=True), **_keyed("l2", by_penalty), **_keyed("share", by_share)}
-    )
+    runs = experiment.run(experiment.tasks(detailed=True) | by_penalty | by_share)
     comparison, sweeps = experiment.comparison(runs), Sweeps({}, {})
-    for each, l2 in by_penalty:
+    for _, each, l2 in by_penalty:
         run = runs["l2", each, l2]
         point = Point(run.details["residual_share"].item(), run.metrics(experiment.parts)[AUC], l2)
         if 0 < point.x < inf:  # a graph with no edges has no central vectors
             sweeps.by_residual.setdefault(each, []).append(point)
-    for each, share in by_share:
+    for _, each, share in by_share:
         point = Point(share, runs["share", each, share].metrics(experiment.parts)[AUC], None)
         sweeps.by_share.setdefault(each, []).append(point)
     facts = ReportFacts(comparison, experiment.by_cell(runs), experiment.parts, base, sweeps)
     experiment.write(facts)
     return Study(facts.verdict, comparison, sweeps, facts.tightness)
-
-
-def _penalised(config: Config, l2: float) -> Config:
-    return resolve(config, {"embedding.l2": l2})
-
-
-def _keyed(prefix: str, tasks: dict[Any, Task]) -> dict[Any, Task]:
-    return {(prefix, *key): task for key, task in tasks.items()}

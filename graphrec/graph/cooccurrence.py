@@ -59,20 +59,9 @@ def strongest_neighbours(
         edge_weights[stream != _SEPARATOR] = event_weights
 
     def count(rows: tuple[int, int]) -> None:
-        _count_rows(
-            *rows,
-            stream,
-            positions,
-            bounds,
-            window,
-            edge_weights,
-            scales,
-            loops,
-            keys,
-            row_offsets,
-            neighbours,
-            counts,
-        )
+        events = (stream, positions, bounds)
+        out = (row_offsets, neighbours, counts)
+        _count_rows(*rows, *events, window, edge_weights, scales, loops, keys, *out)
 
     per_task = min(_EVENTS_PER_TASK, len(positions) // (2 * CORES) + 1)
     cuts = np.searchsorted(bounds, np.arange(0, len(positions), per_task))

@@ -62,9 +62,8 @@ class CsrMatrix:
     def rows(self, rows: np.ndarray) -> "CsrMatrix":
         lengths = self.items.lengths[rows]
         positions = ranges(self.items.offsets[rows], lengths)
-        return CsrMatrix(
-            Ragged.from_lengths(self.items.values[positions], lengths), self.scores[positions]
-        )
+        items = Ragged.from_lengths(self.items.values[positions], lengths)
+        return CsrMatrix(items, self.scores[positions])
 
     def scatter_rows(self, rows: np.ndarray, size: int) -> "CsrMatrix":
         """Return a matrix of `size` rows, with these at the ascending `rows` and the rest empty."""

@@ -83,9 +83,8 @@ class InterestGraph:
             half_life: an event counts half as much for each `half_life` days of its age.
             rows: an [items] mask. Only the items that it marks get neighbours.
         """
-        return cls._count(
-            log.sequences, window, k, log.items.hashes(), seed, log.edge_weights(half_life), rows
-        )
+        weights = log.edge_weights(half_life)
+        return cls._count(log.sequences, window, k, log.items.hashes(), seed, weights, rows)
 
     @classmethod
     def _count(

@@ -73,10 +73,8 @@ def read_edges(source: Any, directed: bool = False, **options: Any) -> Network:
     weighted = "weight" in edges.column_names
     weights = edges["weight"].to_numpy() if weighted else np.ones(len(edges), bool)
     adjacency = scipy.sparse.csr_array((weights, tuple(indices)), shape=(len(names),) * 2)
-    adjacency = InterestGraph.from_scipy(
-        adjacency if directed else symmetrised(adjacency)
-    ).to_scipy()
-    network = Network(Vocabulary(names), adjacency)
+    graph = InterestGraph.from_scipy(adjacency if directed else symmetrised(adjacency))
+    network = Network(Vocabulary(names), graph.to_scipy())
     kind = f"{'weighted' if weighted else 'unweighted'}, {'directed' if directed else 'undirected'}"
     logger.info(f"Read {len(edges):,} edges between {len(names):,} nodes: {kind}.")
     return network

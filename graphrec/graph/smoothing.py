@@ -111,9 +111,8 @@ def _nearest(positions: np.ndarray, has_attributes: bool, counts: CsrMatrix) -> 
 
     def within_two_hops(items: np.ndarray) -> CsrMatrix:
         near = CsrMatrix.joined(CsrMatrix.one_hot(items), counts.rows(items))
-        found = (
-            CsrMatrix.joined(near, strongest.rows(items).matmul(strongest)).sum_duplicates().items
-        )
+        second_hop = strongest.rows(items).matmul(strongest)
+        found = CsrMatrix.joined(near, second_hop).sum_duplicates().items
         cosines = pair_dots(positions, items[found.owners()], positions, found.values.astype(int))
         return CsrMatrix(found, cosines).best(count)
 

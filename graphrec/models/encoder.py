@@ -186,9 +186,8 @@ class NearestItems(Retriever):
         context, histories = query.context, query.histories.latest(self.max_history)
         non_empty = histories.lengths > 0
         x = torch.from_numpy(self.vectors[histories.values]).to(self.device)
-        found = self.encoder.queries(
-            x, Ragged.from_lengths(histories.values, histories.lengths[non_empty])
-        )
+        with_events = Ragged.from_lengths(histories.values, histories.lengths[non_empty])
+        found = self.encoder.queries(x, with_events)
         if context is not None:
             found = self.encoder.add_context(found, Bags.of(context[non_empty], self.device))
         queries = np.zeros((found.shape[1], len(histories), found.shape[2]), np.float32)

@@ -19,18 +19,13 @@ def embedding_for(data: TrainingData) -> ItemEmbedding:
     log, config, features = data.log, data.config, data.log.fitted
     if features and features.new_items:
         items, _ = log.items.subset(np.arange(len(log.items)) < log.trained_items)
-        data = replace(
-            data,
-            log=replace(
-                log, rows=replace(log.rows, items=items), fitted=replace(features, new_items=0)
-            ),
-        )
+        rows, fitted = replace(log.rows, items=items), replace(features, new_items=0)
+        data = replace(data, log=replace(log, rows=rows, fitted=fitted))
     embedding = embedding_recipe(config).build(data)
     if features and features.item_tokens is not None:
         sizes, dropout = features.item_fields.sizes, config.training.id_dropout
         embedding = AttributedEmbedding(embedding, features.item_tokens, sizes, dropout)
     if log.context_features:
-        embedding.context = FeatureEncoder(
-            log.context_features.fields.sizes, embedding.embedding_dim
-        )
+        sizes = log.context_features.fields.sizes
+        embedding.context = FeatureEncoder(sizes, embedding.embedding_dim)
     return embedding

@@ -166,9 +166,8 @@ class Head(nn.Module):
     ) -> None:
         super().__init__()
         vectors += embedding.context.fields if embedding.context else 0
-        self.layers = feed_forward(
-            vectors * embedding.embedding_dim, *hidden, 1, activation=activation
-        )
+        width = vectors * embedding.embedding_dim
+        self.layers = feed_forward(width, *hidden, 1, activation=activation)
 
     def forward(self, context: Tensor, *vectors: Tensor) -> Tensor:
         parts = list(torch.broadcast_tensors(*vectors))

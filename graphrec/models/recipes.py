@@ -224,9 +224,8 @@ class Pretrained(Penalised):
     def _standardised(self, data: TrainingData) -> np.ndarray:
         """Return the item vectors centred and scaled to `norm`, with zeros for missing ones."""
         own = self.model_dump_json(exclude=set(Pretrained.model_fields))
-        vectors = data.once(
-            f"pretrained {data.config.embedding.name} {own}", lambda: self.item_vectors(data)
-        )
+        key = f"pretrained {data.config.embedding.name} {own}"
+        vectors = data.once(key, lambda: self.item_vectors(data))
         vectors = self.checked(vectors, len(data.log.items))
         vectors = vectors - np.nanmean(vectors, axis=0, dtype=np.float64).astype(np.float32)
         length = np.sqrt(np.nanmean(np.square(vectors).sum(1)))

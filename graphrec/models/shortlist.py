@@ -45,9 +45,8 @@ class Shortlisted(Retriever):
         """
         user_vectors, count = self.user_vectors(query), 1 + self.depth // 10
         found = self.new_index.search(user_vectors, count, eligible.among(self.new_items))
-        return CsrMatrix(
-            Ragged(self.new_items[found.items.values], found.items.offsets), found.scores
-        )
+        items = Ragged(self.new_items[found.items.values], found.items.offsets)
+        return CsrMatrix(items, found.scores)
 
     def scores(self, query: Query) -> Scores:
         return _Logits(self, query)

@@ -94,10 +94,8 @@ class Spreading(Retriever):
         The contributions are exact: they add up to the scores.
         """
         seeds = self.recipe.seeds(one.latest(self.max_history)).sum_duplicates()
-        per_seed = self.recipe.propagate(
-            CsrMatrix.one_hot(seeds.items.values, seeds.scores), self.edges
-        )
-        return seeds.items.values, per_seed.at_each(items)
+        one_per_row = CsrMatrix.one_hot(seeds.items.values, seeds.scores)
+        return seeds.items.values, self.recipe.propagate(one_per_row, self.edges).at_each(items)
 
 
 def weigh_by_recency(histories: Ragged, recency: float) -> CsrMatrix:
@@ -120,9 +118,8 @@ class _Reached(Scores):
             return found
         popular = self.model.popular.best(k, eligible)
         popular = popular.where(found.at(popular.items) == 0)
-        return CsrMatrix.joined(found, CsrMatrix(popular.items, _below_zero(popular.scores))).best(
-            k
-        )
+        fallbacks = CsrMatrix(popular.items, _below_zero(popular.scores))
+        return CsrMatrix.joined(found, fallbacks).best(k)
 
     def at(self, candidates: Ragged) -> np.ndarray:
         scores = self.reached.at(candidates)

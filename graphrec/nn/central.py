@@ -64,8 +64,7 @@ class AttentionCentral(CentralLayer):
     """g[i, j] = softmax over N(i) of C[i]·C[j]."""
 
     def forward(self, x: Pair, edge_index: Tensor, edge_weight: Tensor | None = None) -> Tensor:
-        neighbours, items = (
-            edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
-        )
+        ends = edge_index.as_tensor() if isinstance(edge_index, EdgeIndex) else edge_index
+        neighbours, items = ends
         affinities = pair_dots(x[0], neighbours, x[1], items)
         return super().forward(x, edge_index, softmax(affinities, items, num_nodes=len(x[1])))

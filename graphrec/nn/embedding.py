@@ -117,9 +117,8 @@ class ItemEmbedding(nn.Module):
             vectors = take(self.vectors(items), inverse)
         else:
             rows = self.vectors(items)
-            vectors = weighted_sums(
-                rows, inverse, rows.new_ones(len(inverse)), positions, input.numel()
-            )
+            ones = rows.new_ones(len(inverse))
+            vectors = weighted_sums(rows, inverse, ones, positions, input.numel())
         return vectors.view(*input.shape, self.embedding_dim), items
 
     @property

@@ -44,19 +44,16 @@ class RowAdam(torch.optim.Optimizer):
 
     def step(self, closure: Callable[[], Any] | None = None) -> Any:
         loss = closure() if closure else None
-        self._step_groups()
+        with torch.no_grad():
+            for group in self.param_groups:
+                active = [parameter for parameter in group["params"] if parameter.grad is not None]
+                for parameter in active:
+                    if not self.state[parameter]:
+                        self.state[parameter] = _initial_state(parameter)
+                    if parameter.grad.is_sparse:
+                        self._step_sparse(parameter, group)
+                self._step_dense([p for p in active if not p.grad.is_sparse], group)
         return loss
-
-    @torch.no_grad()
-    def _step_groups(self) -> None:
-        for group in self.param_groups:
-            active = [parameter for parameter in group["params"] if parameter.grad is not None]
-            for parameter in active:
-                if not self.state[parameter]:
-                    self.state[parameter] = _initial_state(parameter)
-                if parameter.grad.is_sparse:
-                    self._step_sparse(parameter, group)
-            self._step_dense([p for p in active if not p.grad.is_sparse], group)
 
     def _step_dense(self, parameters: list[Any], group: dict[str, Any]) -> None:
         states = [self.state[parameter] for parameter in parameters]

@@ -24,9 +24,8 @@ def weighted_sums(
         return _WeightedSums.apply(x, sources, weights, targets, size)
     terms = x[sources] * weights[:, None]
     # Not index_add, whose ONNX form loses terms when onnxruntime's threads meet at a row.
-    return terms.new_zeros(size, x.shape[1]).scatter_add(
-        0, targets[:, None].expand_as(terms), terms
-    )
+    sums = terms.new_zeros(size, x.shape[1])
+    return sums.scatter_add(0, targets[:, None].expand_as(terms), terms)
 
 
 def pair_dots(a: Tensor, a_rows: Tensor, b: Tensor, b_rows: Tensor) -> Tensor:
@@ -85,9 +84,8 @@ def take(x: Tensor, rows: Tensor, sparse: bool = False) -> Tensor:
 
 def sparse_rows(rows: Tensor, values: Tensor, size: int) -> Tensor:
     """Return a sparse [size, dim] tensor that holds the [n, dim] `values` at the [n] `rows`."""
-    return torch.sparse_coo_tensor(
-        rows[None], values, (size, values.shape[1]), check_invariants=False
-    )
+    shape = (size, values.shape[1])
+    return torch.sparse_coo_tensor(rows[None], values, shape, check_invariants=False)
 
 
 def summed_rows(gradient: Tensor) -> tuple[Tensor, Tensor]:

@@ -86,9 +86,8 @@ class FaissIndex(ExactIndex):
         is_short = found.items.lengths < k
         if not len(short := np.flatnonzero(is_short)):
             return found
-        scanned = (
-            super().search(queries[short], k, eligible.rows(short)).scatter_rows(short, len(found))
-        )
+        scanned = super().search(queries[short], k, eligible.rows(short))
+        scanned = scanned.scatter_rows(short, len(found))
         return CsrMatrix.joined(found.where(~is_short[found.items.owners()]), scanned)
 
     def arrays(self) -> Arrays:

@@ -58,9 +58,8 @@ class Predictor:
             )
         are_counts = is_empty.repeat(found.items.lengths)
         scores = np.where(are_counts, found.scores, self._calibrated(found.scores))
-        return Prediction(
-            CsrMatrix(found.items, scores), are_counts | self.retriever.are_fallbacks(found.scores)
-        )
+        is_fallback = are_counts | self.retriever.are_fallbacks(found.scores)
+        return Prediction(CsrMatrix(found.items, scores), is_fallback)
 
     def score(self, examples: Examples, fall_back: bool = False) -> np.ndarray:
         """[N, C] scores of the candidates. With `fall_back`, an empty history gets popularity."""

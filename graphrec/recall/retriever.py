@@ -75,9 +75,8 @@ class Retriever(ABC):
             rows = slice(first, first + _PREDICTIONS_PER_BATCH)
             batch = examples[rows]
             found = self.scores(batch.query(self.max_history))
-            scores[rows] = found.at(Ragged.from_matrix(batch.candidates)).reshape(
-                batch.candidates.shape
-            )
+            candidates = Ragged.from_matrix(batch.candidates)
+            scores[rows] = found.at(candidates).reshape(batch.candidates.shape)
         return scores
 
     def user_vectors(self, query: Query) -> np.ndarray:

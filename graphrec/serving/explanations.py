@@ -26,7 +26,6 @@ def reasons_for(
     for gains, weights in zip(influences.T, links.T, strict=True):
         strongest = np.argsort(-gains, kind="stable")[: min(MAX_REASONS, (gains > 0).sum())]
         items, shares = sources[strongest], gains[strongest] / gains[gains > 0].sum()
-        ids, own = artifact.log.items.decode(items).to_pylist(), weights[strongest].tolist()
-        yield tuple(
-            map(Reason, ids, shares.tolist(), [e or None for e in own], artifact.titles_at(items))
-        )
+        ids = artifact.log.items.decode(items).to_pylist()
+        own = [weight or None for weight in weights[strongest].tolist()]
+        yield tuple(map(Reason, ids, shares.tolist(), own, artifact.titles_at(items)))

@@ -89,9 +89,8 @@ class QueryBuilder:
             if len(cells) != len(ids):
                 raise GraphrecError(f"got {len(cells)} values of {name!r} for {len(ids)} rows")
         assert self.features is not None
-        return replace(
-            query, context=self.features.encode(ids, np.arange(len(ids)), pa.table(columns))
-        )
+        context = self.features.encode(ids, np.arange(len(ids)), pa.table(columns))
+        return replace(query, context=context)
 
     def for_requests(self, requests: Sequence[Request]) -> EncodedRequests:
         """Encode the requests' users and item lists. `with_context` adds their context later."""
@@ -109,9 +108,8 @@ class QueryBuilder:
             field, row = divmod(owner, len(requests))
             unknown_ids[row].setdefault(LISTS[field], []).append(as_text(ids[position]))
         item_lists, query = item_lists.where(indices != UNKNOWN), self.for_users(users)
-        history, recent, allowed, blocked = map(
-            item_lists.rows, np.arange(len(lists)).reshape(len(LISTS), -1)
-        )
+        rows_by_field = np.arange(len(lists)).reshape(len(LISTS), -1)
+        history, recent, allowed, blocked = map(item_lists.rows, rows_by_field)
         query = query.followed_by(Ragged.joined(history, recent)) if ids else query
         return EncodedRequests(query, allowed, blocked, unknown_ids)
 
@@ -124,9 +122,8 @@ class QueryBuilder:
         in the pairs' order. Without `histories` or context, a user's pairs share rows, so that the
         history is not processed again for each.
         """
-        rows = self.users.find(
-            users, "users, scored with no history" if histories is None else None
-        )
+        label = "users, scored with no history" if histories is None else None
+        rows = self.users.find(users, label)
         candidates = self.items.find(items, "items, scored as items without events")
         if len(rows) != len(candidates):
             raise GraphrecError(f"got {len(rows)} users and {len(candidates)} items to pair up")

@@ -116,9 +116,8 @@ class Recommender:
         arguments: Any = (user, history, recent, k, include_seen, allow, block, explain, context)
         ((results, unknown_ids),) = self.answer([request := Request(*arguments)])
         for field, ids in unknown_ids.items():
-            report_unknown(
-                _UNKNOWN_LABELS[field], ids, 1 if field == "user" else len(getattr(request, field))
-            )
+            given = 1 if field == "user" else len(getattr(request, field))
+            report_unknown(_UNKNOWN_LABELS[field], ids, given)
         return results
 
     def recommend_all(

@@ -49,9 +49,8 @@ class Answer(NamedTuple):
 def recommendations(found: CsrMatrix, artifact: Artifact) -> list[Recommendation]:
     """Turn all entries of the matrix, row by row, into results with raw ids and titles."""
     items = found.items.values
-    results = list(
-        map(Recommendation, artifact.log.items.decode(items).to_pylist(), found.scores.tolist())
-    )
+    ids = artifact.log.items.decode(items).to_pylist()
+    results = list(map(Recommendation, ids, found.scores.tolist()))
     if artifact.titles is not None:
         for result, title in zip(results, artifact.titles_at(items), strict=True):
             result.title = title

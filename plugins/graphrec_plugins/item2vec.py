@@ -59,9 +59,8 @@ class Item2Vec(SkipGram, Pretrained):
         log, seed, as_sets = data.log, data.config.seed, self.window is None
         sequences = log.item_sets if as_sets else log.sequences
         weights = _weights_in_sets(log) if as_sets else log.positives.weight
-        corpus = SequenceCorpus(
-            sequences, len(log.items), seed, as_sets, self._converted(log), weights
-        )
+        converted = self._converted(log)
+        corpus = SequenceCorpus(sequences, len(log.items), seed, as_sets, converted, weights)
         fitted = self.fit(
             corpus,
             self.window or self.max_set - 1,

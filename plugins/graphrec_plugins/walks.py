@@ -65,9 +65,8 @@ class Walks:
     def __getitem__(self, number: int) -> Ragged:
         if number >= len(self):
             raise IndexError(number)
-        walks = np.arange(
-            number * self._per_chunk, min((number + 1) * self._per_chunk, self._total)
-        )
+        first = number * self._per_chunk
+        walks = np.arange(first, min(first + self._per_chunk, self._total))
         rng = np.random.default_rng([self._seed, 2, number])
         return Ragged(*_walk(self._graph, self._order[walks % len(self._order)], *self._shape, rng))
 

@@ -46,9 +46,8 @@ class Journal:
     @classmethod
     def read(cls, path: Path) -> "Journal":
         kept = json.loads(path.read_bytes())
-        return cls(
-            path, kept["identity"], [Trial(**each) for each in kept["trials"]], kept["tested"]
-        )
+        trials = [Trial(**each) for each in kept["trials"]]
+        return cls(path, kept["identity"], trials, kept["tested"])
 
     def write(self) -> None:
         kept = {name: value for name, value in asdict(self).items() if name != "path"}

@@ -99,24 +99,19 @@ def tune(
         with _journal(folder, log, options) as journal:
             searcher = TrialSearcher(journal, options, limit, base.seed)
             if searcher.has_more:
-                _run_trials(
-                    parts, searcher, resources, minutes, journal.path.parent / "checkpoints"
-                )
+                _run_trials(parts, searcher, resources, minutes)
             winner = _winner(journal)
             settings = _for_training(options.config(winner.settings), winner, log)
             logger.info(f"Trial {winner.number} is fitted on every event.")
             key = settings.model_dump_json(exclude={"device", *FILE_GROUPS})
-            is_tested = journal.tested.get("config") == key
-            test, trained = refit_best(
-                log, None if is_tested else parts, settings, OverRay(resources)
-            )
+            untested = None if journal.tested.get("config") == key else parts
+            test, trained = refit_best(log, untested, settings, OverRay(resources))
             retrain.save(trained)
-            journal.tested = {"config": key, "metrics": test or journal.tested["metrics"]}
+            test = test or journal.tested["metrics"]
+            journal.tested = {"config": key, "metrics": test}
             journal.write()
             metric, shares = AUC if is_ranker(first) else NDCG, report.importances(searcher.study)
-            found = Search(
-                metric, journal.trials, winner, settings, journal.tested["metrics"], shares
-            )
+            found = Search(metric, journal.trials, winner, settings, test, shares)
             _write_reports(found, folder)
     return found
 
@@ -149,9 +144,8 @@ def _journal(folder: Path, log: Interactions, space: Space) -> Iterator[Journal]
     with lock:
         if journal.path.exists():
             saved = Journal.read(journal.path)
-            if other := next(
-                (k for k in identity if saved.identity[k] != journal.identity[k]), None
-            ):
+            differing = (key for key in identity if saved.identity[key] != journal.identity[key])
+            if other := next(differing, None):
                 raise GraphrecError(
                     f"the search in {folder} had another {other}; use another folder"
                 )
@@ -160,17 +154,14 @@ def _journal(folder: Path, log: Interactions, space: Space) -> Iterator[Journal]
 
 
 def _run_trials(
-    parts: Split,
-    searcher: TrialSearcher,
-    resources: Resources,
-    minutes: float | None,
-    checkpoints: Path,
+    parts: Split, searcher: TrialSearcher, resources: Resources, minutes: float | None
 ) -> None:
     """Run Ray Tune until the searcher has no more trials or the time is up."""
 
     def graphrec_trial(proposal: dict[str, Any], trials: Trials) -> None:
         trials.run_or_report(configure(json.loads(proposal["settings"])))
 
+    checkpoints = searcher.journal.path.parent / "checkpoints"
     sharing = ray_tune.with_parameters(graphrec_trial, trials=Trials(parts, checkpoints))
     steering = ray_tune.TuneConfig(
         search_alg=searcher,

@@ -34,9 +34,8 @@ class SharedCache:
 
     def __init__(self) -> None:
         here = NodeAffinitySchedulingStrategy(ray.get_runtime_context().get_node_id(), soft=False)
-        self.keeper: Any = (
-            ray.remote(_Keeper).options(num_cpus=0, scheduling_strategy=here).remote()
-        )
+        actor_class = ray.remote(_Keeper).options(num_cpus=0, scheduling_strategy=here)
+        self.keeper: Any = actor_class.remote()
 
     def __call__(self, key: str, build: Callable[[], Any]) -> Any:
         while (found := ray.get(self.keeper.claim.remote(key, LEASE_SECONDS))) is False:

@@ -200,9 +200,8 @@ def _picked(pick: Pick, key: str, spec: Any, default: Any = None) -> Any:
     if isinstance(spec, list):
         return json.loads(pick(name, CategoricalDistribution(list(map(json.dumps, spec)))))
     low, high, log = spec["low"], spec["high"], spec.get("log", False)
-    if isinstance(default, int) or (
-        default is None and min(low, high) >= 1 and low % 1 == high % 1 == 0
-    ):
+    has_whole_ends = min(low, high) >= 1 and low % 1 == high % 1 == 0
+    if isinstance(default, int) or (default is None and has_whole_ends):
         return pick(name, IntDistribution(int(low), int(high), log=log))
     value = pick(name, FloatDistribution(low, high, log=log))
     return value and min(max(float(f"{value:.3g}"), low), high)

@@ -59,10 +59,8 @@ class TrialSearcher(Searcher):
         else:
             return Searcher.FINISHED
         self.running[trial_id] = trial
-        return {
-            "number": trial.number,
-            "settings": json.dumps(self.space.config(trial.settings).given),
-        }
+        given = self.space.config(trial.settings).given
+        return {"number": trial.number, "settings": json.dumps(given)}
 
     def on_trial_result(self, trial_id: str, result: dict[str, Any]) -> None:
         trial = self.running[trial_id]

@@ -109,9 +109,8 @@ class _Reporter:
             self.checkpoint(trainer, check)
         self.epoch = max(self.epoch, check.epoch)
         stalled = not self.is_interim and 2 * trainer.progress.stale >= trainer.settings.patience
-        self._report(
-            trainer.progress.best, interim=self.is_interim, stalled=stalled, finished=False
-        )
+        best = trainer.progress.best
+        self._report(best, interim=self.is_interim, stalled=stalled, finished=False)
 
     def finish(self, peak: EvaluationResult) -> None:
         if self.checkpoint:

@@ -100,9 +100,8 @@ def _join_group(on_gpus: bool) -> int:
         for name in ("GLOO_SOCKET_IFNAME", "NCCL_SOCKET_IFNAME"):
             os.environ[name] = "lo0" if sys.platform == "darwin" else "lo"
     if rank == 0:
-        listener = socket.create_server(
-            (host, 0), family=socket.AF_INET6 if ":" in host else socket.AF_INET
-        )
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        listener = socket.create_server((host, 0), family=family)
         port, descriptor = listener.getsockname()[1], listener.detach()
     host, port = broadcast_from_rank_zero((host, port))
     store = distributed.TCPStore(host, port, size, rank == 0, master_listen_fd=descriptor)

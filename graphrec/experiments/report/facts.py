@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
@@ -85,9 +86,8 @@ class ReportFacts:
         winner = f"{best.embedding} in {best.model}" if best.embedding else best.model
         figure = f"test {metric} {best.metrics[best.metric]:.4f}"
         if best.embedding == BASELINE and len(self.rivals) > 1:
-            return (
-                f"Keep the plain table: nothing beat it in {best.model} on validation ({figure})."
-            )
+            reason = f"nothing beat it in {best.model} on validation"
+            return f"Keep the plain table: {reason} ({figure})."
         if best.gain is None:
             return f"{winner} did best on validation, with {figure}; no gain was measured."
         gain, seeds = best.gain, len(best.by_seed)
@@ -145,15 +145,12 @@ class ReportFacts:
         counts = Popular(self.parts.train.item_counts).predict(pairs).ravel()
         bands, titles = np.searchsorted(_BAND_STARTS, counts, side="right") - 1, []
         figures: dict[str, list[float]] = {name: [] for name in self.rivals}
-        for band, (start, stop) in enumerate(
-            zip(_BAND_STARTS, (*_BAND_STARTS[1:], 0), strict=True)
-        ):
+        for band, (start, stop) in enumerate(pairwise((*_BAND_STARTS, 0))):
             rows = bands == band
             if min(labels[rows].sum(), (1 - labels[rows]).sum()) < _MIN_BAND_ROWS:
                 continue
-            titles.append(
-                "0" if stop == 1 else f"{start:,}–{stop - 1:,}" if stop else f"{start:,}+"
-            )
+            span = f"{start:,}–{stop - 1:,}" if stop else f"{start:,}+"
+            titles.append("0" if stop == 1 else span)
             for name, runs in self.rivals.items():
                 each = [auc(labels[rows], run.scores.ravel()[rows]) for run in runs]
                 figures[name].append(float(np.mean(each)))

@@ -49,9 +49,8 @@ def residual_scale(facts: ReportFacts) -> Figure | None:
         scales, scores = zip(*((each.x, each.auc) for each in points), strict=True)
         axes.plot(scales, scores, "o-", label=name, color=_colour(facts, name))
         for point in points:
-            axes.annotate(
-                f"λ={point.l2:g}", (point.x, point.auc), (4, 4), textcoords="offset points", size=8
-            )
+            label = f"λ={point.l2:g}"
+            axes.annotate(label, (point.x, point.auc), (4, 4), textcoords="offset points", size=8)
     axes.set(xscale="log", xlabel="residual : central scale", ylabel="test AUC")
     axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter(lambda share, _: f"1 : {1 / share:.3g}")
@@ -88,17 +87,15 @@ def item_map(facts: ReportFacts) -> Figure | None:
     if not facts.shown:
         return None
     domains = facts.domains[next(iter(facts.shown.values()))[0]]
-    rng, largest = np.random.default_rng(0), range(_MAPPED_DOMAINS)
-    picks = [
-        rng.permutation(np.flatnonzero(domains == each))[:_ITEMS_PER_DOMAIN] for each in largest
-    ]
+    rng = np.random.default_rng(0)
+    largest = (np.flatnonzero(domains == each) for each in range(_MAPPED_DOMAINS))
+    picks = [rng.permutation(members)[:_ITEMS_PER_DOMAIN] for members in largest]
     if len(rows := np.concatenate(picks)) < 10 or (domains == NO_DOMAIN).all():
         return None
     figure, panels = _panels(len(facts.shown))
     for axes, (name, (_, vectors)) in zip(panels, facts.shown.items(), strict=True):
-        layout = TSNE(
-            perplexity=min(30, len(rows) / 3), init="random", max_iter=500, random_state=0
-        )
+        perplexity = min(30, len(rows) / 3)
+        layout = TSNE(perplexity=perplexity, init="random", max_iter=500, random_state=0)
         x, y = layout.fit_transform(vectors[rows]).T
         axes.scatter(x, y, s=9, c=colormaps["tab10"](domains[rows]), linewidths=0)
         axes.set(title=name, xticks=[], yticks=[])

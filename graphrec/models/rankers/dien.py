@@ -50,9 +50,8 @@ class DIEN(Ranker):
         states = take(self.evolver(interests, steps, attention).flatten(1), steps.lasts)
         evolved = group_sums(states, owners[steps.lasts], size).view(size, count, dim)
         summed = group_sums(history, owners, size)[:, None]
-        return self.head(
-            context, evolved, candidates, summed, products(summed, context, candidates)
-        )
+        crossed = products(summed, context, candidates)
+        return self.head(context, evolved, candidates, summed, crossed)
 
     def auxiliary_loss(
         self, interests: Tensor, history: Tensor, owners: Tensor, others: Tensor

@@ -35,9 +35,8 @@ class GraphRecipe(SpreadingRecipe):
     def min_bytes(self, log: Interactions) -> int:
         """Estimate the memory of half of the most edges that there could be."""
         reach = min(self.window, len(log) // len(log.users)) // 2
-        return 4 * int(
-            np.minimum(log.item_counts * reach, min(self.neighbours, len(log.items))).sum()
-        )
+        degrees = np.minimum(log.item_counts * reach, min(self.neighbours, len(log.items)))
+        return 4 * int(degrees.sum())
 
     def edges(self, data: TrainingData) -> CsrMatrix:
         log, counts = data.log, data.log.item_counts.clip(1)

@@ -26,6 +26,7 @@ from graphrec.recall.filters import ItemFilter
 from graphrec.recall.popularity import Popular
 from graphrec.recall.retriever import Retriever, Scores
 
+_DEFAULT_RETRIEVERS = ("graph", "graph-next", "graph-wide", "swing", "ppr", "dssm")
 _OWN_EVENTS = 50  # the latest events whose items are candidates too, if eligible
 
 
@@ -44,14 +45,7 @@ class PipelineRecipe(RetrieverRecipe):
     embedding_settings: ClassVar[Mapping[str, Any]] = EncoderRecipe.embedding_settings
     training: ClassVar[Mapping[str, Any]] = EncoderRecipe.training
 
-    retrievers: Annotated[Names, Field(min_length=1)] = (
-        "graph",
-        "graph-next",
-        "graph-wide",
-        "swing",
-        "ppr",
-        "dssm",
-    )
+    retrievers: Annotated[Names, Field(min_length=1)] = _DEFAULT_RETRIEVERS
     parts: dict[str, dict[str, Any]] = Field(default_factory=dict)
     candidates: PositiveInt = 50
     hidden: tuple[PositiveInt, ...] = (64, 32)

@@ -31,17 +31,14 @@ def write_graphml(model: Recommender, path: Path) -> None:
     with replacing(path) as partial, pa.output_stream(partial, buffer_size=1 << 20) as sink:
         sink.write(_HEAD.encode())
         for name, count, title in zip(names, counts, titles, strict=True):
-            titled = (
-                f'<data key="title">{escape(_NOT_IN_XML.sub(" ", title))}</data>' if title else ""
-            )
-            sink.write(
-                f'<node id={name}><data key="events">{count}</data>{titled}</node>\n'.encode()
-            )
+            data = f'<data key="events">{count}</data>'
+            if title:
+                data += f'<data key="title">{escape(_NOT_IN_XML.sub(" ", title))}</data>'
+            sink.write(f"<node id={name}>{data}</node>\n".encode())
         for item, name in enumerate(names):
             row = slice(*graph.neighbours.offsets[item : item + 2])
-            pairs = zip(
-                graph.neighbours.values[row].tolist(), graph.weights[row].tolist(), strict=True
-            )
+            others, weights = graph.neighbours.values[row], graph.weights[row]
+            pairs = zip(others.tolist(), weights.tolist(), strict=True)
             edges = (_EDGE.format(name, names[other], weight) for other, weight in pairs)
             sink.write("".join(edges).encode())
         sink.write(b"</graph>\n</graphml>\n")

@@ -32,14 +32,13 @@ def neighbours(model: Recommender, k: int) -> Iterator[pa.Table]:
     """Yield tables of item, neighbour, rank and score. No item's rows span two tables."""
     for items in blocks(len(model.items), min(1024, 1 + ROWS_PER_TABLE // k)):
         found = model.similarity.nearest(items, k, in_bulk=True)
-        yield pa.table(
-            {
-                "item": model.items.decode(items[found.items.owners()]),
-                "neighbour": model.items.decode(found.items.values),
-                "rank": found.items.positions() + 1,
-                "score": found.scores,
-            }
-        )
+        columns = {
+            "item": model.items.decode(items[found.items.owners()]),
+            "neighbour": model.items.decode(found.items.values),
+            "rank": found.items.positions() + 1,
+            "score": found.scores,
+        }
+        yield pa.table(columns)
 
 
 def edges(model: Recommender) -> Iterator[pa.Table]:
@@ -47,10 +46,6 @@ def edges(model: Recommender) -> Iterator[pa.Table]:
     graph = model.graph
     for items in blocks(graph.num_items, ROWS_PER_TABLE):
         span = slice(*graph.neighbours.offsets[[items[0], items[-1] + 1]])
-        yield pa.table(
-            {
-                "source": model.items.decode(items.repeat(graph.neighbours.lengths[items])),
-                "target": model.items.decode(graph.neighbours.values[span]),
-                "weight": graph.weights[span],
-            }
-        )
+        sources = model.items.decode(items.repeat(graph.neighbours.lengths[items]))
+        targets = model.items.decode(graph.neighbours.values[span])
+        yield pa.table({"source": sources, "target": targets, "weight": graph.weights[span]})

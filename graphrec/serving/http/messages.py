@@ -124,16 +124,8 @@ def query_parameters(message: type[BaseModel]) -> list[dict[str, Any]]:
             kinds[name] = {**kind, "description": field.get("description", "")}
     if "oneOf" in schema:  # a rule across parameters can be stated only of an object of them
         whole = {**schema, "properties": kinds}
-        return [
-            {
-                "name": "query",
-                "in": "query",
-                "required": True,
-                "explode": True,
-                "style": "form",
-                "schema": whole,
-            }
-        ]
+        exploded = {"explode": True, "style": "form"}
+        return [{"name": "query", "in": "query", "required": True, **exploded, "schema": whole}]
     return [
         {"name": name, "in": "query", "required": name in schema["required"], "schema": kind}
         for name, kind in kinds.items()

@@ -76,11 +76,8 @@ class ModelReloader:
         model = Recommender(artifact, self.device)
         # These also load the kernels and build the lookups, which no caller should wait for.
         user, item = model.users.ids[0].as_py(), model.items.ids[0].as_py()
-        requests = [
-            Request(user),
-            Request(history=[item], allow=[item], explain=True),
-            Request(history=[]),
-        ]
+        explained = Request(history=[item], allow=[item], explain=True)
+        requests = [Request(user), explained, Request(history=[])]
         scores = [score for each in model.answer(requests) for _, score in each.results]
         model.similar(item)
         if not np.isfinite([*scores, *model.score_items(requests[0], [item])[0]]).all():

@@ -59,9 +59,8 @@ def serve(
         app = create_app(Path(folder).expanduser(), token, device)
         listener.listen(2048)
         shown = f"[{host}]" if ":" in host else host
-        logger.info(
-            f"Serving {folder} at http://{shown}:{listener.getsockname()[1]}, with docs at /docs"
-        )
+        url = f"http://{shown}:{listener.getsockname()[1]}"
+        logger.info(f"Serving {folder} at {url}, with docs at /docs")
         config = uvicorn.Config(
             app,
             http=TimedProtocol,

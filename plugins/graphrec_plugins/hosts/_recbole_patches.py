@@ -69,9 +69,8 @@ def _filling(fill_sequences: Callable[[Any], None]) -> Callable[[Any], None]:
         for table in (getattr(dataset, name) for name in dataset.feat_name_list):
             for field in table:
                 if (kind := dataset.field2type[field].value) in ("token", "float"):
-                    table[field] = table[field].fillna(
-                        table[field].mean() if kind == "float" else 0
-                    )
+                    filler = table[field].mean() if kind == "float" else 0
+                    table[field] = table[field].fillna(filler)
         fill_sequences(dataset)
 
     return fill

@@ -43,9 +43,8 @@ class Graphrec(Recommender):
         super().fit(train_set, val_set)
         if self.trainable:
             log, ids = self._log(train_set), as_texts(train_set.iid_map)
-            self.fitted = graphrec.train(
-                log.with_rows(log.rows.compacted()), config=self._settings()
-            )
+            compacted = log.with_rows(log.rows.compacted())
+            self.fitted = graphrec.train(compacted, config=self._settings())
             self._histories, self._items = log.sequences, self.fitted.items.encode(ids)
         return self
 

@@ -52,9 +52,8 @@ def wrap(model: str | type, path: str | None = None, name: str | None = None) ->
         raise GraphrecError(f"{base.__name__} is not a sequential model")
     _install_hooks()
     name = name or f"Res{base.__name__}"
-    module = module_from_spec(
-        ModuleSpec(f"recbole.model.sequential_recommender.{name.lower()}", None)
-    )
+    spec = ModuleSpec(f"recbole.model.sequential_recommender.{name.lower()}", None)
+    module = module_from_spec(spec)
     attributes = {"__module__": module.__name__, "wrapped": base.__name__, "table_path": path}
     known = getattr(sys.modules.get(module.__name__), name, None)
     if known and known.__bases__ == (_WithGraph, base) and known.table_path == path:

@@ -58,18 +58,14 @@ class SequenceCorpus:
 
     def chunk(self, number: int, rng: np.random.Generator) -> Chunk:
         rows = self._rows_by_chunk[number]
-        positions = self._positions(rows)
+        lengths = self.sequences.lengths[rows]
+        positions = Ragged.from_lengths(ranges(self.sequences.offsets[rows], lengths), lengths)
         if self.shuffled:
             _shuffle_each(positions.values, positions.offsets, rng)
         items = self.sequences.values[positions.values].astype(np.int32, copy=False)
         converted = _NO_CONVERSIONS if self.converted is None else self.converted[rows]
         weights = _NO_WEIGHTS if self._scaled is None else self._scaled[positions.values]
         return Chunk(Ragged(items, positions.offsets), converted, weights)
-
-    def _positions(self, rows: np.ndarray) -> Ragged:
-        """Return, for each of these sequences, its positions in `sequences.values`."""
-        lengths = self.sequences.lengths[rows]
-        return Ragged.from_lengths(ranges(self.sequences.offsets[rows], lengths), lengths)
 
     @cached_property
     def _scaled(self) -> np.ndarray | None:

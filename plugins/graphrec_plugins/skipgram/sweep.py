@@ -104,9 +104,8 @@ def sweep(
             own, rounds, offset = 1.0, 1, 0.0
             if len(weights):
                 own, offset = kept_weights[position], rng.random()
-                rounds = int(
-                    np.ceil(np.sqrt(own * kept_weights[window[0] : window[1]].max()) - offset)
-                )
+                heaviest = kept_weights[window[0] : window[1]].max()
+                rounds = int(np.ceil(np.sqrt(own * heaviest) - offset))
             for round_ in range(rounds):
                 threshold = round_ + offset
                 if len(weights):

@@ -12,6 +12,7 @@ from graphrec.data.splits import HeldOut
 from graphrec.evaluation.metrics import mean
 from graphrec.graph.csr import CsrMatrix
 from graphrec.models.recipes import NDCG
+from graphrec.models.training_data import TrainingData
 from graphrec.recall.predictor import Predictor
 from graphrec.recall.retriever import HISTORIES_PER_BATCH, Retriever
 
@@ -36,13 +37,13 @@ class Rankings:
     best_ranks: np.ndarray
 
 
-def rank_events(model: Retriever, train: Interactions, events: Examples, depth: int) -> Rankings:
+def rank_events(model: Retriever, data: TrainingData, events: Examples, depth: int) -> Rankings:
     """Recommend for each event, and find the rank of its item among the top `depth`.
 
     Ties count against the model: an event's item ranks after every item with the same score.
     """
-    predictor, ranks = Predictor(model, train.popularity(), train.repeats_are_common), []
-    best_ranks = np.full(len(train.items), np.inf, np.float32)
+    predictor, ranks = Predictor(model, data.popularity, data.log.repeats_are_common), []
+    best_ranks = np.full(len(data.log.items), np.inf, np.float32)
     for query, targets in query_batches(events):
         found = predictor.recommend(query, depth + 1).results
         ranks.append(target_ranks(found, targets))
@@ -75,11 +76,11 @@ def discounts(ranks: np.ndarray, k: int = 10) -> np.ndarray:
     return (ranks <= k) / np.log2(ranks + 1)
 
 
-def validation_ndcg(model: Retriever, train: Interactions, held_out: HeldOut) -> float:
+def validation_ndcg(model: Retriever, data: TrainingData, held_out: HeldOut) -> float:
     """Return NDCG@10 on at most `MAX_VALIDATION_EVENTS` evenly spaced held-out events."""
     events = held_out.events.examples
     stride = -(len(events) // -MAX_VALIDATION_EVENTS)
-    return float(discounts(rank_events(model, train, events[::stride], 10).ranks).mean())
+    return float(discounts(rank_events(model, data, events[::stride], 10).ranks).mean())
 
 
 def ranking_metrics(train: Interactions, held_out: HeldOut, found: Rankings) -> dict[str, float]:

@@ -24,6 +24,7 @@ from graphrec.experiments.runs import Run, RunCache, Task, run
 from graphrec.files import check_target
 from graphrec.models.recipes import AUC
 from graphrec.models.resolve import configure, embedding_recipe, is_ranker, resolve, user_settings
+from graphrec.models.training_data import TrainingData
 from graphrec.recall.popularity import Popular
 from graphrec.settings import Settings
 from graphrec.tasks import TaskRunner, run_serially
@@ -272,6 +273,6 @@ def _popularity(parts: Split, catalogue: bool) -> dict[str, float]:
     train, test, popular = parts.train, parts.test.events, Popular(parts.train.popularity())
     metrics = {AUC: popularity_auc(train, parts.test.pairs)}
     if catalogue:
-        rankings = rank_events(popular, train, test.examples, max(CUTOFFS))
+        rankings = rank_events(popular, TrainingData(train, Config()), test.examples, max(CUTOFFS))
         metrics |= ranking_metrics(train, test, rankings)
     return metrics

@@ -105,7 +105,11 @@ def run(
             diagnostics |= {"items": items, "vectors": model.vectors[items]}
     scores = model.predict(parts.test.pairs.examples)
     events = parts.test.events.examples
-    rankings = rank_events(model, parts.train, events, max(CUTOFFS)) if catalogue else None
+    rankings = (
+        rank_events(model, TrainingData(parts.train, config), events, max(CUTOFFS))
+        if catalogue
+        else None
+    )
     assert best.validation is not None
     return Run(scores, rankings, recipe.metric, best.validation, best.epoch, seconds, diagnostics)
 

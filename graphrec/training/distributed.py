@@ -31,16 +31,16 @@ class ProcessGroup:
         return box[0]
 
     def pool_lookups(self, embedding: ItemEmbedding) -> None:
-        """Divide the distinct items that any process looked up among all the processes.
+        """Tell the embedding of the items that any process looked up in this step.
 
-        The embedding's penalty then counts each item once, even if several processes saw it.
+        Its penalty is then that of the whole batch, as it would be in a single process.
         """
         parts = embedding.looked_up.parts
         gathered: list[Any] = [None] * self.size
         distributed.all_gather_object(gathered, [each.cpu() for each in parts])
         if parts:
             items = torch.cat([each for own in gathered for each in own]).unique()
-            parts[:] = [self.part_of(items).to(parts[0].device)]
+            parts[:] = [items.to(parts[0].device)]
 
     def average_gradients(self, loss: Tensor, parameters: Sequence[Tensor]) -> float:
         """Replace each parameter's gradient with its mean over processes; return the mean loss.

@@ -115,7 +115,7 @@ class EncoderTrainer(Trainer[Encoder]):
         return self.network.embedding.penalty()
 
     def validate(self, held_out: HeldOut) -> float:
-        return validation_ndcg(self._exact_retriever(), self.data.log, held_out)
+        return validation_ndcg(self._exact_retriever(), self.data, held_out)
 
     def arrays(self) -> Arrays:
         """Return the item vectors, the weights, and a search index tuned on a sample of users."""

@@ -114,7 +114,7 @@ class CountingFitter:
     """The fitter of a retriever that is computed from counts, with no gradient steps."""
 
     def __init__(self, data: TrainingData, run: RunState) -> None:
-        self.log, self.recipe = data.log, model_recipe(data.config)
+        self.data, self.recipe = data, model_recipe(data.config)
         assert isinstance(self.recipe, RetrieverRecipe)
         self.counted = self.recipe.count(data)
 
@@ -124,7 +124,7 @@ class CountingFitter:
         if validation is None:
             return EvaluationResult(0, 0, None)
         model = self.recipe.open(self.counted, "cpu")
-        return EvaluationResult(0, 0, validation_ndcg(model, self.log, validation))
+        return EvaluationResult(0, 0, validation_ndcg(model, self.data, validation))
 
     def arrays(self) -> Arrays:
         return self.counted

@@ -64,7 +64,7 @@ class PipelineFitter:
         score = None if is_leaky else result.validation
         if validation is not None:
             model = self.recipe.open(self.fitted, self.config.device)
-            score = validation_ndcg(model, self.log, validation)
+            score = validation_ndcg(model, self.data, validation)
         return EvaluationResult(max(each or 0 for each in epochs.values()), result.loss, score)
 
     def arrays(self) -> Arrays:

@@ -104,7 +104,7 @@ class TrialSearcher(Searcher):
     def _resolved(self, settings: Values) -> object:
         """Fill in the defaults, so that two trials with the same config compare equal."""
         try:
-            return resolve(self.space.config(settings))
+            return resolve(self.space.config(settings)).flat_values()
         except GraphrecError:  # settings that do not go together fail in their trial
             return settings
 

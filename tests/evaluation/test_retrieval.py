@@ -1,8 +1,12 @@
 import numpy as np
+import pandas as pd
 import pytest
 import pytrec_eval
 
+import graphrec
+from graphrec.data.query import Query
 from graphrec.data.ragged import Ragged
+from graphrec.data.sampling.examples import Examples
 from graphrec.data.splits import split
 from graphrec.evaluation.intervals import mean_gain
 from graphrec.evaluation.retrieval import CUTOFFS, popularity_bands, rank_events, ranking_metrics
@@ -23,9 +27,9 @@ def test_metrics_match_trec_eval(no_repeats, kind, name):
     parts = split(no_repeats, kind)
     train, events, size = parts.train, parts.test.examples, len(parts.train.items)
     config = resolve({"training.epochs": 2, "embedding.dim": 8}, model=name)
-    (fitter := fitter_for(TrainingData(train, config))).fit()
+    (fitter := fitter_for(data := TrainingData(train, config))).fit()
     model = model_recipe(config).open(fitter.arrays(), "cpu")
-    found = ranking_metrics(train, parts.test, rank_events(model, train, events, max(CUTOFFS)))
+    found = ranking_metrics(train, parts.test, rank_events(model, data, events, max(CUTOFFS)))
 
     histories, targets = events.histories(10**6), events.candidates[:, 0]
     every = Ragged.from_matrix(np.tile(np.arange(size), (len(events), 1)))
@@ -68,7 +72,7 @@ def test_a_model_that_scores_all_alike_gets_nothing(no_repeats):
     parts = split(no_repeats, "user")
     events = parts.test.examples[parts.test.examples.depths > 0]
     flat = Popular(np.ones(len(parts.train.items)))
-    assert np.isinf(rank_events(flat, parts.train, events, 50).ranks).all()
+    assert np.isinf(rank_events(flat, TrainingData(parts.train, resolve()), events, 50).ranks).all()
 
 
 def test_bands_hold_a_third_of_the_events_each_and_never_part_equal_counts():
@@ -89,3 +93,16 @@ def test_the_interval_of_a_mean_counts_users_not_events():
     gain = mean_gain(np.arange(400).repeat(5), by_user.repeat(5)[None])
     assert gain.mean == pytest.approx(by_user.mean())
     assert gain.high - gain.mean == pytest.approx(1.96 * by_user.std() / 20, rel=0.1)
+
+
+def test_an_empty_history_is_judged_on_the_fallback_that_is_served():
+    days = {"old": [1, 1, 1], "new": [28, 28]}
+    rows = [
+        (f"{item}{n}", item, f"2024-03-{d:02}") for item in days for n, d in enumerate(days[item])
+    ]
+    log = graphrec.read(pd.DataFrame(rows, columns=["user", "item", "time"]))
+    model = graphrec.train(log, "graph", config={"graph.half_life": 2})
+    assert model.recommend("nobody")[0].item == "new"
+    nobody = Query.of_histories(Ragged.from_lists([[]]))
+    event = Examples.after(nobody, log.items.find(["new"])[None])
+    assert rank_events(model.retriever, TrainingData(log, model.config), event, 2).ranks == [1]

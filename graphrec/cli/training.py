@@ -129,10 +129,8 @@ def demo(device: options.Device = None, as_json: options.Json = False) -> None:
         return int(simulator.item_domains[int(item.removeprefix("i"))])
 
     history = [item for item in log.items.ids.to_pylist() if domain(item) == 0][:3]
-    best = [
-        {"item": item, "score": score, "domain": domain(item)}
-        for item, score in model.recommend(history=history, k=5)
-    ]
+    found = model.recommend(history=history, k=5)
+    best = [{"item": item, "score": score, "domain": domain(item)} for item, score in found]
     if as_json:
         shown = {"history": history, "recommendations": best}
         print_json({"simulated": True, "comparison": asdict(comparison), **shown})

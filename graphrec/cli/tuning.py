@@ -78,10 +78,8 @@ def _print_search(search: "Search", output: Path) -> None:
     cut = sum(trial.state == "unfinished" for trial in search.trials)
     print(f"Time ran out with {cut} trials unfinished; --resume goes on.\n" if cut else "")
     values, shares = search.config.flat_values(), search.importances
-    keys = dict.fromkeys([*shares, *winner.settings])
-    rows = (
-        [k, str(values[k]), f"{shares[k]:.0%}" if k in shares else ""] for k in keys if k in values
-    )
+    keys = [key for key in {**shares, **winner.settings} if key in values]
+    rows = ([k, str(values[k]), f"{shares[k]:.0%}" if k in shares else ""] for k in keys)
     print_table(["setting", "value", "importance"], rows)
     title = title_of(search.config)
     print(f"\nSaved {title} to {output}, with config.yaml, trials.csv and search.png.")

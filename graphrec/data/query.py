@@ -99,6 +99,4 @@ class Query:
         per_event = self.times, self.weights, self.types
         times, weights, types = (None if each is None else each[events] for each in per_event)
         histories = Ragged(self.histories.values[events], offsets)
-        return Query(
-            histories, self.users, times, weights, types, self.now, self.context, self.disliked
-        )
+        return replace(self, histories=histories, times=times, weights=weights, types=types)

@@ -31,9 +31,8 @@ def rms_radius(vectors: np.ndarray) -> float:
 def interest_sequences(histories: Ragged, domains: np.ndarray) -> int:
     """Count the distinct sequences of domains in the histories, with consecutive repeats merged."""
     visited = Ragged(domains[histories.values], histories.offsets)
-    moves = visited.where(
-        (visited.positions() == 0) | (visited.values != np.roll(visited.values, 1))
-    )
+    is_move = (visited.positions() == 0) | (visited.values != np.roll(visited.values, 1))
+    moves = visited.where(is_move)
     return len({moves[row].tobytes() for row in range(len(moves))})
 
 

@@ -29,12 +29,8 @@ def auc_gain(pairs: HeldOut, ours: Sequence[np.ndarray], base: Sequence[np.ndarr
     """
     labels = pairs.examples.labels().ravel()
     one_group = np.zeros(len(labels), np.int8)
-    differences = np.array(
-        [
-            placements(labels, a.ravel(), one_group) - placements(labels, b.ravel(), one_group)
-            for a, b in zip(ours, base, strict=True)
-        ]
-    )
+    new, old = ([placements(labels, s.ravel(), one_group) for s in each] for each in (ours, base))
+    differences = np.subtract(new, old)
     positive = labels > 0
     by_seed = differences[:, positive].mean(1)
     class_sizes = np.where(positive, positive.sum(), (~positive).sum())

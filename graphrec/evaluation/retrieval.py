@@ -99,9 +99,7 @@ def ranking_metrics(train: Interactions, held_out: HeldOut, found: Rankings) -> 
         metrics[f"mrr@{k}"] = (hits / ranks).mean()
         metrics[f"coverage@{k}"] = (found.best_ranks <= k).mean()
     targets, bands = held_out.examples.candidates[:, 0], popularity_bands(train.item_counts)
-    slices = {
-        name: (bands[targets] == band) & ~held_out.cold_items for band, name in enumerate(BANDS)
-    }
+    slices = {name: (bands[targets] == n) & ~held_out.cold_items for n, name in enumerate(BANDS)}
     slices |= {
         "warm": ~held_out.cold_users & ~held_out.cold_items,
         "cold_user": held_out.cold_users,

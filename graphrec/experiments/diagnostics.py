@@ -42,9 +42,7 @@ class LossCurves:
     def __call__(self, trainer: object, check: EvaluationResult) -> None:
         if isinstance(trainer, RankerTrainer):
             started, predict = time.perf_counter(), trainer.network.predict
-            losses = [
-                log_loss(each.labels().ravel(), predict(each).ravel()) for each in self.samples
-            ]
+            losses = [log_loss(s.labels().ravel(), predict(s).ravel()) for s in self.samples]
             self.points.append([check.epoch, *losses])
             self.seconds += time.perf_counter() - started
 

@@ -85,6 +85,7 @@ def run(
     `catalogue` also ranks test events against all items, and `detailed` collects diagnostics.
     """
     started, diagnostics = time.perf_counter(), Arrays()
+    data = TrainingData(parts.train, config)
     fitter = fitter_for(TrainingData(with_fewer_users(parts.train, share), config))
     if detailed:
         # They need torch.
@@ -105,11 +106,7 @@ def run(
             diagnostics |= {"items": items, "vectors": model.vectors[items]}
     scores = model.predict(parts.test.pairs.examples)
     events = parts.test.events.examples
-    rankings = (
-        rank_events(model, TrainingData(parts.train, config), events, max(CUTOFFS))
-        if catalogue
-        else None
-    )
+    rankings = rank_events(model, data, events, max(CUTOFFS)) if catalogue else None
     assert best.validation is not None
     return Run(scores, rankings, recipe.metric, best.validation, best.epoch, seconds, diagnostics)
 
@@ -132,9 +129,8 @@ class RunCache:
         rankings, details = under("rankings", arrays), under("details", arrays)
         if task.detailed and not details:
             return None
-        return Run(
-            arrays["scores"], Rankings(**rankings) if rankings else None, **facts, details=details
-        )
+        ranked = Rankings(**rankings) if rankings else None
+        return Run(arrays["scores"], ranked, **facts, details=details)
 
     def put(self, task: Task, finished: Run) -> None:
         facts = dict(vars(finished))

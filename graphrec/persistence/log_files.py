@@ -53,9 +53,7 @@ def write_log(log: Interactions, folder: Path) -> None:
 def read_log(folder: Path, settings: dict[str, Any], mapped: bool) -> Interactions:
     """Load what `write_log` saved. `settings` are the read settings of the original log."""
     meta = json.loads((folder / "log.json").read_bytes())
-    tables = {
-        name: parquet.ParquetFile(folder / f"{name}.parquet").read() for name in meta["tables"]
-    }
+    tables = {n: parquet.ParquetFile(folder / f"{n}.parquet").read() for n in meta["tables"]}
     fitted = meta["described"] and _fitted_features(meta["described"], tables.get("profiles"))
     lookups = (tables.get("item-features"), tables.get("user-features"), tables.get("more-titles"))
     origin = Origin(

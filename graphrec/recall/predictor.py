@@ -52,10 +52,8 @@ class Predictor:
         found = self.retriever.scores(query).best(k, eligible)
         if is_empty.any():
             popular = self.popular.best(k, eligible)
-            found = CsrMatrix.joined(
-                found.where(~is_empty[found.items.owners()]),
-                popular.where(is_empty[popular.items.owners()]),
-            )
+            fallbacks = popular.where(is_empty[popular.items.owners()])
+            found = CsrMatrix.joined(found.where(~is_empty[found.items.owners()]), fallbacks)
         are_counts = is_empty.repeat(found.items.lengths)
         scores = np.where(are_counts, found.scores, self._calibrated(found.scores))
         is_fallback = are_counts | self.retriever.are_fallbacks(found.scores)

@@ -108,10 +108,11 @@ class QueryBuilder:
             field, row = divmod(owner, len(requests))
             unknown_ids[row].setdefault(LISTS[field], []).append(as_text(ids[position]))
         item_lists, query = item_lists.where(indices != UNKNOWN), self.for_users(users)
-        rows_by_field = np.arange(len(lists)).reshape(len(LISTS), -1)
-        history, recent, allowed, blocked = map(item_lists.rows, rows_by_field)
-        query = query.followed_by(Ragged.joined(history, recent)) if ids else query
-        return EncodedRequests(query, allowed, blocked, unknown_ids)
+        history, recent, allow, block = np.arange(len(lists)).reshape(len(LISTS), -1)
+        if ids:
+            added = item_lists.rows(np.column_stack([history, recent]).ravel())
+            query = query.followed_by(Ragged(added.values, added.offsets[::2]))
+        return EncodedRequests(query, item_lists.rows(allow), item_lists.rows(block), unknown_ids)
 
     def for_pairs(
         self, users: Any, items: Any, histories: Any, context: Context

@@ -49,9 +49,7 @@ class ProcessGroup:
         the embedding table.
         """
         gradients = [each.grad for each in parameters]
-        parts = [
-            summed_rows(each) if each is not None and each.is_sparse else None for each in gradients
-        ]
+        parts = [summed_rows(g) if g is not None and g.is_sparse else None for g in gradients]
         counts = [
             len(part[0]) if part else _NO_GRADIENT if gradient is None else _DENSE
             for part, gradient in zip(parts, gradients, strict=True)
@@ -60,10 +58,7 @@ class ProcessGroup:
         distributed.all_reduce(sizes, distributed.ReduceOp.MAX)
         counts = sizes.tolist()
         dense = [each for each, count in zip(parameters, counts, strict=True) if count == _DENSE]
-        flat = [
-            each.new_zeros(each.numel()) if each.grad is None else each.grad.flatten()
-            for each in dense
-        ]
+        flat = [p.new_zeros(p.numel()) if p.grad is None else p.grad.flatten() for p in dense]
         summed = torch.cat([loss.detach()[None], *flat]) / self.size
         distributed.all_reduce(summed)
         means = summed[1:].split([each.numel() for each in dense])

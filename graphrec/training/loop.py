@@ -114,9 +114,7 @@ class Trainer(ABC, Generic[Network]):
 
     def unit_weights(self, weights: np.ndarray | None) -> Tensor | None:
         """Scale a batch's [B] weights to a mean of 1, so that the penalty keeps its strength."""
-        return (
-            None if weights is None else torch.from_numpy(weights / weights.mean()).to(self.device)
-        )
+        return None if weights is None else torch.tensor(weights / weights.mean()).to(self.device)
 
     def fit(self, validation: Any = None, hooks: Sequence[Hook] = ()) -> EvaluationResult:
         """Train the network, and return the result of the check whose weights it ends with.

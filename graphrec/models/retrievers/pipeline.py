@@ -81,9 +81,7 @@ class PipelineRecipe(RetrieverRecipe):
         return any(each.learns for each in self.recipes().values())
 
     def part_configs(self, config: Config) -> dict[str, Config]:
-        choices = {
-            name: ModelChoice(name=name, **settings) for name, settings in self.parts.items()
-        }
+        choices = {name: ModelChoice(name=name, **own) for name, own in self.parts.items()}
         return {name: config.model_copy(update={"model": each}) for name, each in choices.items()}
 
     def min_bytes(self, log: Interactions) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 from harness import describe_machine, report, seconds
 
 import graphrec
-from graphrec.models.resolve import configure, model_recipe
+from graphrec.models.resolve import model_recipe, resolve
 from graphrec.recall.arrays import under
 from graphrec.recall.filters import ItemFilter
 from graphrec.recall.index import ExactIndex
@@ -52,7 +52,8 @@ def main() -> None:
     time_calls(pipeline, users, 10)
     for name in pipeline.config.model.settings["retrievers"]:
         arrays = under(f"parts.{name}", pipeline.artifact.arrays)
-        alone = replace(pipeline.artifact, config=configure(model=name), arrays=arrays)
+        arrays["popularity"] = pipeline.artifact.popularity
+        alone = replace(pipeline.artifact, config=resolve(model=name), arrays=arrays)
         time_calls(model := graphrec.Recommender(alone, "cpu"), users, 2)
         if model_recipe(model.config).learns:
             check_index(model, users)

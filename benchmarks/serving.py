@@ -23,6 +23,7 @@ def save_models(folder: Path) -> None:
     pipeline = graphrec.train(log, config={"training.epochs": 1}, output=folder / "pipeline")
     for name in ("graph", "dssm"):
         arrays = under(f"parts.{name}", pipeline.artifact.arrays)
+        arrays["popularity"] = pipeline.artifact.popularity
         alone = replace(pipeline.artifact, config=resolve(model=name), arrays=arrays)
         graphrec.Recommender(alone, "cpu").save(folder / name)
 

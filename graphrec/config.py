@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from os import PathLike
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeAlias
+from typing import Annotated, Any, Literal, Self, TypeAlias
 
 import yaml
 from pydantic import (
@@ -16,6 +16,7 @@ from pydantic import (
     PositiveFloat,
     PositiveInt,
 )
+from pydantic_core import to_jsonable_python
 
 from graphrec.errors import GraphrecError, unknown
 from graphrec.limits import MAX_DIM, MAX_HISTORY
@@ -157,6 +158,12 @@ class Config(Settings):
         """Build a config from the user's settings, by dotted key, and record them in `given`."""
         return cls.parse(_nested(given)).model_copy(update={"given": dict(given)})
 
+    def model_copy(self, *, update: Mapping[str, Any] | None = None, deep: bool = False) -> Self:
+        """Return a copy whose changed values count as set by the user, unless `given` is one."""
+        if "given" not in (update := dict(update or {})):
+            update["given"] = flat(self) | flat(to_jsonable_python(update))
+        return super().model_copy(update=update, deep=deep)
+
     def flat_values(self) -> dict[str, Any]:
         """Return every value by its dotted key, whether the user set it or not."""
         return flat(self.model_dump(mode="json"))
@@ -202,7 +209,8 @@ def as_mapping(source: ConfigSource) -> Mapping[str, Any]:
     if source is None or isinstance(source, Mapping):
         return source or {}
     if isinstance(source, Config):
-        return source.given
+        was_parsed = "given" not in source.model_fields_set
+        return source.model_dump(exclude_unset=True) if was_parsed else source.given
     try:
         values = yaml.safe_load(Path(source).read_bytes()) or {}
     except (OSError, yaml.YAMLError) as error:

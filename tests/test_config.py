@@ -3,6 +3,7 @@ import json
 import pytest
 
 from graphrec import GraphrecError
+from graphrec.config import Config
 from graphrec.models.resolve import configure, embedding_recipe, model_recipe, resolve
 
 
@@ -70,3 +71,10 @@ def test_a_saved_configs_defaults_do_not_bind_another_choice(change):
 def test_what_the_user_wrote_carries_over_to_another_choice():
     config = resolve({"model": "din", "embedding.dim": 32}, model="dssm")
     assert embedding_recipe(config).dim == 32
+
+
+def test_a_config_that_was_built_or_copied_takes_effect():
+    built = resolve(Config(seed=7, model={"name": "graph"}))
+    assert (built.seed, built.model.name) == (7, "graph")
+    copied = resolve(built.model_copy(update={"seed": 8}))
+    assert (copied.seed, copied.model.name) == (8, "graph")

@@ -98,10 +98,8 @@ def reading(flags: dict[str, Any]) -> Callable[[Command], Command]:
             return command(**{name: value for name, value in given.items() if name not in flags})
 
         own = signature(command)
-        added = (
-            Parameter(n, Parameter.KEYWORD_ONLY, default=None, annotation=a)
-            for n, a in flags.items()
-        )
+        kind = Parameter.KEYWORD_ONLY
+        added = (Parameter(name, kind, default=None, annotation=a) for name, a in flags.items())
         flagged.__signature__ = own.replace(parameters=[*own.parameters.values(), *added])  # type: ignore[attr-defined]
         flagged.__annotations__ = command.__annotations__ | flags
         return flagged

@@ -31,10 +31,8 @@ class LossCurves:
         self.seconds = 0.0
         if isinstance(fitter, RankerTrainer):
             rng = np.random.default_rng(0)
-            training, test = (
-                each[rng.permutation(len(each))[:_CURVE_ROWS]]
-                for each in (fitter.examples, parts.test.pairs.examples)
-            )
+            both = (fitter.examples, parts.test.pairs.examples)
+            training, test = (each[rng.permutation(len(each))[:_CURVE_ROWS]] for each in both)
             if fitter.negatives:
                 training = training.with_negatives(parts.train, 1, rng)
             self.samples = training, test

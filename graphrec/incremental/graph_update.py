@@ -56,12 +56,8 @@ def _changed_items(
     """
     renumbered = before.positives.renumbered(after.items, after.items.encode(before.items.ids))
     old, new = (
-        (
-            log.sequences.values,
-            log.sequences.offsets,
-            np.ones(len(log), "f4") if weights is None else weights,
-        )
-        for log, weights in zip((renumbered, after.positives), edge_weights, strict=True)
+        (log.sequences.values, log.sequences.offsets, np.ones(len(log), "f4") if w is None else w)
+        for log, w in zip((renumbered, after.positives), edge_weights, strict=True)
     )
     old_to_new = after.users.encode(before.users.ids)
     new_to_old = np.full(len(after.users), UNKNOWN, np.int32)

@@ -122,7 +122,8 @@ def update(
                 report_unknown(f"removed {kind} to restore", unknown.to_pylist(), len(back))
             tombstones = tombstones.with_removed(kind, gone, back)
         ingested = ingest(held, log, settings, before.tombstones, tombstones)
-        kept = settings.model_copy(update={name: getattr(before.config, name) for name in _UNSAVED})
+        unchanged = {name: getattr(before.config, name) for name in _UNSAVED}
+        kept = settings.model_copy(update=unchanged | {"given": settings.given})
         store.remove_old_versions(folder)  # which a killed update may have left, with removed ids
         is_same = (ingested.tombstones, kept) == (before.tombstones, before.config)
         if is_same and items is users is None and not ingested.added:

@@ -10,6 +10,7 @@ from graphrec.data.ragged import Ragged
 from graphrec.data.sampling.examples import Examples
 from graphrec.data.vocabulary import UNKNOWN
 from graphrec.graph.csr import CsrMatrix
+from graphrec.limits import MAX_HISTORY
 from graphrec.recall.filters import ItemFilter
 
 if TYPE_CHECKING:
@@ -57,7 +58,7 @@ class Retriever(ABC):
         >>> first_results = top.items[0]
     """
 
-    max_history: int
+    max_history: int = MAX_HISTORY
     vectors: np.ndarray | None = None  # [items, dim], if the model has item vectors
     index: "ExactIndex | None" = None  # over `vectors`, if they have unit length
     edges: CsrMatrix | None = None  # from each item to those that it recommends

@@ -52,11 +52,13 @@ class Examples:
         examples = cls._after_earlier(rows, rows.label)
         examples = replace(examples, clicked=rows.label, weights=rows.weight)
         if rows.histories is not None and rows.history is not None:
-            pasts, depths = Query.of_histories(rows.histories), rows.histories.lengths[rows.history]
-            if rows.time is not None:  # a history's events take the time of the last row using it
-                times = np.zeros(len(pasts))
-                times[rows.history] = rows.time
-                pasts = replace(pasts, times=times[rows.histories.owners()])
+            zeros = np.zeros(len(rows.histories), int)
+            empty = Query.of_events(rows).rows(zeros, lengths=zeros)
+            if rows.time is not None:  # a history's events take the time of the first row using it
+                first_use = np.full(len(empty), rows.time.max(initial=0))
+                np.minimum.at(first_use, rows.history, rows.time)
+                empty = replace(empty, now=first_use)
+            pasts, depths = empty.followed_by(rows.histories), rows.histories.lengths[rows.history]
             examples = replace(examples, pasts=pasts, sources=rows.history, depths=depths)
         if (disliked := log.are_disliked()) is not None:
             examples = replace(examples, dislikes=cls._after_earlier(rows, disliked))

@@ -112,9 +112,7 @@ class ReportFacts:
         others = [each for each in cells if not each.embedding.startswith(BASELINE)] or cells
         names = [BASELINE, *(c.embedding for c in sorted(others, key=lambda c: -c.validation)[:1])]
         details = {name: self.rivals[name][0].details for name in names if name in self.rivals}
-        return {
-            n: (each["items"], each["vectors"]) for n, each in details.items() if "items" in each
-        }
+        return {name: (d["items"], d["vectors"]) for name, d in details.items() if "items" in d}
 
     @cached_property
     def tightness(self) -> list[Tightness]:

@@ -71,10 +71,8 @@ class PipelineRecipe(RetrieverRecipe):
     def recipes(self) -> dict[str, RetrieverRecipe]:
         if any(issubclass(registry.retrievers[name], PipelineRecipe) for name in self.retrievers):
             raise GraphrecError("a pipeline cannot be one of its own retrievers")
-        return {
-            name: registry.retrievers[name].parse(self.parts.get(name, {}), f"model.parts.{name}.")
-            for name in self.retrievers
-        }
+        own = {name: self.parts.get(name, {}) for name in self.retrievers}
+        return {n: registry.retrievers[n].parse(own[n], f"model.parts.{n}.") for n in own}
 
     @property
     def learns(self) -> bool:

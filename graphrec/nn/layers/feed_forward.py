@@ -14,7 +14,5 @@ def relu(width: int) -> nn.Module:
 
 def feed_forward(*widths: int, activation: Activation = relu) -> nn.Sequential:
     """Linear layers between these widths, with an activation after each but the last."""
-    layers = [
-        each for sizes in pairwise(widths) for each in (nn.Linear(*sizes), activation(sizes[1]))
-    ]
+    layers = [layer for m, n in pairwise(widths) for layer in (nn.Linear(m, n), activation(n))]
     return nn.Sequential(*layers[:-1])

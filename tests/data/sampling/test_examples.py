@@ -1,8 +1,10 @@
 import numpy as np
+import pandas as pd
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import chisquare
 
+import graphrec
 from graphrec.data.interactions import Interactions
 from graphrec.data.ragged import Ragged
 from graphrec.data.sampling.examples import Examples
@@ -38,3 +40,11 @@ def test_negatives_are_uniform_over_the_unseen():
     assert items.tolist() == [1, 2, 5, 6, 7, 8]
     assert chisquare(counts).pvalue > 0.01
     assert set(drawn[1]) == {0}
+
+
+def test_a_pre_joined_history_has_every_column_and_no_later_time():
+    shown = {"user": "u", "item": [*"xyz"], "history": "a b", "event_type": ["click", "buy", "buy"]}
+    log = graphrec.read(pd.DataFrame(shown | {"time": ["2024-03-01", "2024-03-02", "2024-03-03"]}))
+    query = Examples.of_rows(log).query(10)
+    assert query.times.tolist() == [log.rows.time[0]] * 6
+    assert (query.weights.tolist(), query.types.tolist()) == ([1] * 6, [-1] * 6)

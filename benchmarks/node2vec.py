@@ -17,7 +17,7 @@ from sklearn.model_selection import ShuffleSplit
 from sklearn.multiclass import OneVsRestClassifier
 
 import graphrec
-from graphrec.jit import CORES, in_threads
+from graphrec.jit import cores, in_threads
 from graphrec_plugins.node2vec import Node2Vec
 from graphrec_plugins.walks import Walks
 
@@ -25,7 +25,7 @@ HERE = Path(__file__).parent
 PEERS_PYTHON = HERE.parent / ".venv-peers/bin/python"
 SHAPE = {"dim": 128, "walks": 10, "length": 80, "window": 10, "p": 0.25, "q": 0.25}
 PROTOCOL = {**SHAPE, "negatives": 5, "subsample": 1e-3, "epochs": 1, "learning_rate": 0.025}
-RECIPE = Node2Vec(**PROTOCOL, noise_exponent=0.75, threads=CORES)
+RECIPE = Node2Vec(**PROTOCOL, noise_exponent=0.75, threads=cores())
 PECANPY_MODES = ("SparseOTF", "PreComp")  # DenseOTF is far slower on a graph this sparse
 SEEDS = 3
 

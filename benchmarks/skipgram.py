@@ -7,7 +7,7 @@ from gensim_peer import gensim_fit
 from harness import describe_machine, report, seconds
 
 import graphrec
-from graphrec.jit import CORES
+from graphrec.jit import cores
 from graphrec_plugins.skipgram.corpus import SequenceCorpus
 from graphrec_plugins.skipgram.trainer import SkipGram
 
@@ -16,7 +16,7 @@ EVENTS = 5_000_000
 
 
 def race(corpus: SequenceCorpus, dim: int) -> None:
-    settings = SkipGram(dim=dim, epochs=1, subsample=0, threads=CORES)
+    settings = SkipGram(dim=dim, epochs=1, subsample=0, threads=cores())
     ours = min(seconds(lambda: settings.fit(corpus, WINDOW)) for _ in "12")  # the first compiles
     _, theirs = gensim_fit([corpus.sequences], corpus.num_items, settings, WINDOW)
     what = f"{corpus.num_items:,} items, d = {dim}, times gensim"

@@ -1,5 +1,6 @@
 """Helpers for numba kernels: compilation, threads, aligned memory and hashing."""
 
+import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -13,8 +14,6 @@ from graphrec.simd import LANES
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 Result = TypeVar("Result")
-
-CORES: int = numba.config.NUMBA_NUM_THREADS
 
 # Lets sums vectorise, while NaN and infinity still propagate so that divergence is noticed.
 _REORDER_FLOATS = {"reassoc", "contract", "arcp", "nsz"}
@@ -41,6 +40,11 @@ def _compiled(function: Function, **options: Any) -> Function:
     return compiled
 
 
+def cores() -> int:
+    """Return how many threads kernels may use. A Ray worker sets its limit after importing this."""
+    return int(os.environ.get("NUMBA_NUM_THREADS") or numba.config.NUMBA_NUM_THREADS)
+
+
 def in_threads(
     work: Callable[[Any], Result], tasks: Iterable[Any], threads: int | None = None
 ) -> list[Result]:
@@ -49,7 +53,7 @@ def in_threads(
     Ctrl-C drops the tasks not yet begun. Unlike numba's own pools, this is safe under fork and
     threads.
     """
-    pool = ThreadPoolExecutor(threads or CORES)
+    pool = ThreadPoolExecutor(threads or cores())
     try:
         return list(pool.map(work, tasks))
     finally:

@@ -7,7 +7,7 @@ import numpy as np
 from graphrec.data.ragged import Ragged, grouped, running_total
 from graphrec.errors import GraphrecError
 from graphrec.graph.csr import CsrMatrix
-from graphrec.jit import CORES, in_threads, inner_kernel, kernel, scramble
+from graphrec.jit import cores, in_threads, inner_kernel, kernel, scramble
 from graphrec.simd import LOOKAHEAD, prefetch
 
 _SEPARATOR = -1  # stands between sequences, so that no window spans two
@@ -63,7 +63,7 @@ def strongest_neighbours(
         out = (row_offsets, neighbours, counts)
         _count_rows(*rows, *events, window, edge_weights, scales, loops, keys, *out)
 
-    per_task = min(_EVENTS_PER_TASK, len(positions) // (2 * CORES) + 1)
+    per_task = min(_EVENTS_PER_TASK, len(positions) // (2 * cores()) + 1)
     cuts = np.searchsorted(bounds, np.arange(0, len(positions), per_task))
     cuts = cuts[cuts < num_items]
     in_threads(count, pairwise([*np.unique(cuts).tolist(), num_items]))

@@ -5,7 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from graphrec.data.ragged import Ragged, running_total
-from graphrec.jit import CORES, in_threads, inner_kernel, kernel
+from graphrec.jit import cores, in_threads, inner_kernel, kernel
 
 _SCORES_PER_THREAD = 1 << 18
 
@@ -23,7 +23,7 @@ def top_k(scores: Ragged, k: int) -> Ragged:
         bounds = slice(rows[0], rows[1] + 1)
         _select(scores.values, scores.offsets[bounds], room[bounds], indices)
 
-    if (threads := min(CORES, len(scores), len(scores.values) // _SCORES_PER_THREAD)) > 1:
+    if (threads := min(cores(), len(scores), len(scores.values) // _SCORES_PER_THREAD)) > 1:
         in_threads(select, pairwise(np.linspace(0, len(scores), threads + 1, dtype=int)))
     else:
         select((0, len(scores)))

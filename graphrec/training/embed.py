@@ -12,7 +12,7 @@ from graphrec.data.io.vectors import Vectors
 from graphrec.data.seen_events import SeenEvents
 from graphrec.errors import GraphrecError
 from graphrec.graph.network import as_network
-from graphrec.jit import CORES
+from graphrec.jit import cores
 from graphrec.models.recipes import Pretrained, TrainingData
 from graphrec.models.resolve import configure
 from graphrec.training.unused import refuse_unused, unused_in_embedding
@@ -69,5 +69,5 @@ def method_of(config: Config) -> Pretrained:
     recipe = registry.embeddings[name]
     if not issubclass(recipe, Pretrained):
         raise GraphrecError(f"{name!r} is learned along with a model, by train; try item2vec")
-    threads = {"threads": CORES} if "threads" in recipe.model_fields else {}
+    threads = {"threads": cores()} if "threads" in recipe.model_fields else {}
     return recipe.parse(threads | config.embedding.settings, "embedding.")

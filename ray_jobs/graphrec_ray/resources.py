@@ -76,7 +76,7 @@ class Resources:
 def prepare_worker(folder: Path) -> None:
     """Limit a worker's numba threads, and move it to the driver's working directory, `folder`.
 
-    Call this before the worker imports numba. Relative paths then mean what they do on the driver.
+    Relative paths then mean what they do on the driver.
     """
     # Ray limits the threads of OpenMP alone.
     os.environ.setdefault("NUMBA_NUM_THREADS", os.environ.get("OMP_NUM_THREADS", "1"))

@@ -11,7 +11,6 @@ import ray
 from ray import tune
 
 from graphrec.config import Config, ConfigSource
-from graphrec.data.io.reading import as_log
 from graphrec.data.splits import Split, split
 from graphrec.errors import GraphrecError
 from graphrec.models.resolve import configure, model_recipe, resolve
@@ -33,6 +32,8 @@ def trainable(
     here, and its test events are sent nowhere. Workers that see the folder `checkpoints` keep
     their progress in it.
     """
+    from graphrec.data.io.reading import as_log  # workers need no DuckDB
+
     base = configure(config)
     trials = Trials(split(as_log(log, base.read), base.split), checkpoints)
 

@@ -20,7 +20,7 @@ def test_matches_a_stable_sort_of_each_row(rows, k):
 
 
 def test_threads_share_out_the_rows(monkeypatch):
-    monkeypatch.setattr("graphrec.graph.topk.CORES", 3)
+    monkeypatch.setattr("graphrec.graph.topk.cores", lambda: 3)
     scores = np.random.default_rng(0).integers(1000, size=(7, 1 << 17)).astype(np.float32)
     found = top_k(Ragged.from_matrix(scores), 200).values.reshape(7, -1) % (1 << 17)
     np.testing.assert_array_equal(found, np.argsort(-scores, kind="stable")[:, :200])

@@ -19,7 +19,7 @@ from graphrec.data.splits import split
 from graphrec.experiments.runs import run
 from graphrec.models.resolve import resolve
 from graphrec_ray import OverRay, connect, sharing, tune
-from graphrec_ray.resources import Resources
+from graphrec_ray.resources import Resources, prepare_worker
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -95,10 +95,23 @@ def test_a_trial_that_diverges_or_runs_out_of_memory_fails_alone(log, tmp_path):
 
 @pytest.mark.parametrize(("share", "seen"), [(0.5, 1), (0.75, 2)])
 def test_trials_share_a_gpu_if_they_fit_and_each_sees_its_own(log, tmp_path, share, seen):
-    trials = tune(log, tmp_path, trials=6, gpus_per_trial=share, config={"model": "graph"}).trials
+    # A trial must outlast a worker's start, or Tune gives every one to the first worker.
+    config = {"model": "pnn", "training.batch_size": 32, "training.max_epochs": 4}
+    trials = tune(log, tmp_path, trials=3, gpus_per_trial=share, config=config).trials
     assert len({trial.worker for trial in trials}) >= 2
     assert {trial.gpus for trial in trials} <= {"0", "1"}
     assert len({trial.gpus for trial in trials}) == seen
+
+
+def test_a_worker_keeps_to_its_cores_though_numba_was_imported_first(tmp_path):
+    @ray.remote(num_cpus=1, max_calls=1)
+    def threads():
+        from graphrec.jit import cores
+
+        prepare_worker(tmp_path)
+        return cores()
+
+    assert ray.get(threads.remote()) == 1
 
 
 def test_a_relative_path_works_inside_trials(log, tmp_path, monkeypatch):

@@ -1,9 +1,9 @@
 """Upgrading a model of an earlier format in memory as it is opened. Its files are not changed."""
 
+from graphrec.config import flat
 from typing import Any
 
 from graphrec.data.interactions import Interactions
-from graphrec.models.resolve import user_settings
 from graphrec.recall.arrays import Arrays
 
 POPULARITY = "popularity"  # the name of the array of scores for an empty history
@@ -16,4 +16,5 @@ def upgrade_format_1(about: dict[str, Any], log: Interactions, arrays: Arrays) -
     # Format 1 also saved column roles that its reader had ignored.
     read, roles = about["config"]["read"], log.origin.columns
     read["columns"] = {role: n for role, n in read["columns"].items() if role in roles or not n}
-    about["given"] = user_settings(about["config"])
+    # It did not record what the user set. Telling that from defaults would need its plugins.
+    about["given"] = flat(about["config"])

@@ -49,6 +49,12 @@ def test_it_scores_as_it_did_and_can_be_updated(number, name, tmp_path):
     assert graphrec.update(folder, pd.DataFrame(later)).added_events == 2
 
 
+@pytest.mark.parametrize("name", MODELS)
+def test_format_1_opens_without_its_embeddings_plugin(name, monkeypatch):
+    monkeypatch.delattr("graphrec.registry.embedding_recipe")
+    assert len(graphrec.load(KEPT / f"1-{name}").recommend("u0", k=1)) == 1
+
+
 if __name__ == "__main__":
     (table,) = graphrec.Simulator(events=120, items=16, domains=2).tables()
     events = table.to_pandas().assign(click=np.arange(120) % 3 > 0, slot=["a", "b"] * 60)

@@ -1,8 +1,8 @@
 """Upgrading a model of an earlier format in memory as it is opened. Its files are not changed."""
 
-from graphrec.config import flat
 from typing import Any
 
+from graphrec.config import flat
 from graphrec.data.interactions import Interactions
 from graphrec.recall.arrays import Arrays
 
